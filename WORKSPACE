@@ -1,0 +1,65 @@
+workspace(name = "nicd")
+
+load("//tools/bazel:offline.bzl", "offline_builtins")
+load("//tools/bazel:system_library.bzl", "system_library")
+
+offline_builtins()
+
+system_library(
+    name = "absl",
+    debian = "libabsl-dev",
+    modules = [
+        "absl_cleanup",
+        "absl_flat_hash_map",
+        "absl_flat_hash_set",
+        "absl_status",
+        "absl_statusor",
+        "absl_str_format",
+        "absl_strings",
+    ],
+)
+
+system_library(
+    name = "cli11",
+    debian = "libcli11-dev",
+    modules = ["CLI11"],
+)
+
+system_library(
+    name = "grpc",
+    debian = "libgrpc++-dev",
+    modules = ["grpc++"],
+)
+
+system_library(
+    name = "gtest",
+    debian = "libgtest-dev libgmock-dev",
+    modules = ["gmock_main"],
+)
+
+system_library(
+    name = "pcap",
+    debian = "libpcap-dev",
+    modules = ["libpcap"],
+)
+
+system_library(
+    name = "protobuf",
+    debian = "libprotobuf-dev",
+    modules = ["protobuf"],
+)
+
+system_library(
+    name = "spdlog",
+    debian = "libspdlog-dev",
+    modules = ["spdlog"],
+)
+
+system_library(
+    name = "verbs",
+    debian = "libibverbs-dev",
+    modules = [
+        "libibverbs",
+        "libmlx5",
+    ],
+)

@@ -1,0 +1,38 @@
+"""A library that the system's package manager installed, found through pkg-config."""
+
+_BUILD = """cc_library(
+    name = "{name}",
+    hdrs = glob(["include*/**"], allow_empty = True),
+    defines = {defines},
+    includes = {includes},
+    linkopts = {linkopts},
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _system_library_impl(ctx):
+    result = ctx.execute(["pkg-config", "--cflags", "--libs"] + ctx.attr.modules)
+    if result.return_code != 0:
+        fail("%s is missing: run ./dev setup, or install %s\n%s" % (ctx.name, ctx.attr.debian, result.stderr))
+    defines, includes, linkopts = [], [], []
+    for flag in result.stdout.strip().split(" "):
+        if flag.startswith("-D"):
+            defines.append(flag[2:])
+        elif flag.startswith("-I") and ctx.attr.private_includes:
+            # Bazel accepts include directories only inside a repository.
+            includes.append("include%d" % len(includes))
+            ctx.symlink(flag[2:], includes[-1])
+        elif flag.startswith(("-l", "-L", "-pthread")) and flag not in linkopts:
+            linkopts.append(flag)
+    ctx.file("BUILD", _BUILD.format(name = ctx.name, defines = defines, includes = includes, linkopts = linkopts))
+
+system_library = repository_rule(
+    _system_library_impl,
+    attrs = {
+        "debian": attr.string(doc = "The Debian packages to name when it is missing."),
+        "modules": attr.string_list(doc = "pkg-config's names for it."),
+        "private_includes": attr.bool(doc = "Its headers lie outside the compiler's own search path."),
+    },
+    environ = ["PKG_CONFIG_PATH"],
+    local = True,
+)
