@@ -1,0 +1,120 @@
+// The messages of attach.sock, a SOCK_SEQPACKET socket. docs/protocol.md describes the exchange:
+//
+//   client: Request          daemon: Verdict, then one Lane for each queue
+//   client: Mapped           daemon: Verdict, then any number of wake-ups (single bytes)
+//
+// Fields may be appended to a message; a receiver takes missing ones as zero and ignores extra
+// ones.
+#pragma once
+
+#include <sys/types.h>
+#include <sys/un.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "shm/fd.h"
+
+namespace nicd::shm {
+
+inline constexpr uint32_t kMagic = 0x6463696e;  // "nicd"
+inline constexpr uint16_t kOldestVersion = 1;
+inline constexpr uint16_t kNewestVersion = 1;
+
+inline constexpr size_t kMaxNameBytes = 63;
+inline constexpr uint32_t kMaxQueues = 64;
+inline constexpr uint32_t kMaxRegionsPerQueue = 2;
+inline constexpr int32_t kAllQueues = -1;
+
+inline constexpr char kDefaultRunDir[] = "/run/nicd";
+inline constexpr char kAttachSocket[] = "attach.sock";
+inline constexpr char kControlSocket[] = "control.sock";
+
+enum class MessageType : uint32_t { kRead = 1, kVerdict = 2, kLane = 3, kMapped = 4 };
+
+enum class Refusal : uint32_t {
+  kNone = 0,
+  kMalformed = 1,
+  kVersion = 2,
+  kUnknownFlow = 3,  // Also: the name now belongs to a flow with another id.
+  kPermission = 4,
+  kNoQuota = 5,
+  kBadArgument = 6,
+  kLimit = 7,      // Too many readers on the queue, or connections by this user.
+  kResources = 8,  // The daemon is out of memory or descriptors.
+  kDown = 9,       // The flow exists but has no queues at present: try again later.
+};
+
+// Its first 12 bytes keep their meaning in every version.
+struct Request {
+  MessageType type = MessageType::kRead;
+  uint32_t magic = kMagic;
+  uint16_t oldest_version = kOldestVersion;
+  uint16_t newest_version = kNewestVersion;
+  int32_t queue = kAllQueues;
+  uint64_t flow_id = 0;       // Non-zero on reattaching: only that very flow will do.
+  uint64_t quota_bytes = 0;   // Of each queue's pool. 0: the flow's default share.
+  uint32_t ring_entries = 0;  // Rounded up to a power of two. 0: sized to the quota.
+  uint32_t reserved = 0;
+  char name[kMaxNameBytes + 1] = {};
+};
+static_assert(sizeof(Request) == 104 && offsetof(Request, name) == 40);
+
+// Its type, refusal and message keep their places in every version.
+struct Verdict {
+  MessageType type = MessageType::kVerdict;
+  Refusal refusal = Refusal::kNone;
+  char message[248] = {};  // The cause and the remedy, for a person.
+  uint64_t flow_id = 0;
+  uint16_t version = 0;
+  uint16_t lanes = 0;        // How many Lane messages follow.
+  uint16_t flow_queues = 0;  // How many queues the flow has.
+  uint16_t reserved = 0;
+};
+static_assert(sizeof(Verdict) == 272 && offsetof(Verdict, flow_id) == 256);
+
+enum class RegionKind : uint32_t {
+  kPool = 1,    // Host memory; its descriptor is attached.
+  kDmaBuf = 2,  // A client's own device memory; no descriptor is attached.
+};
+
+// Carries descriptors: the ring, the cursor page, then each kPool region in order.
+struct Lane {
+  struct Region {
+    uint64_t bytes = 0;
+    RegionKind kind = RegionKind::kPool;
+    uint32_t reserved = 0;
+  };
+  MessageType type = MessageType::kLane;
+  uint32_t queue = 0;
+  uint64_t ring_bytes = 0;
+  uint64_t cursor_bytes = 0;
+  uint64_t quota_bytes = 0;
+  uint32_t region_count = 0;
+  uint32_t reserved = 0;
+  Region regions[kMaxRegionsPerQueue] = {};
+};
+static_assert(sizeof(Lane) == 72 && offsetof(Lane, regions) == 40);
+inline constexpr size_t kMaxMessageFds = 2 + kMaxRegionsPerQueue;
+
+// The client has mapped every cursor page, so the daemon may seal them.
+struct Mapped {
+  MessageType type = MessageType::kMapped;
+};
+
+// NICD_RUN_DIR, or the default.
+const char* RunDir();
+
+// False if the path does not fit a socket address.
+[[nodiscard]] bool SocketAddress(const char* run_dir, const char* socket, sockaddr_un* address);
+
+// Neither blocks nor raises SIGPIPE. False, with errno, on failure.
+[[nodiscard]] bool SendMessage(int socket, const void* message, size_t bytes,
+                               std::span<const int> fds = {});
+
+// Does not block. Zeroes what the message does not fill. Returns its size, 0 once the peer has
+// gone, or -1 with errno: EMFILE if `fds` should have received descriptors that were lost.
+ssize_t ReceiveMessage(int socket, void* message, size_t bytes, std::span<Fd> fds = {});
+
+}  // namespace nicd::shm

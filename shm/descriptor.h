@@ -1,0 +1,79 @@
+// What a ring carries: one link of a packet, a gap, or the end of the stream.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace nicd::shm {
+
+enum Flag : uint16_t {
+  kMore = 1 << 0,  // The packet continues in the next descriptor.
+  kHashValid = 1 << 1,
+  kTimeValid = 1 << 2,
+  kTimeShared = 1 << 3,  // `nanoseconds` is that of an earlier packet of the same compressed group.
+  kRuleValid = 1 << 4,
+  kIpv4 = 1 << 5,
+  kIpv6 = 1 << 6,
+  kTcp = 1 << 7,  // Neither this nor kUdp is set on a fragment.
+  kUdp = 1 << 8,
+  kFragment = 1 << 9,
+  kIpChecksumOk = 1 << 10,  // Clear means wrong or unchecked, here and in the next flag.
+  kL4ChecksumOk = 1 << 11,
+  kTruncated = 1 << 12,  // The source (a capture file) held only the first bytes of the frame.
+  // Bit 13 is the client library's, for RESET.
+  kGap = 1 << 14,  // No packet: `offset` packets were lost here, for the GapReason in `rule`.
+  kEnd = 1 << 15,  // No packet, and none will follow, for the EndReason in `rule`.
+};
+
+enum class GapReason : uint32_t {
+  kRingFull = 0,
+  kQuota = 1,
+  kReceiveError = 2,
+  // From here on nobody can count the loss, so the gap's count is 0.
+  kQueueReset = 3,
+  kLinkDown = 4,
+  kDeviceFailure = 5,
+};
+inline constexpr uint32_t kGapReasons = 6;
+inline constexpr uint32_t kCountedGapReasons = 3;
+
+enum class EndReason : uint32_t {
+  kFlowRemoved = 0,
+  kEndOfInput = 1,
+  kInputDamaged = 2,  // All that was whole in a capture file has been delivered.
+  kBadCursor = 3,     // This reader wrote an impossible value and was detached.
+};
+
+enum class Clock : uint32_t {
+  kNone = 0,
+  kDevice = 1,    // The card's clock: wall time only while PTP steers it.
+  kRealtime = 2,  // The host's CLOCK_REALTIME.
+  kCapture = 3,   // As recorded in a capture file.
+};
+
+// Every link of a chain repeats the packet's time, hash, rule and flags.
+struct alignas(32) Descriptor {
+  uint64_t offset;  // Of the first byte, within the region.
+  uint64_t nanoseconds;
+  uint32_t length;  // Of this link.
+  uint32_t hash;
+  uint32_t rule;
+  uint16_t flags;
+  uint16_t region;  // An index into the queue's regions; 0 is its pool.
+};
+static_assert(sizeof(Descriptor) == 32);
+static_assert(offsetof(Descriptor, nanoseconds) == 8 && offsetof(Descriptor, length) == 16);
+static_assert(offsetof(Descriptor, hash) == 20 && offsetof(Descriptor, rule) == 24);
+static_assert(offsetof(Descriptor, flags) == 28 && offsetof(Descriptor, region) == 30);
+
+inline constexpr uint32_t kMaxChainLinks = 32;
+
+constexpr Descriptor GapDescriptor(GapReason reason, uint64_t lost) {
+  return {.offset = lost, .rule = static_cast<uint32_t>(reason), .flags = kGap};
+}
+
+constexpr Descriptor EndDescriptor(EndReason reason) {
+  return {.rule = static_cast<uint32_t>(reason), .flags = kEnd};
+}
+
+}  // namespace nicd::shm
