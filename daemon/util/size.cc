@@ -37,8 +37,8 @@ absl::StatusOr<uint64_t> ParseSize(std::string_view text) {
                      "\" is not a size: write a whole number of bytes, K, M, G or T, as in 64M"));
   }
   if (error != std::errc() || count > (UINT64_MAX >> *shift)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the size \"", absl::CHexEscape(trimmed), "\" is too large: it does not fit in 64 bits"));
+    return absl::InvalidArgumentError(absl::StrCat("the size \"", absl::CHexEscape(trimmed),
+                                                   "\" is too large: it does not fit in 64 bits"));
   }
   return count << *shift;
 }

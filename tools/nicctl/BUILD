@@ -1,0 +1,94 @@
+cc_binary(
+    name = "nicctl",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":flags",
+        "//tools/nicctl/output:text",
+    ],
+)
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    visibility = [":__subpackages__"],
+)
+
+cc_library(
+    name = "flags",
+    srcs = ["flags.cc"],
+    hdrs = ["flags.h"],
+    # Optimising CLI11 doubles its compile time, for code that runs once.
+    copts = ["-O0"],
+    deps = [
+        ":commands",
+        ":parse",
+        "//:version",
+        "//daemon/util:size",
+        "//shm",
+        "//tools/nicctl/capture",
+        "@absl",
+        "@cli11",
+    ],
+)
+
+cc_library(
+    name = "commands",
+    srcs = ["commands.cc"],
+    hdrs = ["commands.h"],
+    deps = [
+        ":control",
+        ":options",
+        ":parse",
+        ":rules",
+        "//proto:nicd",
+        "//tools/nicctl/output",
+        "//tools/nicctl/output:text",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "control",
+    srcs = ["control.cc"],
+    hdrs = ["control.h"],
+    copts = ["-O0"],
+    deps = [
+        "//shm",
+        "@absl",
+        "@grpc",
+        "@protobuf",
+    ],
+)
+
+cc_library(
+    name = "parse",
+    srcs = ["parse.cc"],
+    hdrs = ["parse.h"],
+    deps = ["@absl"],
+)
+
+cc_library(
+    name = "rules",
+    srcs = ["rules.cc"],
+    hdrs = ["rules.h"],
+    deps = [
+        ":options",
+        ":parse",
+        "//proto:nicd",
+        "@absl",
+    ],
+)
+
+cc_test(
+    name = "rules_test",
+    size = "small",
+    srcs = ["rules_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":parse",
+        ":rules",
+        "//tools/nicctl/output",
+        "@gtest",
+    ],
+)

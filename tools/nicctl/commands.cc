@@ -1,0 +1,133 @@
+#include "tools/nicctl/commands.h"
+
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "proto/nicd.pb.h"
+#include "tools/nicctl/control.h"
+#include "tools/nicctl/output/json.h"
+#include "tools/nicctl/output/text.h"
+#include "tools/nicctl/output/views.h"
+#include "tools/nicctl/parse.h"
+#include "tools/nicctl/rules.h"
+
+namespace nicd::ctl {
+namespace {
+
+// Prints the reply as JSON, or as the text that `view` makes of it.
+template <typename Reply, typename View>
+absl::Status CallAndPrint(const GlobalOptions& global, const google::protobuf::Message& request,
+                          const View& view) {
+  if (const auto text = FindInvalidUtf8(request)) {
+    return absl::InvalidArgumentError(absl::StrCat("\"", *text, "\" is not valid UTF-8"));
+  }
+  Reply reply;
+  absl::Status status = Call(global.run_dir, request, reply);
+  if (status.ok()) std::cout << (global.json ? ToJson(reply) + "\n" : view(reply));
+  return status;
+}
+
+// The view of a reply that has no fields.
+auto Say(const std::string& line) {
+  return [text = Printable(line) + "\n"](const google::protobuf::Message&) { return text; };
+}
+
+template <typename Items, typename Field>
+absl::Status Assign(const absl::StatusOr<Items>& items, Field* field) {
+  if (items.ok()) field->Assign(items->begin(), items->end());
+  return items.status();
+}
+
+}  // namespace
+
+absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options) {
+  v1::AddInterfaceRequest request;
+  v1::InterfaceSpec& spec = *request.mutable_spec();
+  spec.set_device(options.device);
+  spec.set_name(options.name);
+  spec.set_rx_mode(options.rx_mode);
+  spec.set_port(options.port);
+  return CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
+}
+
+absl::Status RemoveInterface(const GlobalOptions& global, const std::string& name, bool force) {
+  v1::RemoveInterfaceRequest request;
+  request.set_name(name);
+  request.set_force(force);
+  return CallAndPrint<v1::RemoveInterfaceResponse>(global, request,
+                                                   Say("removed interface " + name));
+}
+
+absl::Status ListInterfaces(const GlobalOptions& global) {
+  return CallAndPrint<v1::ListInterfacesResponse>(global, v1::ListInterfacesRequest(),
+                                                  InterfacesView);
+}
+
+absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
+  v1::AddFlowRequest request;
+  v1::FlowSpec& spec = *request.mutable_spec();
+  absl::Status status = Assign(ExpandRules(options.match), spec.mutable_rules());
+  status.Update(Assign(SplitList("--allow-user", options.allow_users), spec.mutable_allow_users()));
+  status.Update(
+      Assign(SplitList("--allow-group", options.allow_groups), spec.mutable_allow_groups()));
+  if (!status.ok()) return status;
+  spec.set_name(options.name);
+  spec.set_interface(options.interface);
+  spec.set_queues(options.queues);
+  spec.set_buffer_bytes(options.buffer_bytes);
+  spec.set_compress(options.compress);
+  spec.set_mirror(options.mirror);
+  spec.set_readers(options.readers);
+  spec.set_hash_addresses(options.hash_addresses);
+  spec.set_stride_bytes(options.stride_bytes);
+  return CallAndPrint<v1::Flow>(global, request, AddedFlowView);
+}
+
+absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name) {
+  v1::RemoveFlowRequest request;
+  request.set_name(name);
+  return CallAndPrint<v1::RemoveFlowResponse>(global, request, Say("removed flow " + name));
+}
+
+absl::Status ListFlows(const GlobalOptions& global, const std::string& flow) {
+  v1::ListFlowsRequest request;
+  request.set_name(flow);
+  return CallAndPrint<v1::ListFlowsResponse>(global, request,
+                                             flow.empty() ? FlowsView : FlowDetailsView);
+}
+
+absl::Status AddRules(const GlobalOptions& global, const std::string& flow,
+                      const MatchOptions& match) {
+  v1::AddRulesRequest request;
+  request.set_flow(flow);
+  if (auto status = Assign(ExpandRules(match), request.mutable_rules()); !status.ok()) {
+    return status;
+  }
+  return CallAndPrint<v1::AddRulesResponse>(global, request, AddedRulesView);
+}
+
+absl::Status RemoveRules(const GlobalOptions& global, const std::string& flow,
+                         const std::vector<std::string>& ids) {
+  v1::RemoveRulesRequest request;
+  request.set_flow(flow);
+  const auto items = SplitList("RULE", ids);
+  if (!items.ok()) return items.status();
+  for (const std::string& item : *items) {
+    const auto id = ParseNumber(item, "rule id", 1, UINT32_MAX);
+    if (!id.ok()) return id.status();
+    request.add_ids(static_cast<uint32_t>(*id));
+  }
+  return CallAndPrint<v1::RemoveRulesResponse>(
+      global, request,
+      Say(absl::StrCat("removed ", items->size() == 1 ? "rule " : "rules ",
+                       absl::StrJoin(request.ids(), ", "), " from flow ", flow)));
+}
+
+absl::Status ShowStats(const GlobalOptions& global, const std::string& flow) {
+  v1::GetStatsRequest request;
+  request.set_flow(flow);
+  return CallAndPrint<v1::Stats>(global, request, StatsView);
+}
+
+}  // namespace nicd::ctl

@@ -1,0 +1,28 @@
+// The commands that use the control API. Each makes one call and prints its reply.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tools/nicctl/options.h"
+
+namespace nicd::ctl {
+
+absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options);
+absl::Status RemoveInterface(const GlobalOptions& global, const std::string& name, bool force);
+absl::Status ListInterfaces(const GlobalOptions& global);
+
+absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options);
+absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name);
+// Here and in ShowStats, an empty `flow` means all of them.
+absl::Status ListFlows(const GlobalOptions& global, const std::string& flow);
+
+absl::Status AddRules(const GlobalOptions& global, const std::string& flow,
+                      const MatchOptions& match);
+absl::Status RemoveRules(const GlobalOptions& global, const std::string& flow,
+                         const std::vector<std::string>& ids);
+
+absl::Status ShowStats(const GlobalOptions& global, const std::string& flow);
+
+}  // namespace nicd::ctl

@@ -1,0 +1,214 @@
+#include "tools/nicctl/flags.h"
+
+#include <CLI/CLI.hpp>
+
+#include "daemon/util/size.h"
+#include "shm/attach.h"
+#include "tools/nicctl/capture/capture.h"
+#include "tools/nicctl/commands.h"
+#include "tools/nicctl/parse.h"
+#include "version.h"
+
+namespace nicd::ctl {
+namespace {
+
+template <typename T>
+T ValueOrThrow(const std::string& flag, const absl::StatusOr<T>& value) {
+  if (!value.ok()) throw CLI::ValidationError(flag, std::string(value.status().message()));
+  return *value;
+}
+
+// An empty value is usually an unset shell variable, and would silently mean "the default".
+CLI::Option* AddText(CLI::App* app, const std::string& flag, const char* type, std::string& target,
+                     const std::string& help) {
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
+  return app->add_option(flag, target, help)->type_name(type)->check(not_empty);
+}
+
+// Each occurrence takes one word, so that a positional argument may follow it.
+CLI::Option* AddList(CLI::App* app, const char* flag, const char* type,
+                     std::vector<std::string>& target, const char* help) {
+  return app->add_option(flag, target, help)->type_name(type)->allow_extra_args(false);
+}
+
+// CLI11's own conversion reads 010 as 8, and wraps -1.
+template <typename T>
+void AddNumber(CLI::App* app, const char* flag, const char* what, uint64_t min, uint64_t max,
+               T& target, const char* help) {
+  const auto set = [=, &target](const std::string& text) {
+    target = ValueOrThrow(flag, ParseNumber(text, what, min, max));
+  };
+  app->add_option_function<std::string>(flag, set, help)->type_name("N");
+}
+
+template <typename T>
+void AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
+  const auto set = [=, &target](const std::string& text) {
+    const uint64_t bytes = ValueOrThrow(flag, ParseSize(text));
+    if (bytes == 0) throw CLI::ValidationError(flag, "must be more than 0");
+    if (bytes > std::numeric_limits<T>::max()) {
+      throw CLI::ValidationError(flag, text + " is too large");
+    }
+    target = static_cast<T>(bytes);
+  };
+  app->add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
+void AddMatchFlags(CLI::App* app, MatchOptions& match) {
+  constexpr char kPorts[] = "PORT[-PORT]|any";
+  for (CLI::Option* option : {
+           AddList(app, "--udp", kPorts, match.udp, "UDP, to these ports"),
+           AddList(app, "--tcp", kPorts, match.tcp, "TCP, to these ports"),
+           AddList(app, "--src-port", kPorts, match.src_port, "From these ports"),
+           AddList(app, "--dst", "ADDR[/LEN]", match.dst, "To this address; multicast is joined"),
+           AddList(app, "--src", "ADDR[/LEN]", match.src, "From this address"),
+           AddList(app, "--vlan", "ID", match.vlan, "With this id in the outer VLAN tag"),
+           AddList(app, "--dst-mac", "MAC", match.dst_mac, "To this Ethernet address"),
+           AddList(app, "--src-mac", "MAC", match.src_mac, "From this Ethernet address"),
+           AddList(app, "--ethertype", "TYPE", match.ethertype, "Of this type, as in 0x88f7"),
+           app->add_flag("--all", match.all, "Every frame"),
+           app->add_flag("--no-join", match.no_join, "Do not join multicast groups"),
+       }) {
+    option->group("Match (repeat or use commas; each combination is a rule)");
+  }
+}
+
+void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
+  AddText(app, "--name", "NAME", flow.name, "Default: from the first rule, as in udp-12345");
+  AddText(app, "--interface", "NAME", flow.interface, "Default: the only one");
+  AddNumber(app, "--queues", "queue count", 1, shm::kMaxQueues, flow.queues,
+            "Spread packets over this many queues (default 1)");
+  AddSize(app, "--buffer", flow.buffer_bytes, "Each queue's pool (default 64M among them all)");
+  AddSize(app, "--stride", flow.stride_bytes, "Pack frames in granules of 64 to 8192 bytes");
+  AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
+            "Size the default quota for this many readers (default 8)");
+  app->add_flag("--compress", flow.compress, "Trade per-packet time and hash for speed");
+  app->add_flag("--mirror", flow.mirror, "Copy packets instead of taking them");
+  app->add_flag("--hash-addresses", flow.hash_addresses, "Choose queues by address, not port");
+  AddList(app, "--allow-user", "USER", flow.allow_users, "Let this user read the flow");
+  AddList(app, "--allow-group", "GROUP", flow.allow_groups, "Let this group read the flow");
+  AddMatchFlags(app, flow.match);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", std::string("nicctl ") + kVersion);
+    app_.get_formatter()->column_width(34);
+    app_.require_subcommand(0, 1);
+    AddGlobalFlags(&app_);
+    DeclareInterfaceCommands();
+    DeclareFlowCommands();
+    DeclareReadingCommands();
+  }
+
+  absl::Status Run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+      app_.exit(help_or_version);
+      return absl::OkStatus();
+    } catch (const CLI::ValidationError& error) {
+      return absl::InvalidArgumentError(error.what());
+    } catch (const CLI::ParseError& error) {
+      return UsageError(error.what());
+    }
+    return chosen_ ? chosen_() : UsageError("a command is required");
+  }
+
+ private:
+  absl::Status UsageError(const std::string& cause) const {
+    const auto commands = app_.get_subcommands();
+    const std::string command = commands.empty() ? "" : commands[0]->get_name() + " ";
+    return absl::InvalidArgumentError(cause + "; see nicctl " + command + "--help");
+  }
+
+  void AddGlobalFlags(CLI::App* app) {
+    AddText(app, "--run-dir", "DIR", global_.run_dir,
+            "Where nicd's sockets are (default $NICD_RUN_DIR, or /run/nicd)");
+    app->add_flag("--json", global_.json, "Print JSON, the only output that is stable");
+  }
+
+  CLI::App* Declare(const char* name, const char* help, const std::function<absl::Status()>& run) {
+    CLI::App* app = app_.add_subcommand(name, help);
+    AddGlobalFlags(app);
+    return app->callback([this, run] { chosen_ = run; });
+  }
+
+  void DeclareInterfaceCommands() {
+    CLI::App* app = Declare("add-interface", "Take packets from a device",
+                            [this] { return AddInterface(global_, interface_); });
+    AddText(app, "DEVICE", "", interface_.device, "mlx5_0, a PCI address or a network device")
+        ->required();
+    AddText(app, "--name", "NAME", interface_.name, "Default: the device's name");
+    AddText(app, "--rx-mode", "MODE", interface_.rx_mode,
+            "auto (default), striding, striding-scatter, legacy or verbs");
+    AddNumber(app, "--port", "device port", 1, UINT8_MAX, interface_.port,
+              "The device's port (default 1)");
+
+    app = Declare("remove-interface", "Release a device",
+                  [this] { return RemoveInterface(global_, name_, force_); });
+    AddText(app, "NAME", "", name_, "The interface")->required();
+    app->add_flag("--force", force_, "Remove its flows too");
+
+    Declare("list-interfaces", "List the interfaces", [this] { return ListInterfaces(global_); });
+  }
+
+  void DeclareFlowCommands() {
+    CLI::App* app = Declare("add-flow", "Steer matching packets to a new flow",
+                            [this] { return AddFlow(global_, flow_); });
+    AddFlowFlags(app, flow_);
+
+    app = Declare("remove-flow", "Remove a flow; its readers get END",
+                  [this] { return RemoveFlow(global_, name_); });
+    AddText(app, "NAME", "", name_, "The flow")->required();
+
+    app = Declare("list-flows", "List the flows, or show one with all its rules",
+                  [this] { return ListFlows(global_, name_); });
+    AddText(app, "FLOW", "", name_, "Only this flow");
+
+    app = Declare("add-rule", "Add rules to a live flow",
+                  [this] { return AddRules(global_, name_, flow_.match); });
+    AddText(app, "FLOW", "", name_, "The flow")->required();
+    AddMatchFlags(app, flow_.match);
+
+    app = Declare("remove-rule", "Remove rules from a live flow",
+                  [this] { return RemoveRules(global_, name_, rule_ids_); });
+    AddText(app, "FLOW", "", name_, "The flow")->required();
+    app->add_option("RULE", rule_ids_, "Ids, as list-flows FLOW shows")->type_name("")->required();
+  }
+
+  void DeclareReadingCommands() {
+    CLI::App* app =
+        Declare("stats", "Show the counters", [this] { return ShowStats(global_, name_); });
+    AddText(app, "FLOW", "", name_, "Only this flow");
+
+    app = Declare("capture", "Write a flow's packets to a pcap file",
+                  [this] { return Capture(global_, capture_); });
+    AddText(app, "FLOW", "", capture_.flow, "The flow")->required();
+    AddText(app, "-w,--write", "FILE", capture_.file, "The file, or - for standard output")
+        ->required();
+    AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture_.count,
+              "Stop after this many packets");
+    AddNumber(app, "--queue", "queue", 0, shm::kMaxQueues - 1, capture_.queue,
+              "Read only this queue");
+  }
+
+  CLI::App app_{"Controls nicd, which hands a network card's packets to ordinary processes.",
+                "nicctl"};
+  std::function<absl::Status()> chosen_;
+
+  GlobalOptions global_{.run_dir = shm::RunDir()};
+  InterfaceOptions interface_;
+  FlowOptions flow_;
+  CaptureOptions capture_;
+  std::string name_;  // Of the flow or interface that the command acts on.
+  std::vector<std::string> rule_ids_;
+  bool force_ = false;
+};
+
+}  // namespace
+
+absl::Status Run(int argc, const char* const* argv) { return CommandLine().Run(argc, argv); }
+
+}  // namespace nicd::ctl

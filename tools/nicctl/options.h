@@ -1,0 +1,49 @@
+// What the command line asked for, as plain values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace nicd::ctl {
+
+struct GlobalOptions {
+  std::string run_dir;
+  bool json = false;
+};
+
+// Each element is one flag's text: a value, or several with commas between them.
+struct MatchOptions {
+  std::vector<std::string> udp, tcp, src_port, dst, src, vlan, dst_mac, src_mac, ethertype;
+  bool all = false;
+  bool no_join = false;
+};
+
+// Here and below, zero or empty leaves the choice to the daemon.
+struct InterfaceOptions {
+  std::string device, name, rx_mode;
+  uint32_t port = 0;
+};
+
+struct FlowOptions {
+  MatchOptions match;
+  std::string name, interface;
+  std::vector<std::string> allow_users, allow_groups;
+  uint64_t buffer_bytes = 0;
+  uint32_t stride_bytes = 0;
+  uint32_t queues = 0;
+  uint32_t readers = 0;
+  bool compress = false;
+  bool mirror = false;
+  bool hash_addresses = false;
+};
+
+struct CaptureOptions {
+  std::string flow;
+  std::string file;    // "-" is standard output.
+  uint64_t count = 0;  // 0: no limit.
+  std::optional<uint32_t> queue;
+};
+
+}  // namespace nicd::ctl

@@ -1,0 +1,209 @@
+#include "tools/nicctl/output/views.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "daemon/util/size.h"
+#include "tools/nicctl/output/table.h"
+#include "tools/nicctl/output/text.h"
+
+namespace nicd::ctl {
+namespace {
+
+std::optional<uint64_t> IfPresent(bool present, uint64_t value) {
+  return present ? std::optional(value) : std::nullopt;
+}
+
+std::string Count(int64_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string WithReason(const std::string& fact, const std::string& reason) {
+  return reason.empty() ? fact : absl::StrCat(fact, " (", reason, ")");
+}
+
+// Nothing when there is no text.
+std::string Note(const std::string& subject, const std::string& text) {
+  return text.empty() ? "" : Printable(absl::StrCat(subject, ": ", text)) + "\n";
+}
+
+// With a blank line between those that are not empty.
+std::string Paragraphs(std::vector<std::string> paragraphs) {
+  std::erase(paragraphs, "");
+  return absl::StrJoin(paragraphs, "\n");
+}
+
+std::string DescribePorts(const v1::PortRange& ports) {
+  return ports.last() <= ports.first() ? absl::StrCat(ports.first())
+                                       : absl::StrCat(ports.first(), "-", ports.last());
+}
+
+std::string SummarizeRules(const v1::FlowSpec& spec) {
+  if (spec.rules().empty()) return "";
+  const std::string first = DescribeRule(spec.rules(0));
+  if (spec.rules_size() == 1) return first;
+  return absl::StrCat(first, " and ", Count(spec.rules_size() - 1, "more rule"));
+}
+
+std::string RulesTable(const google::protobuf::RepeatedPtrField<v1::Rule>& rules) {
+  Table table = {"RULE", "MATCH"};
+  for (const v1::Rule& rule : rules) table.Add({rule.id(), DescribeRule(rule)});
+  return table.Render();
+}
+
+std::string FlowNotes(const v1::Flow& flow) {
+  std::string notes = Note(flow.name(), flow.state_reason());
+  for (const std::string& note : flow.notes()) notes += Note(flow.name(), note);
+  return notes;
+}
+
+std::string FlowDetails(const v1::Flow& flow) {
+  const v1::FlowSpec& spec = flow.spec();
+  const auto yes_no = [](bool value) { return value ? "yes" : "no"; };
+  Table table = {"flow", flow.name()};
+  table.Add({"id", flow.id()});
+  table.Add({"interface", spec.interface()});
+  table.Add({"state", flow.state()});
+  table.Add({"queues", absl::StrCat(spec.queues())});
+  table.Add({"buffer", FormatSize(spec.buffer_bytes()) + " a queue"});
+  table.Add({"huge pages", yes_no(flow.huge_pages())});
+  table.Add({"stride", spec.stride_bytes() == 0 ? "default" : FormatSize(spec.stride_bytes())});
+  table.Add({"compress", yes_no(spec.compress())});
+  table.Add({"mirror", yes_no(spec.mirror())});
+  table.Add({"hash addresses", yes_no(spec.hash_addresses())});
+  table.Add({"readers", absl::StrCat(flow.attached_readers(), " attached; default quotas for ",
+                                     spec.readers())});
+  table.Add({"allowed users", absl::StrJoin(spec.allow_users(), ", ")});
+  table.Add({"allowed groups", absl::StrJoin(spec.allow_groups(), ", ")});
+  return Paragraphs({table.Render(), FlowNotes(flow), RulesTable(spec.rules())});
+}
+
+std::string InterfaceCounters(const v1::Stats& stats) {
+  Table table = {"INTERFACE", "DROP-PORT", "DROP-NO-BUFFER", "LINK-DOWNS", "FAILURES"};
+  for (const v1::InterfaceStats& port : stats.interfaces()) {
+    table.Add(
+        {port.name(), IfPresent(port.has_dropped_port_packets(), port.dropped_port_packets()),
+         IfPresent(port.has_dropped_out_of_buffer_packets(), port.dropped_out_of_buffer_packets()),
+         port.link_downs(), port.device_failures()});
+  }
+  return table.Render();
+}
+
+std::string FlowCounters(const v1::Stats& stats) {
+  Table flows = {"FLOW", "INTERFACE", "MATCHED", "PACKETS", "BYTES"};
+  Table queues = {"FLOW",   "QUEUE",      "POLLER", "PACKETS",  "BYTES",
+                  "UNREAD", "DROP-ERROR", "RESETS", "DETACHED", "FREE-BLOCKS"};
+  Table readers = {"FLOW",      "QUEUE",      "PID",        "UID", "PROCESS",    "DELIVERED",
+                   "DROP-RING", "DROP-QUOTA", "DROP-ERROR", "LAG", "HELD-BLOCKS"};
+  for (const v1::FlowStats& flow : stats.flows()) {
+    flows.Add({flow.name(), flow.interface(),
+               IfPresent(flow.has_matched_packets(), flow.matched_packets()),
+               flow.received_packets(), flow.received_bytes()});
+    for (const v1::QueueStats& queue : flow.queues()) {
+      queues.Add({flow.name(), queue.queue(), queue.poller(), queue.received_packets(),
+                  queue.received_bytes(), queue.unread_packets(), queue.dropped_error_packets(),
+                  queue.resets(), queue.detached_readers(),
+                  absl::StrCat(queue.free_blocks(), "/", queue.total_blocks())});
+      for (const v1::ReaderStats& reader : queue.readers()) {
+        readers.Add({flow.name(), queue.queue(), reader.pid(), reader.uid(), reader.process(),
+                     reader.delivered_packets(), reader.dropped_ring_packets(),
+                     reader.dropped_quota_packets(), reader.dropped_error_packets(),
+                     absl::StrCat(reader.lag_descriptors(), "/", reader.ring_entries()),
+                     absl::StrCat(reader.held_blocks(), "/", reader.quota_blocks())});
+      }
+    }
+  }
+  return Paragraphs({flows.Render(), queues.Render(), readers.Render()});
+}
+
+std::string PollerCounters(const v1::Stats& stats) {
+  Table table = {"POLLER", "CORE", "WHEN-IDLE", "QUEUES", "BUSY-MS", "SLEEPS"};
+  for (const v1::PollerStats& poller : stats.pollers()) {
+    table.Add({poller.poller(), poller.has_core() ? absl::StrCat(poller.core()) : "any",
+               poller.spins() ? "spins" : "sleeps", poller.queues(), poller.busy_ns() / 1'000'000,
+               poller.sleeps()});
+  }
+  return table.Render();
+}
+
+}  // namespace
+
+std::string DescribeRule(const v1::Rule& rule) {
+  std::vector<std::string> flags;
+  const auto add = [&flags](const std::string& flag, const std::string& value) {
+    if (!value.empty()) flags.push_back(absl::StrCat("--", flag, " ", value));
+  };
+  if (rule.all()) flags.emplace_back("--all");
+  if (!rule.protocol().empty()) {
+    add(rule.protocol(), rule.has_dst_ports() ? DescribePorts(rule.dst_ports()) : "any");
+  } else if (rule.has_dst_ports()) {
+    add("udp", DescribePorts(rule.dst_ports()));  // Implied by a multicast destination.
+  }
+  if (rule.has_src_ports()) add("src-port", DescribePorts(rule.src_ports()));
+  add("dst", rule.dst());
+  add("src", rule.src());
+  if (rule.has_vlan()) add("vlan", absl::StrCat(rule.vlan()));
+  add("dst-mac", rule.dst_mac());
+  add("src-mac", rule.src_mac());
+  if (rule.has_ethertype()) add("ethertype", absl::StrFormat("0x%04x", rule.ethertype()));
+  if (rule.no_join()) flags.emplace_back("--no-join");
+  return absl::StrJoin(flags, " ");
+}
+
+std::string AddedInterfaceView(const v1::Interface& interface) {
+  return Note("added interface " + interface.name(),
+              absl::StrCat(WithReason(interface.state(), interface.state_reason()), ", driver ",
+                           interface.driver(), ", receive mode ",
+                           WithReason(interface.rx_mode(), interface.rx_mode_reason())));
+}
+
+std::string InterfacesView(const v1::ListInterfacesResponse& list) {
+  if (list.interfaces().empty()) return "no interfaces\n";
+  Table table = {"NAME", "STATE", "DRIVER", "RX-MODE", "DEVICE", "NETDEV",
+                 "PCI",  "MAC",   "MTU",    "NUMA",    "FLOWS"};
+  std::string notes;
+  for (const v1::Interface& port : list.interfaces()) {
+    table.Add({port.name(), port.state(), port.driver(), port.rx_mode(), port.device(),
+               port.netdev(), port.pci_address(), port.mac(), IfPresent(port.has_mtu(), port.mtu()),
+               IfPresent(port.has_numa_node(), port.numa_node()), port.flows()});
+    notes += Note(port.name() + " is " + port.state(), port.state_reason());
+    notes += Note(port.name() + " uses " + port.rx_mode(), port.rx_mode_reason());
+  }
+  return Paragraphs({table.Render(), notes});
+}
+
+std::string AddedFlowView(const v1::Flow& flow) {
+  const v1::FlowSpec& spec = flow.spec();
+  return Note(absl::StrCat("added flow ", flow.name(), " on ", spec.interface()),
+              absl::StrCat(SummarizeRules(spec), ", ", Count(spec.queues(), "queue"), " of ",
+                           FormatSize(spec.buffer_bytes()))) +
+         FlowNotes(flow);
+}
+
+std::string FlowsView(const v1::ListFlowsResponse& list) {
+  if (list.flows().empty()) return "no flows\n";
+  Table table = {"NAME", "INTERFACE", "STATE", "QUEUES", "BUFFER", "READERS", "MATCH"};
+  std::string notes;
+  for (const v1::Flow& flow : list.flows()) {
+    const v1::FlowSpec& spec = flow.spec();
+    table.Add({flow.name(), spec.interface(), flow.state(), spec.queues(),
+               FormatSize(spec.buffer_bytes()), flow.attached_readers(),
+               WithReason(SummarizeRules(spec), spec.mirror() ? "mirror" : "")});
+    notes += FlowNotes(flow);
+  }
+  return Paragraphs({table.Render(), notes});
+}
+
+std::string FlowDetailsView(const v1::ListFlowsResponse& list) {
+  std::vector<std::string> flows;
+  for (const v1::Flow& flow : list.flows()) flows.push_back(FlowDetails(flow));
+  return Paragraphs(flows);
+}
+
+std::string AddedRulesView(const v1::AddRulesResponse& added) { return RulesTable(added.rules()); }
+
+std::string StatsView(const v1::Stats& stats) {
+  return Paragraphs({InterfaceCounters(stats), FlowCounters(stats), PollerCounters(stats)});
+}
+
+}  // namespace nicd::ctl

@@ -1,0 +1,19 @@
+// From match flags to rules.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/nicd.pb.h"
+#include "tools/nicctl/options.h"
+
+namespace nicd::ctl {
+
+inline constexpr size_t kMaxExpandedRules = 16384;
+
+// One rule for each combination of the flags' values. --udp and --tcp are alternatives, and
+// addresses pair up only within a family. Numbers are checked here, addresses by the daemon.
+absl::StatusOr<std::vector<v1::Rule>> ExpandRules(const MatchOptions& match);
+
+}  // namespace nicd::ctl
