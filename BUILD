@@ -1,7 +1,4 @@
-exports_files([
-    "README.md",
-    "VERSION",
-])
+exports_files(["VERSION"])
 
 genrule(
     name = "version_h",
@@ -14,5 +11,19 @@ genrule(
 cc_library(
     name = "version",
     hdrs = ["version.h"],
+    visibility = ["//visibility:public"],
+)
+
+# The client library and what it needs of shm/, in one archive.
+genrule(
+    name = "static_library",
+    srcs = [
+        "//client:nicd",
+        "//shm",
+    ],
+    outs = ["libnicd.a"],
+    cmd = """ld -r --whole-archive -o $(@D)/libnicd.o $$(printf '%s\\n' $(SRCS) | grep -E '[.](a|lo)$$')
+             ar rcsD $@ $(@D)/libnicd.o
+             rm $(@D)/libnicd.o""",
     visibility = ["//visibility:public"],
 )

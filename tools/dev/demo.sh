@@ -3,7 +3,8 @@
 # shellcheck source=tools/dev/common.bash
 source "$(dirname "$0")/common.bash"
 
-build_product //tools/demo
+build_product
+bazel build //tools/demo
 make_scratch
 bin=$(realpath bazel-bin)
 PATH=$bin/daemon:$bin/tools/nicctl:$bin/tools/nicsim:$bin/tools/demo:$PATH

@@ -28,7 +28,7 @@ END
 
 install -m 755 bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicsim/nicsim} "$root/bin"
 install -m 644 bazel-bin/tools/nicsim/libnicsim.so "$root/lib/nicd"
-install -m 644 bazel-bin/client/libnicd.{so.1,a} "$root/lib"
+install -m 644 bazel-bin/{client/libnicd.so.1,libnicd.a} "$root/lib"
 ln -sfn libnicd.so.1 "$root/lib/libnicd.so"
 install -m 644 client/include/nicd/* "$root/include/nicd"
 install -m 644 "$scratch/nicd.pc" "$root/lib/pkgconfig"

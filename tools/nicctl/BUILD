@@ -92,3 +92,16 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_test(
+    name = "flags_test",
+    size = "small",
+    srcs = ["flags_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":flags",
+        "//proto:nicd_grpc",
+        "@absl",
+        "@gtest",
+    ],
+)

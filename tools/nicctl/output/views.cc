@@ -40,7 +40,7 @@ std::string DescribePorts(const v1::PortRange& ports) {
 
 std::string SummarizeRules(const v1::FlowSpec& spec) {
   if (spec.rules().empty()) return "";
-  const std::string first = DescribeRule(spec.rules(0));
+  std::string first = DescribeRule(spec.rules(0));
   if (spec.rules_size() == 1) return first;
   return absl::StrCat(first, " and ", Count(spec.rules_size() - 1, "more rule"));
 }
