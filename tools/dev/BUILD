@@ -1,8 +1,7 @@
-py_test(
+# Not a py_test, whose launcher wants a program named `python`, which Debian lacks.
+sh_test(
     name = "report_test",
     size = "small",
-    srcs = [
-        "report.py",
-        "report_test.py",
-    ],
+    srcs = ["report_test.py"],
+    data = ["report.py"],
 )

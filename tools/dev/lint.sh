@@ -24,6 +24,12 @@ clang_tidy() {
     /usr/bin/python3 tools/dev/tidy.py "$scratch/actions.json" "$@"
 }
 
+# Bazel 4 has only the native rules. Each release names its warnings about them differently.
+check_bazel_files() {
+  buildifier -mode=check -lint=warn "$@" &>"$scratch/buildifier" || true
+  ! grep -v ': native-' "$scratch/buildifier"
+}
+
 mypy_without_tests() {
   local files=() path
   for path in "$@"; do
@@ -37,8 +43,7 @@ check() { on_files "${@:2}" || failed+=("$1"); }
 
 check "clang-format (./dev format mends it)" "$C_FILES" clang-format-16 --dry-run --Werror
 if command -v buildifier >/dev/null; then
-  check buildifier "$BAZEL_FILES" buildifier -mode=check -lint=warn \
-    -warnings=-native-cc,-native-py
+  check buildifier "$BAZEL_FILES" check_bazel_files
 else
   say "buildifier is not installed, so Bazel files go unchecked"
 fi

@@ -1,9 +1,10 @@
+#!/usr/bin/python3 -B
 import json
 import tempfile
 import unittest
 from pathlib import Path
 
-from tools.dev.report import Case, judge, read_run
+from report import Case, judge, read_run
 
 GTEST = """<testsuites><testsuite>
 <testcase classname="S" name="Ok" status="run" result="completed"/>

@@ -31,13 +31,18 @@ run_tests() {
     "${@:2}" "${flags[@]}" "${targets[@]}"
 }
 
+has_tests_tagged() {
+  local query="attr(tags, '\b$1\b', tests(set(${targets[*]})))"
+  [[ -n $(bazel query --keep_going "$query" 2>/dev/null) ]]
+}
+
 readonly NO_TESTS=4 INTERRUPTED=8
 failed_runs=()
 for run in default asan tsan; do
   status=0
   if [[ $run == default ]]; then
     run_tests $run || status=$?
-  else
+  elif has_tests_tagged $run; then
     # Without --symlink_prefix, bazel-bin would be left pointing at a sanitized build.
     run_tests $run --config=$run --test_tag_filters=$run --build_tests_only --symlink_prefix=/ ||
       status=$?
