@@ -1,0 +1,64 @@
+// The card's packet parser and checksum engine.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "tools/nicsim/simulator.h"
+
+namespace nicsim {
+
+// What steering can match, in network order. Also serves as a mask.
+struct alignas(8) Fields {
+  enum Present : uint8_t { kCustomerTag = 1, kIpv4 = 2, kIpv6 = 4, kPorts = 8 };
+
+  bool operator==(const Fields& other) const;
+  Fields operator&(const Fields& mask) const;
+
+  uint8_t dst_mac[6];
+  uint8_t src_mac[6];
+  uint16_t ethertype;
+  uint16_t vlan;
+  uint8_t src_ip[16];  // IPv4 uses the first four bytes.
+  uint8_t dst_ip[16];
+  uint32_t flow_label;
+  uint16_t src_port;
+  uint16_t dst_port;
+  uint8_t protocol;
+  uint8_t traffic_class;
+  uint8_t present;
+  uint8_t unused[5];
+};
+static_assert(sizeof(Fields) == 64);
+
+struct Packet {
+  explicit Packet(FrameView bytes);
+  bool Has(Fields::Present what) const { return (fields.present & what) != 0; }
+
+  FrameView frame;
+  Fields fields{};
+  uint32_t l3 = 0;  // Offsets in the frame.
+  uint32_t l4 = 0;
+  uint32_t l3_end = 0;     // By the IP header, so possibly past the frame's end.
+  uint32_t final_dst = 0;  // Of the address in the L4 pseudo-header.
+  bool fragment = false;
+  bool ip_options = false;
+};
+
+// Bytes 28-29 and 20-21 of the packet's CQE, in host order.
+struct Verdict {
+  uint16_t flags;
+  uint16_t raw_checksum;
+};
+Verdict Inspect(const Packet& packet);
+
+// Checksum offload: overwrites the chosen checksums, where the frame has such headers.
+void FillChecksums(std::span<uint8_t> frame, bool l3, bool l4);
+
+// The folded ones' complement sum, in host order and not inverted.
+uint16_t OnesSum(FrameView bytes);
+
+uint32_t FrameCheckSequence(FrameView frame);
+
+}  // namespace nicsim

@@ -1,0 +1,45 @@
+// Receive-side scaling: which queue of a QP gets a packet.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "tools/nicsim/card/packet.h"
+
+namespace nicsim {
+
+class ReceiveQueue;
+
+class Toeplitz {
+ public:
+  using Key = std::array<uint8_t, 40>;
+
+  explicit Toeplitz(const Key& key);
+
+  // The contribution of `bytes` at `offset` in the input. Contributions combine by XOR.
+  uint32_t Hash(FrameView bytes, size_t offset) const;
+
+ private:
+  std::array<std::array<uint32_t, 256>, 36> table_{};
+};
+
+struct RssHash {
+  uint32_t value = 0;
+  uint8_t type =
+      0;  // As in the CQE: bits 3:2 are 1 for IPv4, 2 for IPv6; 7:6 1 for TCP, 2 for UDP.
+};
+
+// The receiving side of a QP.
+struct Destination {
+  RssHash Hash(const Packet& packet) const;
+  ReceiveQueue* Select(RssHash hash) const { return table[hash.value & (table.size() - 1)]; }
+
+  uint32_t qp_number = 0;
+  std::span<ReceiveQueue* const> table;  // A power of two.
+  uint64_t hash_fields = 0;              // Of enum mlx5_rx_hash_fields.
+  std::shared_ptr<const Toeplitz> toeplitz;
+};
+
+}  // namespace nicsim

@@ -1,0 +1,38 @@
+// The send queue of a raw packet QP.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tools/nicsim/card/work_queue.h"
+
+namespace nicsim {
+
+class SendQueue {
+ public:
+  SendQueue(Hardware& hardware, const WorkRing& ring) : hardware_(hardware), ring_(ring) {}
+
+  QueueState state() const { return state_; }
+  void SetState(QueueState state);
+
+  // Executes, or flushes, the WQEs that the doorbell record announces.
+  void Run(uint64_t tick, std::vector<Frame>& sent);
+
+ private:
+  FrameView Fetch(uint16_t posted);
+  Syndrome Execute(FrameView wqe, std::vector<Frame>& sent);
+  Syndrome Send(FrameView wqe, std::vector<Frame>& sent);
+  Syndrome SendMany(FrameView wqe, std::vector<Frame>& sent);
+  Syndrome Gather(FrameView& segments, Frame& frame);
+  Syndrome Emit(FrameView wqe, Frame frame, std::vector<Frame>& sent);
+  Syndrome Reject(Syndrome syndrome, const char* why);
+  void Complete(uint8_t opcode, Syndrome syndrome, uint64_t tick);
+
+  Hardware& hardware_;
+  const WorkRing ring_;
+  QueueState state_ = QueueState::kReset;
+  uint16_t block_ = 0;  // The next to execute, counted like the doorbell record.
+  uint8_t wqe_[1024];   // The WQE being executed, made contiguous.
+};
+
+}  // namespace nicsim

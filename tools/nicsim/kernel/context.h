@@ -1,0 +1,107 @@
+// An open device file, and the commands that the kernel accepts on it.
+#pragma once
+
+#include <rdma/ib_user_verbs.h>
+
+#include <cerrno>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "tools/nicsim/kernel/call.h"
+#include "tools/nicsim/kernel/objects.h"
+
+namespace nicsim {
+
+// Every command returns 0 or an errno.
+class Context : public KernelObject {
+ public:
+  // The device file is a memfd, so that the library's mmaps of registers need no interposing.
+  static Fd MakeFile();
+
+  Context(Device& device, int file) : KernelObject(device, Object::kContext), file_(file) {}
+  ~Context() override;
+
+  int Execute(const Call& call);
+
+  void PostPortEvent(uint32_t type);
+
+  // Releases every object, as the kernel does when a device goes. Later commands give EIO.
+  void Disassociate();
+
+  void AppendRules(std::vector<Rule>& rules) const;
+  bool On(const Device& other) const { return &device() == &other; }
+
+  bool HasChannel(int fd) const { return channels_.contains(fd); }
+  void CloseChannel(int fd) { channels_.erase(fd); }
+
+ private:
+  static constexpr uint32_t kMaxWqes = 32768;
+  static constexpr uint32_t kMaxReceiveWqeSize = 512;
+  static constexpr uint32_t kMaxCqEntries = 1 << 22;
+  static constexpr uint32_t kMaxLogTableSize = 11;
+  static constexpr uint32_t kMinLogStrideSize = 6;
+  static constexpr uint32_t kMaxLogStrideSize = 13;
+  static constexpr uint32_t kMaxLogStrides = 16;
+  static constexpr uint32_t kCompletionVectors = 16;
+
+  // context.cc
+  int ExecuteWrite(const Call& call);
+  void ReleaseObjects();
+  int Refuse(int error, const char* call, const char* why);
+  int Admit(Object kind);
+  uint32_t Adopt(std::unique_ptr<KernelObject> object);
+  int CheckDestroy(Object kind, uint32_t handle);
+  int Destroy(Object kind, uint32_t handle);
+  KernelObject* Find(Object kind, uint32_t handle) const;
+  template <typename T>
+  T* Find(uint32_t handle) const {
+    return static_cast<T*>(Find(T::kKind, handle));
+  }
+  bool Has(Capability capability) const { return device().profile().Has(capability); }
+
+  // device_commands.cc
+  int GetContext(const Call& call);
+  int QueryDevice(const Call& call);
+  int QueryPort(const Call& call);
+  uint32_t MiniFormats() const;
+
+  // memory_commands.cc
+  int AllocPd(const Call& call);
+  int RegMr(const Call& call);
+  int RegDmabufMr(const Call& call);
+  int CheckAccess(const char* call, uint32_t access, uint64_t start, uint64_t iova, uint64_t size);
+
+  // queue_commands.cc
+  int CreateChannel(const Call& call);
+  int CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request);
+  int DestroyCq(const Call& call);
+  int CreateWq(const Call& call);
+  int CheckStriding(const mlx5_ib_create_wq& request);
+  int ModifyWq(const Call& call);
+  int CreateTable(const Call& call);
+
+  // qp_commands.cc
+  int CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request);
+  int SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request, Qp& qp);
+  int SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd, Qp& qp);
+  int ModifyQp(const Call& call);
+  int QueryQp(const Call& call);
+
+  // flow_commands.cc
+  int CreateFlow(const Call& call);
+  int BindCounters(const Call& call, uint32_t handle, Flow& flow);
+  int CreateCounters(const Call& call);
+  int ReadCounters(const Call& call);
+
+  int file_;
+  bool dead_ = false;
+  bool cqe_v1_ = false;
+  EventPipe async_events_{sizeof(ib_uverbs_async_event_desc)};
+  Mapping clock_page_;
+  uint32_t next_handle_ = 1;
+  std::map<uint32_t, std::unique_ptr<KernelObject>> objects_;  // Each uses only earlier ones.
+  std::map<int, std::unique_ptr<Channel>> channels_;
+};
+
+}  // namespace nicsim

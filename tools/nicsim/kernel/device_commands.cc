@@ -1,0 +1,133 @@
+// Opening a device and asking what it can do.
+#include <infiniband/verbs.h>
+
+#include "tools/nicsim/kernel/context.h"
+
+namespace nicsim {
+namespace {
+
+constexpr uint32_t kRawPacketQps = 1 << IBV_QPT_RAW_PACKET;
+
+}  // namespace
+
+int Context::GetContext(const Call& call) {
+  const auto request = call.Driver<mlx5_ib_alloc_ucontext_req_v2>();
+  if (request.flags != 0) return EOPNOTSUPP;  // DevX.
+  if (const int error = Admit(Object::kContext)) return error;
+  if (Has(kClockInfo)) {
+    clock_page_ = MapShared(file_, (MLX5_IB_MMAP_CLOCK_INFO << 8) * PageSize(), PageSize(),
+                            PROT_READ | PROT_WRITE);
+    if (!clock_page_) return errno;
+    device().port.clock().AddPage(reinterpret_cast<mlx5_ib_clock_info*>(clock_page_.get()));
+  }
+  Fd events = async_events_.Open();
+  if (!events) return errno;
+  cqe_v1_ = Has(kCqeV1) && request.max_cqe_version >= 1;
+
+  call.Reply(ib_uverbs_get_context_resp{.async_fd = static_cast<uint32_t>(events.Release()),
+                                        .num_comp_vectors = kCompletionVectors});
+  const auto uars_per_page = static_cast<uint32_t>(PageSize() / 4096);
+  const uint32_t registers_per_page = 2 * uars_per_page;
+  call.DriverReply(mlx5_ib_alloc_ucontext_resp{
+      .qp_tab_size = 1 << 18,
+      .bf_reg_size = 512,
+      .tot_bfregs = (request.total_num_bfregs + registers_per_page - 1) & -registers_per_page,
+      .cache_line_size = 64,
+      .max_sq_desc_sz = 1024,
+      .max_rq_desc_sz = kMaxReceiveWqeSize,
+      .max_send_wqebb = kMaxWqes,
+      .max_recv_wr = kMaxWqes,
+      .max_srq_recv_wr = kMaxWqes,
+      .num_ports = 1,
+      .response_length = sizeof(mlx5_ib_alloc_ucontext_resp),
+      .cqe_version = cqe_v1_,
+      .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
+      .eth_min_inline =
+          device().profile().min_inline > 0 ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE,
+      .clock_info_versions = Has(kClockInfo),
+      .log_uar_size = 12,
+      .num_uars_per_page = uars_per_page,
+      .num_dyn_bfregs = 1024,
+  });
+  return 0;
+}
+
+uint32_t Context::MiniFormats() const {
+  if (!Has(kCompression)) return 0;
+  return MLX5_IB_CQE_RES_FORMAT_HASH | MLX5_IB_CQE_RES_FORMAT_CSUM |
+         (Has(kCsumStridx) ? MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX : 0);
+}
+
+int Context::QueryDevice(const Call& call) {
+  const Profile& profile = device().profile();
+  const Options& options = device().port.hardware().options;
+
+  ib_uverbs_ex_query_device_resp core{};
+  core.base.fw_ver = uint64_t{profile.firmware_major} << 32;
+  core.base.node_guid = htobe64(NodeGuid(device().index));
+  core.base.sys_image_guid = htobe64(NodeGuid(0));
+  core.base.max_mr_size = UINT64_MAX;
+  core.base.page_size_cap = ~uint64_t{0xfff};
+  core.base.vendor_id = 0x2c9;
+  core.base.vendor_part_id = profile.pci_device;
+  core.base.max_qp = 1 << 18;
+  core.base.max_qp_wr = kMaxWqes;
+  core.base.device_cap_flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
+                               IBV_DEVICE_RAW_IP_CSUM | IBV_DEVICE_MANAGED_FLOW_STEERING;
+  core.base.max_sge = 30;
+  core.base.max_cq = core.base.max_mr = core.base.max_pd = 1 << 24;
+  core.base.max_cqe = kMaxCqEntries - 1;
+  core.base.max_pkeys = 1;
+  core.base.phys_port_cnt = 1;
+  core.response_length = std::min(sizeof(core), call.Output(UVERBS_ATTR_CORE_OUT).size());
+  core.timestamp_mask = INT64_MAX;
+  core.hca_core_clock = options.clock_khz;
+  core.device_cap_flags_ex = core.base.device_cap_flags | IBV_DEVICE_RAW_SCATTER_FCS;
+  core.raw_packet_caps = IBV_RAW_PACKET_CAP_CVLAN_STRIPPING | IBV_RAW_PACKET_CAP_SCATTER_FCS |
+                         IBV_RAW_PACKET_CAP_IP_CSUM;
+
+  mlx5_ib_query_device_resp driver{};
+  driver.response_length = sizeof(driver);
+  if (Has(kRss)) {
+    core.max_wq_type_rq = 1 << 23;
+    core.rss_caps = {.supported_qpts = kRawPacketQps,
+                     .max_rwq_indirection_tables = 1 << 16,
+                     .max_rwq_indirection_table_size = 1 << kMaxLogTableSize};
+    driver.rss_caps = {.rx_hash_fields_mask = 0xff, .rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ};
+  }
+  if (Has(kCompression)) driver.cqe_comp_caps = {options.max_block, MiniFormats()};
+  if (Has(kEnhancedMpw)) {
+    driver.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;
+  }
+  if (Has(kStriding)) {
+    driver.striding_rq_caps = {kMinLogStrideSize, kMaxLogStrideSize, profile.min_log_strides,
+                               kMaxLogStrides, kRawPacketQps};
+  }
+  call.Reply(core);
+  call.DriverReply(driver);
+  return 0;
+}
+
+int Context::QueryPort(const Call& call) {
+  if (call.Core<ib_uverbs_query_port>().port_num != 1) return EINVAL;
+  constexpr uint8_t kFourLanes = 2;
+  constexpr uint8_t k25Gigabits = 32;
+  constexpr uint8_t kDisabled = 3;
+  constexpr uint8_t kLinkUp = 5;
+  const bool up = device().port.link_up();
+  call.Reply(ib_uverbs_query_port_resp{
+      .max_msg_sz = 1 << 30,
+      .gid_tbl_len = 1,
+      .pkey_tbl_len = 1,
+      .state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+      .max_mtu = IBV_MTU_4096,
+      .active_mtu = IBV_MTU_4096,
+      .active_width = kFourLanes,
+      .active_speed = k25Gigabits,
+      .phys_state = up ? kLinkUp : kDisabled,
+      .link_layer = IBV_LINK_LAYER_ETHERNET,
+  });
+  return 0;
+}
+
+}  // namespace nicsim

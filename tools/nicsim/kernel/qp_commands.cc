@@ -1,0 +1,179 @@
+// Raw packet QPs: those with queues of their own, and those that hash over a table of WQs.
+#include <infiniband/verbs.h>
+
+#include "tools/nicsim/kernel/context.h"
+
+namespace nicsim {
+namespace {
+
+constexpr char kCreate[] = "ibv_create_qp";
+
+bool MayChange(int from, int to) {
+  if (to == IBV_QPS_RESET) return true;
+  if (to == IBV_QPS_ERR) return from != IBV_QPS_RESET;
+  if (to == IBV_QPS_INIT) return from == IBV_QPS_RESET || from == IBV_QPS_INIT;
+  if (to == IBV_QPS_RTR) return from == IBV_QPS_INIT;
+  return to == IBV_QPS_RTS && (from == IBV_QPS_RTR || from == IBV_QPS_RTS);
+}
+
+// The state of a queue that runs once its QP has reached `first_ready`.
+QueueState StateOfQueue(int qp_state, int first_ready) {
+  if (qp_state == IBV_QPS_ERR) return QueueState::kError;
+  return qp_state >= first_ready ? QueueState::kReady : QueueState::kReset;
+}
+
+int ActualState(const Qp& qp) {
+  if (qp.receive && qp.receive->state() == QueueState::kError) return IBV_QPS_ERR;
+  if (qp.send && qp.send->state() == QueueState::kError) return IBV_QPS_ERR;
+  return qp.state;
+}
+
+}  // namespace
+
+int Context::CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request) {
+  if (request.qp_type != IBV_QPT_RAW_PACKET || request.is_srq) return EOPNOTSUPP;
+  if (const int error = Admit(Object::kQp)) return error;
+  Pd* pd = Find<Pd>(request.pd_handle);
+  if (pd == nullptr) return Refuse(EINVAL, kCreate, "there is no such PD");
+
+  auto qp = std::make_unique<Qp>(device());
+  qp->Use(*pd);
+  const uint32_t number = qp->destination.qp_number = device().next_number++;
+  qp->hashing = request.comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE;
+  if (const int error =
+          qp->hashing ? SetUpHashQp(call, request, *qp) : SetUpRawQp(call, request, *pd, *qp)) {
+    return error;
+  }
+  call.Reply(ib_uverbs_ex_create_qp_resp{
+      .base = {Adopt(std::move(qp)), number, request.max_send_wr, request.max_recv_wr,
+               request.max_send_sge, request.max_recv_sge, request.max_inline_data},
+      .response_length = sizeof(ib_uverbs_ex_create_qp_resp),
+  });
+  return 0;
+}
+
+int Context::SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request, Qp& qp) {
+  const auto driver = call.Driver<mlx5_ib_create_qp_rss>();
+  const uint64_t fields = driver.rx_hash_fields_mask;
+  Table* table = Find<Table>(request.rwq_ind_tbl_handle);
+  if (table == nullptr) return Refuse(EINVAL, kCreate, "there is no such indirection table");
+  if (request.max_recv_wr != 0 || request.max_recv_sge != 0) {
+    return Refuse(EINVAL, kCreate, "a hash QP has no receive queue of its own");
+  }
+  if (request.create_flags != 0 || request.max_send_wr != 0 || fields > 0xff ||
+      driver.rx_hash_function != MLX5_RX_HASH_FUNC_TOEPLITZ) {
+    return EOPNOTSUPP;
+  }
+  Toeplitz::Key key;
+  if (driver.rx_key_len != key.size()) return Refuse(EINVAL, kCreate, "the key must be 40 bytes");
+  if ((fields & (MLX5_RX_HASH_SRC_IPV4 | MLX5_RX_HASH_DST_IPV4)) &&
+      (fields & (MLX5_RX_HASH_SRC_IPV6 | MLX5_RX_HASH_DST_IPV6))) {
+    return Refuse(EINVAL, kCreate, "one QP cannot hash both IPv4 and IPv6");
+  }
+  if ((fields & (MLX5_RX_HASH_SRC_PORT_TCP | MLX5_RX_HASH_DST_PORT_TCP)) &&
+      (fields & (MLX5_RX_HASH_SRC_PORT_UDP | MLX5_RX_HASH_DST_PORT_UDP))) {
+    return Refuse(EINVAL, kCreate, "one QP cannot hash both TCP and UDP");
+  }
+  if (fields == 0 && table->queues.size() > 1) {
+    return Refuse(EINVAL, kCreate, "a table of several entries needs fields to hash");
+  }
+
+  // The lookup table of a key is 36 KiB, and a program's thousands of QPs have one key.
+  std::memcpy(key.data(), driver.rx_hash_key, key.size());
+  std::shared_ptr<const Toeplitz> toeplitz = device().hash_tables[key].lock();
+  if (!toeplitz) device().hash_tables[key] = toeplitz = std::make_unique<const Toeplitz>(key);
+
+  qp.Use(*table);
+  qp.destination.table = table->queues;
+  qp.destination.hash_fields = fields;
+  qp.destination.toeplitz = std::move(toeplitz);
+  call.DriverReply(mlx5_ib_create_qp_resp{});
+  return 0;
+}
+
+int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd,
+                        Qp& qp) {
+  const auto driver = call.Driver<mlx5_ib_create_qp>();
+  Cq* send_cq = Find<Cq>(request.send_cq_handle);
+  Cq* receive_cq = Find<Cq>(request.recv_cq_handle);
+  if (send_cq == nullptr || receive_cq == nullptr) {
+    return Refuse(EINVAL, kCreate, "there is no such CQ");
+  }
+  if (driver.sq_wqe_count > kMaxWqes || driver.rq_wqe_count > kMaxWqes) {
+    return Refuse(EINVAL, kCreate, "more than 32768 WQEs");
+  }
+  if ((request.create_flags & ~(IBV_QP_CREATE_SCATTER_FCS | IBV_QP_CREATE_CVLAN_STRIPPING)) ||
+      (driver.flags & MLX5_QP_FLAG_SIGNATURE)) {
+    return EOPNOTSUPP;
+  }
+  qp.Use(*send_cq);
+  qp.Use(*receive_cq);
+
+  Port& port = device().port;
+  const auto ring = [&](uint64_t address, uint32_t count, int word, Cq& cq) {
+    return WorkRing{
+        .number = qp.destination.qp_number,
+        .user_index = cqe_v1_ ? driver.uidx : 0,
+        .domain = pd.number,
+        .entries = UserPointer<uint8_t>(address),
+        .count = count,
+        .record = UserPointer<uint32_t>(driver.db_addr) + word,
+        .cq = &*cq.queue,
+        .keys = &port.keys(),
+    };
+  };
+  if (driver.rq_wqe_count > 0) {
+    const ReceiveQueue::Format format{
+        .wqe_size = 1u << driver.rq_wqe_shift,
+        .strip_vlan = (request.create_flags & IBV_QP_CREATE_CVLAN_STRIPPING) != 0,
+        .keep_fcs = (request.create_flags & IBV_QP_CREATE_SCATTER_FCS) != 0,
+        .cqe_v1 = cqe_v1_,
+    };
+    qp.only_queue = &qp.receive.emplace(
+        port.hardware(), ring(driver.buf_addr, driver.rq_wqe_count, 0, *receive_cq), format);
+    qp.destination.table = {&qp.only_queue, 1};
+  }
+  if (driver.sq_wqe_count > 0) {
+    port.Attach(qp.send.emplace(port.hardware(),
+                                ring(driver.sq_buf_addr, driver.sq_wqe_count, 1, *send_cq)));
+  }
+  call.DriverReply(mlx5_ib_create_qp_resp{.bfreg_index = 1});
+  return 0;
+}
+
+int Context::ModifyQp(const Call& call) {
+  constexpr char kCall[] = "ibv_modify_qp";
+  const auto request = call.Core<ib_uverbs_modify_qp>();
+  Qp* qp = Find<Qp>(request.qp_handle);
+  if (qp == nullptr) return Refuse(EINVAL, kCall, "there is no such QP");
+  if (qp->hashing) return Refuse(ENOSYS, kCall, "a hash QP has no state");
+  if (request.attr_mask & IBV_QP_RATE_LIMIT) return EOPNOTSUPP;
+
+  const int from = ActualState(*qp);
+  const int to = request.attr_mask & IBV_QP_STATE ? request.qp_state : from;
+  if (!MayChange(from, to)) {
+    return Refuse(EINVAL, kCall, "states go in the order RESET, INIT, RTR, RTS");
+  }
+  const bool needs_port = from == IBV_QPS_RESET && to == IBV_QPS_INIT;
+  const uint32_t others = request.attr_mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE);
+  if (others != (needs_port ? uint32_t{IBV_QP_PORT} : 0) || (needs_port && request.port_num != 1)) {
+    return Refuse(EINVAL, kCall,
+                  "a raw packet QP takes port 1 on leaving RESET, and no other attribute");
+  }
+
+  qp->state = to;
+  if (qp->receive) device().port.SetState(*qp->receive, StateOfQueue(to, IBV_QPS_INIT));
+  if (qp->send) qp->send->SetState(StateOfQueue(to, IBV_QPS_RTS));
+  call.Reply(ib_uverbs_ex_modify_qp_resp{.response_length = sizeof(ib_uverbs_ex_modify_qp_resp)});
+  return 0;
+}
+
+int Context::QueryQp(const Call& call) {
+  const Qp* qp = Find<Qp>(call.Core<ib_uverbs_query_qp>().qp_handle);
+  if (qp == nullptr) return Refuse(EINVAL, "ibv_query_qp", "there is no such QP");
+  const uint8_t state = ActualState(*qp);
+  call.Reply(ib_uverbs_query_qp_resp{.qp_state = state, .cur_qp_state = state, .port_num = 1});
+  return 0;
+}
+
+}  // namespace nicsim

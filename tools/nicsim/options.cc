@@ -1,0 +1,76 @@
+#include "tools/nicsim/options.h"
+
+#include <charconv>
+
+namespace nicsim {
+namespace {
+
+// Each list is in the order of its enumeration.
+constexpr std::string_view kCards[] = {"cx4", "cx4lx", "cx5", "cx6dx", "cx7"};
+constexpr std::string_view kCapabilities[] = {
+    "striding",     "compression", "csum-stridx", "flow-counters", "cqe-v1",
+    "enhanced-mpw", "dmabuf",      "clock-info",  "rss",           "drop-counters"};
+constexpr std::string_view kObjects[kObjectKinds] = {"context", "pd", "mr",   "channel", "cq", "wq",
+                                                     "table",   "qp", "flow", "counters"};
+constexpr std::string_view kFaults[] = {"no-net-raw", "memlock",  "no-device",    "fail-create",
+                                        "rx-error",   "rx-fatal", "tx-fatal",     "cq-overrun",
+                                        "link-down",  "link-up",  "device-fatal", "device-return",
+                                        "port-drops", "clear"};
+
+template <typename T, size_t N>
+std::optional<T> Find(const std::string_view (&names)[N], std::string_view name) {
+  for (size_t i = 0; i < N; ++i) {
+    if (names[i] == name) return static_cast<T>(i);
+  }
+  return std::nullopt;
+}
+
+// Removes the separator and what follows from `text`, and returns what followed.
+std::optional<std::string_view> CutSuffix(std::string_view& text, char separator) {
+  const size_t at = text.find(separator);
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view suffix = text.substr(at + 1);
+  text = text.substr(0, at);
+  return suffix;
+}
+
+bool ParseNumber(std::string_view text, uint64_t& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
+}  // namespace
+
+std::optional<Card> ParseCard(std::string_view name) { return Find<Card>(kCards, name); }
+
+std::optional<Capability> ParseCapability(std::string_view name) {
+  const auto bit = Find<int>(kCapabilities, name);
+  if (!bit) return std::nullopt;
+  return static_cast<Capability>(1 << *bit);
+}
+
+std::optional<Fault> ParseFault(std::string_view text) {
+  const auto port = CutSuffix(text, '@');
+  auto argument = CutSuffix(text, '=');
+  const auto kind = Find<Fault::Kind>(kFaults, text);
+  if (!kind || (port && port != "0" && port != "1")) return std::nullopt;
+
+  Fault fault{.kind = *kind, .port = port == "1"};
+  if (kind == Fault::kFailCreate) {
+    if (!argument) return std::nullopt;
+    const std::string_view nth = CutSuffix(*argument, ':').value_or("1");
+    const auto object = Find<Object>(kObjects, *argument);
+    if (!object || !ParseNumber(nth, fault.value) || fault.value == 0) return std::nullopt;
+    fault.object = *object;
+  } else if (kind == Fault::kMemlock || kind == Fault::kPortDrops) {
+    if (!argument || !ParseNumber(*argument, fault.value)) return std::nullopt;
+  } else if (argument) {
+    return std::nullopt;
+  }
+  return fault;
+}
+
+std::string_view Name(Card card) { return kCards[static_cast<size_t>(card)]; }
+std::string_view Name(Object object) { return kObjects[static_cast<size_t>(object)]; }
+
+}  // namespace nicsim
