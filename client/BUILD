@@ -1,6 +1,38 @@
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["libnicd.lds"] + glob(["include/nicd/*"]))
+
+# The library needs libc alone, so nothing here may call into libstdc++.
 cc_library(
     name = "nicd",
+    srcs = glob(["lib/*"]),
     hdrs = glob(["include/nicd/*"]),
+    copts = [
+        "-fno-exceptions",
+        "-fno-rtti",
+        "-fvisibility=hidden",
+    ],
     includes = ["include"],
-    visibility = ["//visibility:public"],
+    linkstatic = True,
+    deps = ["//shm"],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "libnicd.so.1",
+    linkopts = [
+        "-Wl,-soname,libnicd.so.1",
+        "-Wl,--version-script=$(location libnicd.lds)",
+    ],
+    linkshared = True,
+    deps = [
+        "libnicd.lds",
+        ":nicd",
+    ],
+)
+
+cc_binary(
+    name = "receiver",
+    srcs = ["examples/receiver.cc"],
+    deps = [":nicd"],
 )

@@ -1,0 +1,60 @@
+// A reader's descriptors: the socket of the moment, behind one pollable descriptor that lasts.
+#pragma once
+
+#include <nicd/nicd.h>
+#include <time.h>
+
+#include <cstdint>
+
+#include "client/lib/fork.h"
+#include "shm/fd.h"
+
+namespace nicd::lib {
+
+inline constexpr int64_t kMillisecond = 1'000'000;
+inline constexpr int64_t kSecond = 1000 * kMillisecond;
+inline constexpr int64_t kNever = INT64_MAX;
+
+// Both clocks are read in the vDSO; the coarse one in a few nanoseconds, whatever the clock source.
+inline int64_t Now(clockid_t clock = CLOCK_MONOTONIC) {
+  timespec time;
+  clock_gettime(clock, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
+
+inline int64_t DeadlineAfter(int64_t timeout) {
+  int64_t deadline;
+  return timeout < 0 || __builtin_add_overflow(Now(), timeout, &deadline) ? kNever : deadline;
+}
+
+class Connection {
+ public:
+  int Open(const ForkLock&, nicd_error* error);
+  int OpenSocket(const ForkLock&, nicd_error* error);
+  void CloseSocket(const ForkLock&);
+  // Leaves the epoll set alone, since a forked child shares it with its parent.
+  void CloseAll();
+
+  int pollable() const { return epoll_.get(); }
+  int socket() const { return socket_.get(); }
+  bool has_socket() const { return static_cast<bool>(socket_); }
+
+  // Discards wake-ups. False if the daemon has closed its end.
+  bool Drain();
+
+  // Makes pollable() readable from `time` on, in place of any earlier alarm.
+  int SetAlarm(int64_t time, nicd_error* error);
+
+  // Until the socket, if there is one, is readable, or else until `deadline`.
+  int Sleep(int64_t deadline, nicd_error* error);
+
+ private:
+  bool Watch(const shm::Fd& fd);
+
+  shm::Fd epoll_;
+  shm::Fd timer_;
+  shm::Fd socket_;
+  int64_t alarm_ = kNever;
+};
+
+}  // namespace nicd::lib

@@ -1,0 +1,197 @@
+#include "client/lib/handshake.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "client/lib/error.h"
+
+namespace nicd::lib {
+namespace {
+
+int StatusOf(shm::Refusal refusal) {
+  switch (refusal) {
+    case shm::Refusal::kVersion:
+      return NICD_E_VERSION;
+    case shm::Refusal::kUnknownFlow:
+      return NICD_E_UNKNOWN_FLOW;
+    case shm::Refusal::kPermission:
+      return NICD_E_PERMISSION;
+    case shm::Refusal::kNoQuota:
+      return NICD_E_NO_QUOTA;
+    case shm::Refusal::kBadArgument:
+      return NICD_E_ARGUMENT;
+    case shm::Refusal::kLimit:
+      return NICD_E_LIMIT;
+    case shm::Refusal::kResources:
+      return NICD_E_RESOURCES;
+    case shm::Refusal::kDown:
+      return NICD_E_DOWN;
+    default:
+      return NICD_E_PROTOCOL;
+  }
+}
+
+// Absolute where that fits, so that reattaching survives a chdir.
+bool AttachAddress(const char* run_dir, sockaddr_un* address) {
+  char here[sizeof address->sun_path];
+  char absolute[2 * sizeof here];
+  if (run_dir[0] != '/' && getcwd(here, sizeof here) != nullptr &&
+      snprintf(absolute, sizeof absolute, "%s/%s", here, run_dir) > 0 &&
+      shm::SocketAddress(absolute, shm::kAttachSocket, address)) {
+    return true;
+  }
+  return shm::SocketAddress(run_dir, shm::kAttachSocket, address);
+}
+
+template <typename Message>
+Message As(const unsigned char* bytes) {
+  Message message;
+  memcpy(&message, bytes, sizeof message);
+  return message;
+}
+
+}  // namespace
+
+int Handshake::Configure(const char* flow, const nicd_options& options, nicd_error* error) {
+  if (flow == nullptr || *flow == '\0' || strlen(flow) > shm::kMaxNameBytes) {
+    return Fail(error, NICD_E_ARGUMENT, "a flow's name has 1 to %zu bytes; see nicctl list-flows",
+                shm::kMaxNameBytes);
+  }
+  const bool one_queue = (options.flags & NICD_ONE_QUEUE) != 0;
+  if (!one_queue && options.queue != 0) {
+    return Fail(error, NICD_E_ARGUMENT, "to read queue %u alone, also set NICD_ONE_QUEUE",
+                options.queue);
+  }
+  if (options.queue >= shm::kMaxQueues) {
+    return Fail(error, NICD_E_ARGUMENT,
+                "there is no queue %u: a flow has at most %u, counted from 0", options.queue,
+                shm::kMaxQueues);
+  }
+  if (options.ring_entries > shm::kMaxRingEntries) {
+    return Fail(error, NICD_E_ARGUMENT, "a ring has at most %u entries, not %u",
+                shm::kMaxRingEntries, options.ring_entries);
+  }
+  const bool own_dir = options.run_dir != nullptr && *options.run_dir != '\0';
+  const char* run_dir = own_dir ? options.run_dir : shm::RunDir();
+  if (!AttachAddress(run_dir, &address_)) {
+    return Fail(error, NICD_E_ARGUMENT,
+                "the run directory is too long for a socket's path of %zu bytes: %s",
+                sizeof address_.sun_path - 1, run_dir);
+  }
+  memcpy(request_.name, flow, strlen(flow));
+  request_.queue = one_queue ? static_cast<int32_t>(options.queue) : shm::kAllQueues;
+  request_.quota_bytes = options.quota_bytes;
+  request_.ring_entries = options.ring_entries;
+  return NICD_OK;
+}
+
+int Handshake::Start(int socket, nicd_error* error) {
+  refused_ = false;
+  if (connect(socket, reinterpret_cast<const sockaddr*>(&address_), sizeof address_) == 0) {
+    return Send(socket, &request_, sizeof request_, error);
+  }
+  switch (errno) {
+    case EAGAIN:
+      return Fail(error, NICD_E_TIMEOUT, "nicd is not accepting connections at %s", path());
+    case EACCES:
+    case EPERM:
+      return Fail(error, NICD_E_PERMISSION,
+                  "cannot connect to %s: %m; check the modes of the socket and its directories",
+                  path());
+    default:
+      return Fail(error, NICD_E_NO_DAEMON,
+                  "nicd is not running at %s (%m); start it, or set NICD_RUN_DIR", path());
+  }
+}
+
+int Handshake::Continue(int socket, nicd_error* error) {
+  int status = kPending;
+  while (status == kPending) {
+    unsigned char bytes[std::max(sizeof(shm::Verdict), sizeof(shm::Lane))];
+    shm::Fd fds[shm::kMaxMessageFds];
+    const ssize_t size = shm::ReceiveMessage(socket, bytes, sizeof bytes, fds);
+    if (size < 0) {
+      if (errno == EAGAIN) return kPending;
+      // A daemon that closed without reading our request may still have left a verdict.
+      if (errno == ECONNRESET) continue;
+      return FailCall(error, "receiving the flow's memory");
+    }
+    if (size == 0) {
+      return Fail(error, NICD_E_NO_DAEMON, "nicd closed %s while attaching; see its log", path());
+    }
+    switch (As<shm::MessageType>(bytes)) {
+      case shm::MessageType::kVerdict:
+        status = OnVerdict(As<shm::Verdict>(bytes), error);
+        break;
+      case shm::MessageType::kLane:
+        status = OnLane(socket, As<shm::Lane>(bytes), fds, error);
+        break;
+      default:
+        status = Unexpected(error);
+    }
+  }
+  return status;
+}
+
+Attachment::Reference Handshake::Finish() {
+  request_.flow_id = attachment_->verdict.flow_id;
+  return std::move(attachment_);
+}
+
+int Handshake::OnVerdict(const shm::Verdict& verdict, nicd_error* error) {
+  if (verdict.refusal != shm::Refusal::kNone) {
+    refused_ = true;
+    const int status = StatusOf(verdict.refusal);
+    if (verdict.message[0] == '\0')
+      return Fail(error, status, "%s: %s", flow(), nicd_strerror(status));
+    return Fail(error, status, "%.*s", int{sizeof verdict.message}, verdict.message);
+  }
+  if (attachment_) return lanes_missing_ == 0 ? NICD_OK : Unexpected(error);
+
+  if (verdict.version < shm::kOldestVersion || verdict.version > shm::kNewestVersion) {
+    refused_ = true;
+    return Fail(error, NICD_E_VERSION,
+                "nicd speaks protocol version %u and this library %u to %u; upgrade the older",
+                verdict.version, shm::kOldestVersion, shm::kNewestVersion);
+  }
+  const uint32_t lanes = request_.queue == shm::kAllQueues ? verdict.flow_queues : 1;
+  if (verdict.lanes != lanes || lanes == 0 || lanes > shm::kMaxQueues ||
+      (request_.flow_id != 0 && verdict.flow_id != request_.flow_id)) {
+    return Unexpected(error);
+  }
+  attachment_.reset(New<Attachment>());
+  if (!attachment_ || !attachment_->lanes.Allocate(lanes)) return FailCall(error, "malloc");
+  attachment_->verdict = verdict;
+  lanes_missing_ = lanes;
+  return kPending;
+}
+
+int Handshake::OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd> fds,
+                      nicd_error* error) {
+  const uint32_t index = lane.queue - std::max(request_.queue, 0);
+  if (!attachment_ || index >= attachment_->lanes.size() || attachment_->lanes[index].is_open()) {
+    return Unexpected(error);
+  }
+  if (attachment_->lanes[index].Open(lane, fds, error) != NICD_OK) return error->code;
+  if (--lanes_missing_ != 0) return kPending;
+  const shm::Mapped mapped;
+  return Send(socket, &mapped, sizeof mapped, error);
+}
+
+int Handshake::Send(int socket, const void* message, size_t bytes, nicd_error* error) {
+  // If the daemon has closed, reading will tell why.
+  if (shm::SendMessage(socket, message, bytes) || errno == EPIPE || errno == ECONNRESET)
+    return kPending;
+  return FailCall(error, "sending to nicd");
+}
+
+int Handshake::Unexpected(nicd_error* error) const {
+  return Fail(error, NICD_E_PROTOCOL, "unexpected message from %s; is that nicd's attach socket?",
+              path());
+}
+
+}  // namespace nicd::lib

@@ -1,0 +1,49 @@
+// The client's side of the attach protocol, in steps that never block.
+#pragma once
+
+#include <nicd/nicd.h>
+#include <sys/un.h>
+
+#include <cstdint>
+
+#include "client/lib/attachment.h"
+#include "shm/attach.h"
+
+namespace nicd::lib {
+
+class Handshake {
+ public:
+  static constexpr int kPending = 1;
+
+  // Checks the caller's arguments and keeps them for every later Start.
+  int Configure(const char* flow, const nicd_options& options, nicd_error* error);
+
+  // Connects and sends the request. NICD_E_TIMEOUT if the daemon's backlog is full.
+  int Start(int socket, nicd_error* error);
+
+  // Handles the messages that have come. kPending: call again when the socket is readable.
+  int Continue(int socket, nicd_error* error);
+
+  // After NICD_OK. Later handshakes will accept only the same flow.
+  Attachment::Reference Finish();
+  void Cancel() { attachment_.reset(); }
+
+  // Whether the last failure was the daemon's word, rather than a failure to reach it.
+  bool refused() const { return refused_; }
+  const char* flow() const { return request_.name; }
+  const char* path() const { return address_.sun_path; }
+
+ private:
+  int OnVerdict(const shm::Verdict& verdict, nicd_error* error);
+  int OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd> fds, nicd_error* error);
+  int Send(int socket, const void* message, size_t bytes, nicd_error* error);
+  int Unexpected(nicd_error* error) const;
+
+  sockaddr_un address_ = {};
+  shm::Request request_;
+  Attachment::Reference attachment_;  // Null until the first verdict.
+  uint32_t lanes_missing_ = 0;
+  bool refused_ = false;
+};
+
+}  // namespace nicd::lib

@@ -1,0 +1,56 @@
+// Owned arrays on malloc, since operator new would bring libstdc++ into a C program.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace nicd::lib {
+
+// Null when memory is short.
+template <typename T>
+T* New() {
+  static_assert(alignof(T) <= alignof(std::max_align_t));
+  void* memory = malloc(sizeof(T));
+  return memory == nullptr ? nullptr : std::construct_at(static_cast<T*>(memory));
+}
+
+template <typename T>
+void Delete(T* object) {
+  std::destroy_at(object);
+  free(object);
+}
+
+template <typename T>
+class Array {
+ public:
+  Array() = default;
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array() {
+    std::destroy_n(data_, size_);
+    free(data_);
+  }
+
+  // Once only. Trivial elements are zero, and their pages are not touched here.
+  [[nodiscard]] bool Allocate(size_t size) {
+    data_ = static_cast<T*>(calloc(size, sizeof(T)));
+    if (data_ == nullptr) return false;
+    std::uninitialized_default_construct_n(data_, size);
+    size_ = size;
+    return true;
+  }
+
+  size_t size() const { return size_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  T& operator[](size_t index) const { return data_[index]; }
+
+ private:
+  T* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+}  // namespace nicd::lib

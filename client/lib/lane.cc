@@ -1,0 +1,176 @@
+#include "client/lib/lane.h"
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cstddef>
+
+#include "client/lib/error.h"
+
+namespace nicd::lib {
+namespace {
+
+using Access = shm::Mapping::Access;
+using shm::Descriptor;
+
+// Lane::Convert copies these fields as they are.
+static_assert(sizeof(nicd_entry) == 48 && offsetof(nicd_entry, data) == 0);
+static_assert(offsetof(nicd_entry, nanoseconds) == offsetof(Descriptor, nanoseconds));
+static_assert(offsetof(nicd_entry, length) == offsetof(Descriptor, length));
+static_assert(offsetof(nicd_entry, hash) == offsetof(Descriptor, hash));
+static_assert(offsetof(nicd_entry, rule) == offsetof(Descriptor, rule));
+static_assert(offsetof(nicd_entry, flags) == offsetof(Descriptor, flags));
+static_assert(offsetof(nicd_entry, region) == offsetof(Descriptor, region));
+static_assert(offsetof(nicd_entry, id) == 32 && offsetof(nicd_entry, queue) == 40);
+static_assert(offsetof(nicd_entry, memory) == 42 && offsetof(nicd_entry, reason) == 44);
+
+constexpr bool Same(auto ours, auto theirs) {
+  return static_cast<uint32_t>(ours) == static_cast<uint32_t>(theirs);
+}
+static_assert(Same(NICD_MORE, shm::kMore) && Same(NICD_HASH_VALID, shm::kHashValid) &&
+              Same(NICD_TIME_VALID, shm::kTimeValid) && Same(NICD_TIME_SHARED, shm::kTimeShared) &&
+              Same(NICD_RULE_VALID, shm::kRuleValid) && Same(NICD_IPV4, shm::kIpv4) &&
+              Same(NICD_IPV6, shm::kIpv6) && Same(NICD_TCP, shm::kTcp) &&
+              Same(NICD_UDP, shm::kUdp) && Same(NICD_FRAGMENT, shm::kFragment) &&
+              Same(NICD_IP_CHECKSUM_OK, shm::kIpChecksumOk) &&
+              Same(NICD_L4_CHECKSUM_OK, shm::kL4ChecksumOk) &&
+              Same(NICD_TRUNCATED, shm::kTruncated) && Same(NICD_GAP, shm::kGap) &&
+              Same(NICD_END, shm::kEnd));
+static_assert(Same(NICD_GAP_RING_FULL, shm::GapReason::kRingFull) &&
+              Same(NICD_GAP_QUOTA, shm::GapReason::kQuota) &&
+              Same(NICD_GAP_RECEIVE_ERROR, shm::GapReason::kReceiveError) &&
+              Same(NICD_GAP_QUEUE_RESET, shm::GapReason::kQueueReset) &&
+              Same(NICD_GAP_LINK_DOWN, shm::GapReason::kLinkDown) &&
+              Same(NICD_GAP_DEVICE_FAILURE, shm::GapReason::kDeviceFailure) &&
+              Same(NICD_GAP_DEVICE_FAILURE + 1, shm::kGapReasons));
+static_assert(Same(NICD_END_FLOW_REMOVED, shm::EndReason::kFlowRemoved) &&
+              Same(NICD_END_OF_INPUT, shm::EndReason::kEndOfInput) &&
+              Same(NICD_END_INPUT_DAMAGED, shm::EndReason::kInputDamaged) &&
+              Same(NICD_END_BAD_CURSOR, shm::EndReason::kBadCursor));
+static_assert(Same(NICD_CLOCK_NONE, shm::Clock::kNone) &&
+              Same(NICD_CLOCK_DEVICE, shm::Clock::kDevice) &&
+              Same(NICD_CLOCK_REALTIME, shm::Clock::kRealtime) &&
+              Same(NICD_CLOCK_CAPTURE, shm::Clock::kCapture));
+static_assert(NICD_MAX_LINKS == shm::kMaxChainLinks && NICD_MAX_QUEUES == shm::kMaxQueues);
+
+// Multiples of 2^64 over the golden ratio stay far apart, so that no two lanes of a process, past
+// or present, accept the same id.
+uint64_t NextIdBase() {
+  static constinit std::atomic<uint64_t> lanes = 0;
+  return (lanes.fetch_add(1, std::memory_order_relaxed) + 1) * 0x9e3779b97f4a7c15;
+}
+
+int Broken(nicd_error* error, const char* what) {
+  return Fail(error, NICD_E_PROTOCOL, "the daemon sent %s; is this nicd's attach socket?", what);
+}
+
+int Map(const shm::Fd& fd, uint64_t bytes, size_t at_least, Access access, shm::Mapping* mapping,
+        nicd_error* error) {
+  struct stat status;
+  if (fstat(fd.get(), &status) != 0 || bytes < at_least ||
+      static_cast<uint64_t>(status.st_size) < bytes) {
+    return Broken(error, "shared memory that is missing or too small");
+  }
+  *mapping = shm::Mapping::Of(fd.get(), bytes, access);
+  return *mapping ? NICD_OK : FailCall(error, "mapping the flow's memory");
+}
+
+}  // namespace
+
+int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_error* error) {
+  if (message.region_count == 0 || message.region_count > shm::kMaxRegionsPerQueue) {
+    return Broken(error, "an impossible number of regions");
+  }
+  if (Map(fds[0], message.ring_bytes, sizeof(shm::RingHeader), Access::kRead, &ring_memory_,
+          error) != NICD_OK ||
+      Map(fds[1], message.cursor_bytes, sizeof(shm::CursorPage), Access::kReadWrite,
+          &cursor_memory_, error) != NICD_OK) {
+    return error->code;
+  }
+  ring_ = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
+  const uint32_t entries = ring_.entries();
+  if (!std::has_single_bit(entries) || entries < shm::kMinRingEntries ||
+      entries > shm::kMaxRingEntries || shm::RingBytes(entries) > message.ring_bytes) {
+    return Broken(error, "a ring of an impossible size");
+  }
+
+  size_t next_fd = 2;
+  for (uint32_t i = 0; i < message.region_count; ++i) {
+    const shm::Lane::Region& region = message.regions[i];
+    if (region.kind == shm::RegionKind::kDmaBuf) {
+      regions_[i] = {.bytes = region.bytes, .memory = NICD_MEMORY_DEVICE};
+      continue;
+    }
+    if (region.kind != shm::RegionKind::kPool) return Broken(error, "a region of an unknown kind");
+    if (Map(fds[next_fd++], region.bytes, 1, Access::kRead, &region_memory_[i], error) != NICD_OK) {
+      return error->code;
+    }
+    regions_[i] = {.base = reinterpret_cast<uintptr_t>(region_memory_[i].data()),
+                   .bytes = region.bytes};
+  }
+
+  // Twice a ring's worth, since what is held need not start where a group does.
+  if (!marks_.Allocate(2 * entries / 64)) return FailCall(error, "calloc");
+  id_base_ = NextIdBase();
+  queue_ = static_cast<uint16_t>(message.queue);
+  region_count_ = static_cast<uint16_t>(message.region_count);
+  quota_bytes_ = message.quota_bytes;
+  return NICD_OK;
+}
+
+void Lane::AbandonMappings() {
+  ring_memory_.Abandon();
+  cursor_memory_.Abandon();
+  for (shm::Mapping& mapping : region_memory_) mapping.Abandon();
+}
+
+size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
+  while (count > 0 && (out[count - 1].flags & NICD_MORE) != 0) --count;
+  tail_ += count;
+
+  bool notices = false;
+  if (count > 0 && (out[count - 1].flags & NICD_END) != 0) {
+    // Of several queues' reasons, the reader should hear the one that is not routine.
+    const uint32_t reason = out[--count].rule;
+    if (tally.lanes_ended++ == 0 || reason != NICD_END_OF_INPUT) tally.end_reason = reason;
+    notices = true;
+  }
+
+  uint64_t packets = 0;
+  for (nicd_entry& entry : std::span(out, count)) {
+    packets += (entry.flags & (NICD_MORE | NICD_GAP)) == 0;
+    const uint64_t offset = reinterpret_cast<uintptr_t>(entry.data) - regions_[0].base;
+    if ((entry.flags & NICD_GAP) != 0) {
+      entry = {.nanoseconds = offset, .flags = NICD_GAP, .queue = queue_, .reason = entry.rule};
+      tally.totals.lost += offset;
+      if (entry.reason < NICD_GAP_REASON_SLOTS) {
+        tally.totals.lost_by_reason[entry.reason] += offset;
+        ++tally.totals.gaps_by_reason[entry.reason];
+      }
+      notices = true;
+    } else if (entry.region != 0) {
+      const Region& region = regions_[entry.region % shm::kMaxRegionsPerQueue];
+      entry.data = reinterpret_cast<const uint8_t*>(region.base + offset);
+      entry.memory = region.memory;
+    }
+  }
+  tally.totals.delivered += packets;
+  if (notices) Advance();
+  return count;
+}
+
+void Lane::Advance() {
+  uint64_t position = released_;
+  while (position != tail_) {
+    if (const int run = std::countr_one(MarksFrom(position)); run != 0) {
+      position += run;
+    } else if ((ring_[position].flags & (shm::kGap | shm::kEnd)) != 0) {
+      ++position;
+    } else {
+      break;
+    }
+  }
+  if (position != released_) ring_.Release(released_ = position);
+}
+
+}  // namespace nicd::lib

@@ -1,0 +1,107 @@
+// A nicd_reader: one stream of entries over a flow's queues, and across restarts of the daemon.
+#pragma once
+
+#include <nicd/nicd.h>
+
+#include <cstdint>
+#include <span>
+
+#include "client/lib/attachment.h"
+#include "client/lib/connection.h"
+#include "client/lib/fork.h"
+#include "client/lib/handshake.h"
+#include "client/lib/lane.h"
+
+namespace nicd::lib {
+
+class Reader {
+ public:
+  // kStreaming -> kDraining -> kConnecting -> kConnected -> kStreaming, until kEnded.
+  enum class State : uint8_t {
+    kStreaming,
+    kDraining,    // The daemon has gone, and its rings are not yet empty.
+    kConnecting,  // In a handshake if there is a socket, and otherwise waiting for retry_at_.
+    kConnected,   // The next receive gives RESET.
+    kEnded,
+    kForked,
+  };
+
+  ~Reader();
+
+  int Attach(const char* flow, const nicd_options& options);
+
+  [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
+    if (state_ == State::kStreaming) [[likely]] {
+      if (const int count = Gather(entries, capacity); count != 0) return count;
+      if (tally_.lanes_ended != lanes_.size() && --polls_to_clock_ > 0) [[likely]] {
+        return 0;
+      }
+    }
+    return ReceiveSlowly(entries, capacity);
+  }
+  int Spin(nicd_entry* entries, size_t capacity, int64_t timeout);
+  int Wait(nicd_entry* entries, size_t capacity, int64_t timeout);
+  int Arm();
+
+  void ReleaseAll() {
+    for (Lane& lane : lanes_) lane.ReleaseAll();
+    if (attachment_->older) [[unlikely]] {
+      ReleaseOlder();
+    }
+  }
+  int Release(std::span<const nicd_entry> entries);
+  int OffsetOf(const nicd_entry& entry, uint64_t* offset);
+
+  State state() const { return state_; }
+  int pollable() const { return connection_.pollable(); }
+  Attachment& attachment() const { return *attachment_; }
+  const nicd_totals& totals() const { return tally_.totals; }
+  nicd_error* error() { return &error_; }
+  const nicd_error* error() const { return &error_; }
+
+ private:
+  [[gnu::always_inline]] int Gather(nicd_entry* entries, size_t capacity) {
+    if (lanes_.size() != 1) return GatherInTurn(entries, capacity);
+    const size_t count = lanes_[0].Take(entries, capacity, tally_);
+    return count == 0 && lanes_[0].has_backlog() ? TooShort(capacity) : static_cast<int>(count);
+  }
+  int GatherInTurn(nicd_entry* entries, size_t capacity);
+  [[gnu::cold]] int TooShort(size_t capacity);
+
+  [[gnu::noinline]] int ReceiveSlowly(nicd_entry* entries, size_t capacity);
+  bool TimeToCheckSocket();
+  bool ReadyOrArmed();
+  int64_t NextRetry() const { return connection_.has_socket() ? kNever : retry_at_; }
+
+  int StepHandshake();
+  void Reconnect();
+  void Adopt();
+  void End(uint32_t reason);
+
+  Lane* Holder(const nicd_entry& entry) const;
+  int NotHeld(size_t index);
+  void ReleaseOlder();
+  void DropUnheld();
+
+  State state_ = State::kConnecting;
+  bool reconnect_ = true;
+  int32_t polls_to_clock_ = 1;
+  std::span<Lane> lanes_;  // Of attachment_.
+  size_t next_lane_ = 0;
+  Attachment::Reference attachment_;
+  Tally tally_;
+
+  // On the coarse clock.
+  int64_t last_tick_ = 0;
+  int64_t check_socket_at_ = 0;
+  uint64_t delivered_at_last_tick_ = 0;
+  int32_t polls_per_clock_ = 1;
+
+  int64_t retry_at_ = 0;
+  Connection connection_;
+  Handshake handshake_;
+  ForkWatch fork_watch_;
+  nicd_error error_ = {};
+};
+
+}  // namespace nicd::lib

@@ -1,0 +1,28 @@
+/* A released node never changes: new functions go in a new one. */
+NICD_1 {
+  global:
+    nicd_arm;
+    nicd_attach;
+    nicd_detach;
+    nicd_end_reason_name;
+    nicd_entry_offset;
+    nicd_fd;
+    nicd_gap_reason_name;
+    nicd_get_info;
+    nicd_get_region;
+    nicd_get_totals;
+    nicd_last_error;
+    nicd_packet_copy;
+    nicd_packet_udp;
+    nicd_pin_regions;
+    nicd_receive;
+    nicd_receive_spin;
+    nicd_receive_wait;
+    nicd_release;
+    nicd_release_all;
+    nicd_set_region_base;
+    nicd_strerror;
+    nicd_unpin_regions;
+  local:
+    *;
+};
