@@ -1,6 +1,6 @@
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["libnicd.lds"] + glob(["include/nicd/*"]))
+exports_files(glob(["include/nicd/*"]))
 
 # The library needs libc alone, so nothing here may call into libstdc++.
 cc_library(

@@ -18,3 +18,23 @@ cc_library(
     ],
     visibility = ["//visibility:public"],
 )
+
+cc_test(
+    name = "shm_test",
+    size = "small",
+    srcs = [
+        "region_test.cc",
+        "ring_test.cc",
+    ],
+    deps = [
+        ":shm",
+        "@gtest",
+    ],
+)
+
+sh_test(
+    name = "wake_test",
+    size = "small",
+    srcs = ["wake_test.sh"],
+    data = ["wake.pml"],
+)
