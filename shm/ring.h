@@ -52,6 +52,9 @@ class RingWriter {
     header_->clock = clock;
   }
 
+  // For a writer made without one: the page is mapped only once the reader has the ring.
+  void set_cursor_page(const void* page) { cursor_ = static_cast<const CursorPage*>(page); }
+
   uint64_t head() const { return head_; }
   uint64_t released() const { return released_; }
 

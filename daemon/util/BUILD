@@ -15,3 +15,42 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_library(
+    name = "util",
+    srcs = [
+        "event_loop.cc",
+        "text.cc",
+    ],
+    hdrs = [
+        "clock.h",
+        "event_loop.h",
+        "status.h",
+        "text.h",
+    ],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        ":size",
+        "//shm",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "log",
+    srcs = ["log.cc"],
+    hdrs = ["log.h"],
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "@absl",
+        "@spdlog",
+    ],
+)

@@ -1,0 +1,18 @@
+cc_library(
+    name = "attach",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon:__pkg__",
+        "//tests:__subpackages__",
+        "//tools/bench:__subpackages__",
+    ],
+    deps = [
+        "//daemon/control",
+        "//daemon/util:log",
+        "//shm",
+    ],
+)

@@ -1,0 +1,44 @@
+// Listens on attach.sock, which is open to every user.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "daemon/control/attach/session.h"
+
+namespace nicd {
+
+class AttachServer {
+ public:
+  // Also at most a quarter of the daemon's descriptors.
+  static constexpr uint32_t kMaxConnectionsPerUser = 8192;
+
+  // The caller owns `run_dir`, so a socket found there is stale.
+  static absl::StatusOr<std::unique_ptr<AttachServer>> Create(const std::string& run_dir,
+                                                              EventLoop& loop, Registry& registry);
+  ~AttachServer();
+
+  size_t connections() const { return sessions_.size(); }
+
+ private:
+  AttachServer(EventLoop& loop, Registry& registry) : loop_(loop), registry_(registry) {}
+
+  absl::Status Listen();
+  void Accept();
+  void Pause();
+  void Forget(uint64_t id);
+
+  EventLoop& loop_;
+  Registry& registry_;
+  std::string path_;
+  shm::Fd listener_;
+  uint32_t user_limit_ = kMaxConnectionsPerUser;
+  uint64_t next_id_ = 1;
+  std::map<uid_t, uint32_t> connections_by_user_;
+  std::map<uint64_t, std::unique_ptr<Session>> sessions_;
+  EventLoop::Handle watch_;
+  EventLoop::Handle pause_;
+};
+
+}  // namespace nicd

@@ -1,0 +1,56 @@
+// The daemon's side of one connection to attach.sock. It trusts nothing that the client sends.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "daemon/control/registry.h"
+#include "daemon/util/event_loop.h"
+#include "shm/attach.h"
+
+namespace nicd {
+
+// Tells a client why not. Whether it hears is its own affair.
+void SendRefusal(int socket, shm::Refusal refusal, absl::string_view message);
+
+class Session {
+ public:
+  static constexpr Nanos kHandshakeTime = 10 * kSecond;
+
+  // `destroy` must destroy this session.
+  Session(uint64_t id, shm::Fd socket, Peer peer, Registry& registry,
+          std::function<void()> destroy);
+  ~Session();
+
+  absl::Status Start(EventLoop& loop);
+
+  const Peer& peer() const { return peer_; }
+
+ private:
+  enum class State { kAwaitingRequest, kAwaitingMapped, kAttached };
+  struct Failure {
+    shm::Refusal refusal;
+    std::string message;
+  };
+  using Result = std::optional<Failure>;
+
+  void OnReadable();
+  Result OnRequest(const shm::Request& request, size_t bytes);
+  Result Subscribe(Flow& flow, const shm::Request& request);
+  Result OnMapped();
+  void Close(std::optional<shm::EndReason> reason);
+
+  const uint64_t id_;
+  const shm::Fd socket_;
+  const Peer peer_;
+  Registry& registry_;
+  const std::function<void()> destroy_;
+  State state_ = State::kAwaitingRequest;
+  shm::Verdict acceptance_;
+  Flow* flow_ = nullptr;
+  Attachment attachment_;
+  EventLoop::Handle watch_;
+  EventLoop::Handle deadline_;
+};
+
+}  // namespace nicd

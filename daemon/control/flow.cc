@@ -1,0 +1,180 @@
+#include "daemon/control/flow.h"
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "daemon/util/text.h"
+
+namespace nicd {
+namespace {
+
+bool AllNameAProtocol(std::span<const Rule> rules) {
+  return std::ranges::all_of(
+      rules, [](const Rule& rule) { return rule.match.protocol != Protocol::kAny; });
+}
+
+uint64_t RandomId() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>(1)(device);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec spec,
+                                                   std::vector<Rule> rules,
+                                                   std::optional<uint32_t> mirror_rank) {
+  std::unique_ptr<Flow> flow(new Flow(driver));
+  NICD_ASSIGN_OR_RETURN(flow->grant_, Grant::Resolve(spec.allow_users(), spec.allow_groups()));
+  flow->id_ = RandomId();
+  flow->options_ = {.name = spec.name(),
+                    .queues = spec.queues(),
+                    .pool_bytes = spec.buffer_bytes(),
+                    .stride_bytes = spec.stride_bytes(),
+                    .compress = spec.compress(),
+                    .hash_ports = !spec.hash_addresses() && AllNameAProtocol(rules),
+                    .mirror_rank = mirror_rank};
+  spec.clear_rules();
+  flow->spec_ = std::move(spec);
+  NICD_RETURN_IF_ERROR(flow->MakeQueues());
+  NICD_ASSIGN_OR_RETURN(flow->receiver_, driver.Open(flow->options_, flow->queues_));
+  NICD_RETURN_IF_ERROR(flow->AddRules(rules));
+  return flow;
+}
+
+Flow::~Flow() { Close(std::nullopt); }
+
+absl::Status Flow::MakeQueues() {
+  NICD_ASSIGN_OR_RETURN(const QueuePlan plan, driver_.Plan(options_));
+  const uint64_t blocks = options_.pool_bytes / plan.block_bytes;
+  const uint64_t spare = blocks - std::min<uint64_t>(blocks, plan.shape.driver_blocks);
+  const uint64_t most_readers = spare / kMinQuotaBlocks;
+  if (most_readers < std::max(1U, spec_.readers())) {
+    return Invalid("a --buffer of ", BytesText(options_.pool_bytes), " has room for ", most_readers,
+                   " readers beside the driver's share; make it larger");
+  }
+  if (spec_.readers() == 0) spec_.set_readers(std::min<uint64_t>(kDefaultReaders, most_readers));
+  default_quota_ = spare / spec_.readers();
+  spec_.set_stride_bytes(plan.stride_bytes);
+  notes_ = plan.notes;
+  for (Poller* poller : plan.pollers) {
+    NICD_ASSIGN_OR_RETURN(Pool pool,
+                          Pool::Create(options_.pool_bytes, plan.block_bytes, plan.numa_node));
+    queues_.push_back(std::make_unique<Queue>(*poller, std::move(pool), plan.shape));
+  }
+  return absl::OkStatus();
+}
+
+void Flow::Close(std::optional<shm::EndReason> reason) {
+  // First, so that the packets which readers still hold are never overwritten.
+  receiver_.reset();
+  for (const Rule& rule : std::exchange(rules_, {})) Leave(rule);
+  while (!attachments_.empty()) {
+    const auto evict = attachments_.begin()->second->evict;
+    evict(reason);
+  }
+}
+
+void Flow::Leave(const Rule& rule) {
+  if (Multicast* multicast = driver_.multicast()) multicast->Leave(rule);
+}
+
+absl::Status Flow::Install(std::span<const Rule> rules) {
+  NICD_RETURN_IF_ERROR(receiver_->AddRules(rules));
+  // Groups are joined once the rules stand, so that their first packets are not the kernel's.
+  Multicast* multicast = driver_.multicast();
+  absl::Status status = multicast != nullptr ? multicast->Join(rules) : absl::OkStatus();
+  if (status.ok() && options_.hash_ports && !AllNameAProtocol(rules)) {
+    status = receiver_->HashAddressesOnly();
+    options_.hash_ports = !status.ok();
+    if (!status.ok()) std::ranges::for_each(rules, [this](const Rule& rule) { Leave(rule); });
+  }
+  if (!status.ok()) {
+    std::vector<uint32_t> ids;
+    for (const Rule& rule : rules) ids.push_back(rule.id);
+    receiver_->RemoveRules(ids);
+  }
+  return status;
+}
+
+absl::Status Flow::AddRules(std::span<Rule> rules) {
+  if (rules_.size() + rules.size() > kMaxRulesPerFlow) {
+    return Exhausted("flow ", name(), " has ", rules_.size(), " rules and can have ",
+                     kMaxRulesPerFlow, "; remove some, or use ranges and prefixes");
+  }
+  if (last_rule_id_ + rules.size() > kMaxRuleId) {
+    return Exhausted("flow ", name(), " has used its ", kMaxRuleId,
+                     " rule ids; remove it and add it again");
+  }
+  uint32_t id = last_rule_id_;
+  for (Rule& rule : rules) rule.id = ++id;
+  NICD_RETURN_IF_ERROR(Install(rules));
+  last_rule_id_ = id;
+  rules_.insert(rules_.end(), rules.begin(), rules.end());
+  return absl::OkStatus();
+}
+
+absl::Status Flow::RemoveRules(std::span<const uint32_t> ids) {
+  if (ids.empty()) return Invalid("no rule was named; nicctl list-flows shows their ids");
+  for (const uint32_t id : ids) {
+    if (!std::ranges::binary_search(rules_, id, {}, &Rule::id)) {
+      return absl::NotFoundError(absl::StrCat("flow ", name(), " has no rule ", id,
+                                              "; nicctl list-flows shows its rules"));
+    }
+  }
+  receiver_->RemoveRules(ids);
+  const std::set<uint32_t> doomed(ids.begin(), ids.end());
+  std::erase_if(rules_, [&](const Rule& rule) {
+    if (!doomed.contains(rule.id)) return false;
+    Leave(rule);
+    return true;
+  });
+  return absl::OkStatus();
+}
+
+const Rule* Flow::FindOverlap(std::span<const Rule> others) const {
+  for (const Rule& rule : rules_) {
+    for (const Rule& other : others) {
+      if (Overlap(rule.match, other.match)) return &rule;
+    }
+  }
+  return nullptr;
+}
+
+absl::StatusOr<uint32_t> Flow::QuotaBlocks(uint32_t queue, uint64_t bytes) const {
+  const uint64_t block_bytes = queues_[queue]->pool().block_bytes();
+  const uint64_t blocks =
+      bytes == 0 ? default_quota_
+                 : std::max<uint64_t>(kMinQuotaBlocks,
+                                      (std::min(bytes, kMaxPoolBytes) - 1) / block_bytes + 1);
+  const uint64_t free = queues_[queue]->unreserved_blocks();
+  if (blocks <= free) return blocks;
+  return Exhausted(
+      "no quota left on flow ", name(), ", queue ", queue, ": ", BytesText(blocks * block_bytes),
+      " wanted, ", BytesText(free * block_bytes),
+      " free; ask for less, stop a reader, or give the flow more --buffer or --readers");
+}
+
+v1::Flow Flow::Describe() const {
+  v1::Flow flow;
+  flow.set_name(name());
+  flow.set_id(absl::StrFormat("%016x", id_));
+  *flow.mutable_spec() = spec_;
+  flow.mutable_spec()->set_hash_addresses(!options_.hash_ports);
+  for (const Rule& rule : rules_) *flow.mutable_spec()->add_rules() = ToProto(rule);
+  const absl::Status health = receiver_->Health();
+  flow.set_state(health.ok() ? "up" : "down");
+  flow.set_state_reason(Message(health));
+  flow.set_huge_pages(
+      std::ranges::all_of(queues_, [](const auto& queue) { return queue->pool().huge_pages(); }));
+  flow.set_attached_readers(attachments_.size());
+  for (const std::string& note : notes_) flow.add_notes(note);
+  const Multicast* multicast = driver_.multicast();
+  if (multicast != nullptr && !multicast->bound() && std::ranges::any_of(rules_, &Rule::join)) {
+    flow.add_notes("groups not joined: the port has no network device in nicd's namespace");
+  }
+  return flow;
+}
+
+}  // namespace nicd

@@ -1,0 +1,27 @@
+// The gRPC server on control.sock, with health and reflection. Its handlers post to the control
+// thread. This header hides gRPC's, which are slow to compile.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "daemon/util/event_loop.h"
+
+namespace nicd {
+
+class Registry;
+
+class RpcServer {
+ public:
+  // Only the daemon's user, root and `admin_group` can connect.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const std::string& run_dir,
+                                                          std::optional<gid_t> admin_group,
+                                                          EventLoop& loop, Registry& registry);
+  // The loop must have stopped, so that no handler waits for it.
+  virtual ~RpcServer() = default;
+};
+
+}  // namespace nicd

@@ -1,0 +1,19 @@
+# Pollers, pools and fan-out. It knows no driver.
+cc_library(
+    name = "dataplane",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools/bench:__subpackages__",
+    ],
+    deps = [
+        "//daemon/util",
+        "//shm",
+        "@absl",
+    ],
+)

@@ -1,0 +1,246 @@
+#include "daemon/dataplane/poller.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace nicd {
+namespace {
+
+constexpr uint32_t kPollsPerTurn = 8;
+constexpr uint32_t kColdTasksWhenBusy = 2;
+constexpr uint32_t kColdTasksWhenIdle = 16;
+constexpr Nanos kCoolingInterval = kMillisecond;
+
+// About what an interrupt and a wake-up cost, so that sleeping is never much worse than spinning.
+constexpr Nanos kSpinBeforeSleep = 50 * kMicrosecond;
+
+// A busy poller spaces its wake-ups so that their system calls take a thirty-second of its time.
+constexpr Nanos kBusySettleFactor = 32;
+constexpr Nanos kMinBusySettle = 20 * kMicrosecond;
+constexpr Nanos kMaxBusySettle = kMillisecond;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Poller>> Poller::Create(uint32_t id, std::optional<uint32_t> core) {
+  std::unique_ptr<Poller> poller(new Poller(id, core));
+  poller->tasks_.reserve(kMaxTasks);
+  poller->epoll_.Reset(epoll_create1(EPOLL_CLOEXEC));
+  poller->command_event_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  poller->done_event_.Reset(eventfd(0, EFD_CLOEXEC));
+  epoll_event event = {.events = EPOLLIN, .data = {.ptr = nullptr}};
+  if (!poller->epoll_ || !poller->command_event_ || !poller->done_event_ ||
+      epoll_ctl(poller->epoll_.get(), EPOLL_CTL_ADD, poller->command_event_.get(), &event) != 0) {
+    return SystemError("creating a poller");
+  }
+  return poller;
+}
+
+Poller::~Poller() {
+  if (!thread_.joinable()) return;
+  Run([this] { stopping_ = true; });
+  thread_.join();
+}
+
+absl::Status Poller::Start() {
+  thread_ = std::thread([this] { Loop(); });
+  pthread_setname_np(thread_.native_handle(), absl::StrCat("nicd-poller-", id_).c_str());
+  if (!core_) return absl::OkStatus();
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  CPU_SET(*core_, &cores);
+  if (pthread_setaffinity_np(thread_.native_handle(), sizeof cores, &cores) != 0) {
+    return Invalid("core ", *core_,
+                   " is offline, absent, or outside nicd's cpuset; name another in --cores");
+  }
+  return absl::OkStatus();
+}
+
+void Poller::Run(absl::FunctionRef<void()> command) {
+  if (!thread_.joinable()) {
+    command();
+    return;
+  }
+  command_.store(&command, std::memory_order_release);
+  if (!core_) eventfd_write(command_event_.get(), 1);
+  eventfd_t ignored = 0;
+  do {
+    eventfd_read(done_event_.get(), &ignored);
+  } while (command_.load(std::memory_order_acquire) != nullptr);
+}
+
+absl::Status Poller::Add(Task& task) {
+  if (tasks_.size() == kMaxTasks) {
+    return Exhausted("poller ", id_, " has its limit of ", kMaxTasks, " queues; add --cores");
+  }
+  epoll_event event = {.events = EPOLLIN, .data = {.ptr = &task}};
+  int error = 0;
+  Run([&] {
+    if (task.wake_fd() >= 0 &&
+        epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, task.wake_fd(), &event) != 0) {
+      error = errno;
+      return;
+    }
+    task.slot_ = tasks_.size();
+    tasks_.push_back(&task);
+    Rouse(task);
+  });
+  return error == 0 ? absl::OkStatus() : SystemError("epoll_ctl", error);
+}
+
+void Poller::Remove(Task& task) {
+  Run([&] {
+    if (task.wake_fd() >= 0) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, task.wake_fd(), nullptr);
+    if (task.slot_ < hot_) SwapTasks(task.slot_, --hot_);
+    SwapTasks(task.slot_, tasks_.size() - 1);
+    tasks_.pop_back();
+  });
+}
+
+void Poller::Cancel(Afterwork& work) {
+  if (!std::exchange(work.scheduled_, false)) return;
+  Afterwork** link = &afterwork_;
+  while (*link != &work) link = &(*link)->next_;
+  *link = work.next_;
+}
+
+void Poller::SwapTasks(uint32_t a, uint32_t b) {
+  std::swap(tasks_[a], tasks_[b]);
+  tasks_[a]->slot_ = a;
+  tasks_[b]->slot_ = b;
+}
+
+void Poller::Heat(Task& task) {
+  task.worked_ = true;
+  if (task.slot_ >= hot_) SwapTasks(task.slot_, hot_++);
+}
+
+void Poller::Rouse(Task& task) {
+  task.armed_ = false;
+  Heat(task);
+}
+
+void Poller::CoolIdleTasks() {
+  for (uint32_t slot = hot_; slot-- > 0;) {
+    if (!std::exchange(tasks_[slot]->worked_, false)) SwapTasks(slot, --hot_);
+  }
+}
+
+bool Poller::PollHotTasks() {
+  bool worked = false;
+  for (uint32_t slot = 0; slot < hot_; ++slot) {
+    Task& task = *tasks_[slot];
+    if (!task.Poll()) continue;
+    worked = task.worked_ = true;
+    for (uint32_t polls = 1; polls < kPollsPerTurn && task.Poll();) ++polls;
+  }
+  return worked;
+}
+
+bool Poller::PollColdTasks(uint32_t count) {
+  for (count = std::min<uint32_t>(count, tasks_.size() - hot_); count > 0; --count) {
+    if (++next_cold_ >= tasks_.size() || next_cold_ < hot_) next_cold_ = hot_;
+    if (Task& task = *tasks_[next_cold_]; task.Poll()) {
+      Heat(task);
+      return true;
+    }
+  }
+  return false;
+}
+
+void Poller::SettleAfterwork(Nanos now) {
+  fresh_afterwork_ = false;
+  afterwork_due_ = kNever;
+  for (Afterwork** link = &afterwork_; *link != nullptr;) {
+    Afterwork& work = **link;
+    const Nanos again = work.Settle(now);
+    afterwork_due_ = std::min(afterwork_due_, again);
+    if (again == kNever) {
+      work.scheduled_ = false;
+      *link = work.next_;
+    } else {
+      link = &work.next_;
+    }
+  }
+}
+
+bool Poller::Step(Nanos now) {
+  now_ = now;
+  bool worked = PollHotTasks();
+  worked |= PollColdTasks(worked ? kColdTasksWhenBusy : kColdTasksWhenIdle);
+  if (now >= next_cooling_) [[unlikely]] {
+    CoolIdleTasks();
+    next_cooling_ = now + kCoolingInterval;
+  }
+  if (fresh_afterwork_ || now >= afterwork_due_) {
+    if (!worked) {
+      SettleAfterwork(now);
+    } else if (now >= busy_settle_) {
+      const Nanos start = Now();
+      SettleAfterwork(now);
+      busy_settle_ =
+          now + std::clamp((Now() - start) * kBusySettleFactor, kMinBusySettle, kMaxBusySettle);
+    }
+  }
+  return worked;
+}
+
+void Poller::Sleep(Nanos now) {
+  Nanos limit = afterwork_due_ == kNever ? kNever : afterwork_due_ - now;
+  for (Task* task : tasks_) {
+    if (task->armed_) continue;
+    const Nanos patience = task->Arm();
+    task->armed_ = patience == kNever;
+    limit = std::min(limit, patience);
+    if (task->Poll()) {
+      Heat(*task);
+      return;
+    }
+  }
+  if (limit <= 0 || fresh_afterwork_) return;
+
+  ++counters_.sleeps;
+  if (limit != kNever) {  // epoll_wait counts in milliseconds.
+    pollfd any = {.fd = epoll_.get(), .events = POLLIN};
+    const timespec timeout = {limit / kSecond, limit % kSecond};
+    if (ppoll(&any, 1, &timeout, nullptr) <= 0) return;
+  }
+  std::array<epoll_event, 64> events;
+  const int count =
+      epoll_wait(epoll_.get(), events.data(), events.size(), limit == kNever ? -1 : 0);
+  for (int i = 0; i < count; ++i) {
+    if (auto* task = static_cast<Task*>(events[i].data.ptr)) {
+      task->Woken();
+      Rouse(*task);
+    } else {
+      eventfd_t ignored = 0;
+      eventfd_read(command_event_.get(), &ignored);
+    }
+  }
+}
+
+void Poller::Loop() {
+  Nanos now = Now();
+  Nanos last_work = now;
+  while (!stopping_) {
+    const bool worked = Step(now);
+    if (const auto* command = command_.load(std::memory_order_acquire)) [[unlikely]] {
+      (*command)();
+      command_.store(nullptr, std::memory_order_release);
+      eventfd_write(done_event_.get(), 1);
+    } else if (!worked && !core_ && now - last_work > kSpinBeforeSleep) {
+      Sleep(now);
+    }
+    const Nanos began = std::exchange(now, Now());
+    if (worked) {
+      counters_.busy_ns += now - began;
+      last_work = now;
+    }
+  }
+}
+
+}  // namespace nicd

@@ -1,0 +1,146 @@
+// A thread that polls tasks. It never allocates, locks or logs.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/util/clock.h"
+#include "daemon/util/status.h"
+#include "shm/fd.h"
+
+namespace nicd {
+
+// A source of work, such as a card's receive queue.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  // Does one bounded piece of work. False if there was none.
+  virtual bool Poll() = 0;
+
+  // The rest serves a poller that sleeps when idle.
+  virtual int wake_fd() const { return -1; }
+  // Returns kNever if new work will make wake_fd readable, else how long the poller may sleep.
+  // A Poll follows, so work that came just before is not missed.
+  virtual Nanos Arm() = 0;
+  // wake_fd is readable; makes it not so.
+  virtual void Woken() {}
+
+ private:
+  friend class Poller;
+  uint32_t slot_ = 0;
+  bool worked_ = false;  // Since the poller last sorted its tasks.
+  bool armed_ = false;
+};
+
+// Work that is kept off the packet path, for when the poller is idle or has put it off long enough.
+class Afterwork {
+ protected:
+  ~Afterwork() = default;
+
+ private:
+  friend class Poller;
+  // Returns when to be called again, or kNever.
+  virtual Nanos Settle(Nanos now) = 0;
+
+  Afterwork* next_ = nullptr;
+  bool scheduled_ = false;
+};
+
+struct PollerCounters {
+  uint64_t busy_ns = 0;
+  uint64_t sleeps = 0;
+};
+
+class Poller {
+ public:
+  static constexpr uint32_t kMaxTasks = 1 << 16;
+
+  // With a core it is pinned there and spins; without, it sleeps when idle.
+  static absl::StatusOr<std::unique_ptr<Poller>> Create(uint32_t id, std::optional<uint32_t> core);
+  ~Poller();
+
+  uint32_t id() const { return id_; }
+  std::optional<uint32_t> core() const { return core_; }
+
+  // --- On the control thread.
+
+  // Until this is called the caller's thread stands in for the poller's, through Step.
+  absl::Status Start();
+
+  // Runs `command` on the poller between two passes, and returns when it has. Whatever the command
+  // takes out of the poller's reach may then be freed.
+  void Run(absl::FunctionRef<void()> command);
+
+  absl::Status Add(Task& task);
+  void Remove(Task& task);
+
+  uint32_t queues() const { return queues_; }
+  void CountQueues(int change) { queues_ += change; }
+
+  // --- On the poller.
+
+  // One pass. Returns whether any task had work.
+  bool Step(Nanos now);
+
+  Nanos now() const { return now_; }  // When this pass began.
+  const PollerCounters& counters() const { return counters_; }
+
+  void Schedule(Afterwork& work) {
+    fresh_afterwork_ = true;
+    if (work.scheduled_) return;
+    work.scheduled_ = true;
+    work.next_ = std::exchange(afterwork_, &work);
+  }
+  void Cancel(Afterwork& work);
+
+  // For a command that gives a task new work, or that undoes its arming.
+  void Rouse(Task& task);
+
+ private:
+  Poller(uint32_t id, std::optional<uint32_t> core) : id_(id), core_(core) {}
+
+  void Loop();
+  bool PollHotTasks();
+  bool PollColdTasks(uint32_t count);
+  void CoolIdleTasks();
+  void Heat(Task& task);
+  void SwapTasks(uint32_t a, uint32_t b);
+  void SettleAfterwork(Nanos now);
+  void Sleep(Nanos now);
+
+  // tasks_[0, hot_) had work lately and are polled in every pass; the rest take turns, so that
+  // idle queues cost a busy one almost nothing.
+  std::vector<Task*> tasks_;
+  uint32_t hot_ = 0;
+  uint32_t next_cold_ = 0;
+  Nanos next_cooling_ = 0;
+  Nanos now_ = 0;
+
+  Afterwork* afterwork_ = nullptr;
+  bool fresh_afterwork_ = false;
+  Nanos afterwork_due_ = kNever;  // What the last Settle calls asked for.
+  Nanos busy_settle_ = 0;         // No settling before this while there is work.
+
+  PollerCounters counters_;
+  bool stopping_ = false;
+
+  alignas(128) std::atomic<const absl::FunctionRef<void()>*> command_ = nullptr;
+  const uint32_t id_;
+  const std::optional<uint32_t> core_;
+  uint32_t queues_ = 0;
+  shm::Fd epoll_;
+  shm::Fd command_event_;
+  shm::Fd done_event_;
+  std::thread thread_;
+};
+
+}  // namespace nicd

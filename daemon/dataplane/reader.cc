@@ -1,0 +1,154 @@
+#include "daemon/dataplane/reader.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace nicd {
+namespace {
+
+using shm::GapReason;
+
+constexpr Nanos kWakeUpInterval = 20 * kMicrosecond;
+
+// A reader that is over its quota would otherwise have its ring filled with a gap for each burst.
+constexpr Nanos kUnreadGapInterval = 10 * kMillisecond;
+
+}  // namespace
+
+Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket)
+    : ring_(ring), pool_(pool), charges_(quota_blocks), socket_(socket) {}
+
+bool Reader::HasQuotaFor(BlockId block) const {
+  return charge_count_ < charges_.size() || newest_charge_->block == block;
+}
+
+uint32_t Reader::RoomAfterGaps() const {
+  return ring_.room() - std::min<uint32_t>(ring_.room(), std::popcount(owed_reasons_));
+}
+
+bool Reader::CanTake(BlockId block, uint32_t count) {
+  const auto fits = [&] { return closed_ || (HasQuotaFor(block) && count <= RoomAfterGaps()); };
+  if (fits()) return true;
+  Reclaim();
+  return fits();
+}
+
+void Reader::DeliverWithChecks(const Burst& burst) {
+  Reclaim();
+  if (closed_) return;
+  if (!HasQuotaFor(burst.block)) {
+    Lose(GapReason::kQuota, burst.packets);
+    return;
+  }
+
+  uint32_t count = burst.count;
+  uint32_t packets = burst.packets;
+  if (const uint32_t room = RoomAfterGaps(); count > room) {
+    const auto ends_packet = [](const shm::Descriptor& d) { return (d.flags & shm::kMore) == 0; };
+    count = room;
+    while (count > 0 && !ends_packet(burst.descriptors[count - 1])) --count;
+    packets = std::count_if(burst.descriptors, burst.descriptors + count, ends_packet);
+  }
+  if (count > 0) {
+    if (owed_reasons_ != 0) AppendGaps();
+    if (charge_count_ == 0 || newest_charge_->block != burst.block) {
+      uint32_t slot = oldest_charge_ + charge_count_++;
+      if (slot >= charges_.size()) slot -= charges_.size();
+      newest_charge_ = &charges_[slot];
+      newest_charge_->block = burst.block;
+      pool_.Hold(burst.block);
+    }
+    open_block_ = burst.block;
+    Append(burst.descriptors, count, packets);
+  }
+  if (packets < burst.packets) Lose(GapReason::kRingFull, burst.packets - packets);
+}
+
+void Reader::Lose(GapReason reason, uint64_t packets) {
+  if (closed_) return;
+  const auto index = static_cast<uint32_t>(reason);
+  owed_reasons_ |= 1U << index;
+  owed_[index] += packets;
+  if (index < shm::kCountedGapReasons) counters_.dropped[index] += packets;
+  open_block_ = kNoBlock;
+}
+
+void Reader::AppendGaps() {
+  for (; owed_reasons_ != 0; owed_reasons_ &= owed_reasons_ - 1) {
+    const int index = std::countr_zero(owed_reasons_);
+    const auto gap = GapDescriptor(static_cast<GapReason>(index), std::exchange(owed_[index], 0));
+    ring_.Append(&gap, 1);
+  }
+  last_gap_end_ = ring_.head();
+}
+
+bool Reader::OfferGaps(Nanos now) {
+  if (owed_reasons_ == 0) return false;
+  Reclaim();
+  if (closed_) return false;
+  if (ring_.room() < static_cast<uint32_t>(std::popcount(owed_reasons_))) return true;
+  const bool follows_unread_gap = last_gap_end_ == ring_.head() && ring_.released() < ring_.head();
+  if (follows_unread_gap && now < next_gap_) return true;
+  AppendGaps();
+  ring_.Publish();
+  next_gap_ = now + kUnreadGapInterval;
+  return false;
+}
+
+void Reader::DropOldestCharge() {
+  pool_.Drop(charges_[oldest_charge_].block);
+  if (++oldest_charge_ == charges_.size()) oldest_charge_ = 0;
+  if (--charge_count_ == 0) open_block_ = kNoBlock;
+}
+
+void Reader::Reclaim() {
+  if (cheated_) return;
+  if (!ring_.Refresh()) [[unlikely]] {
+    cheated_ = true;
+    Close(shm::EndReason::kBadCursor);
+    DropBlocks();
+    shutdown(socket_, SHUT_RD);  // The control thread sees a hang-up, and does the rest.
+    return;
+  }
+  while (charge_count_ > 0 && charges_[oldest_charge_].end <= ring_.released()) DropOldestCharge();
+}
+
+void Reader::DropBlocks() {
+  while (charge_count_ > 0) DropOldestCharge();
+}
+
+Nanos Reader::WakeIfAsked(Nanos now) {
+  if (announced_ == ring_.head()) return kNever;
+  if (now < next_wakeup_) return next_wakeup_;
+  announced_ = ring_.head();
+  if (ring_.WantsWakeUp()) {
+    // If the socket is full the reader has wake-ups to read; if closed, the control thread knows.
+    const char byte = 0;
+    send(socket_, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ++counters_.wakeups;
+    next_wakeup_ = now + kWakeUpInterval;
+  }
+  return kNever;
+}
+
+void Reader::Close(std::optional<shm::EndReason> reason) {
+  if (std::exchange(closed_, true)) return;
+  open_block_ = kNoBlock;
+  AppendGaps();
+  if (reason) {
+    const auto end = EndDescriptor(*reason);
+    ring_.Append(&end, 1);
+  }
+  ring_.Publish();
+}
+
+ReaderCounters Reader::counters() const {
+  ReaderCounters counters = counters_;
+  counters.lag = ring_.head() - ring_.released();
+  counters.held_blocks = charge_count_;
+  return counters;
+}
+
+}  // namespace nicd

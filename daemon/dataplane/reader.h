@@ -1,0 +1,113 @@
+// One reader as its poller sees it: a ring, the blocks charged to it, and the loss it is owed.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "daemon/dataplane/pool.h"
+#include "daemon/util/clock.h"
+#include "shm/ring.h"
+
+namespace nicd {
+
+// Finished descriptors of whole packets that all lie in one block.
+struct Burst {
+  static constexpr uint32_t kMaxDescriptors = 256;
+
+  const shm::Descriptor* descriptors;
+  uint32_t count;
+  uint32_t packets;
+  uint64_t bytes;
+  BlockId block;
+};
+
+struct ReaderCounters {
+  uint64_t delivered = 0;
+  std::array<uint64_t, shm::kCountedGapReasons> dropped = {};  // By GapReason.
+  uint64_t wakeups = 0;
+  uint64_t lag = 0;
+  uint64_t held_blocks = 0;
+};
+
+// Once attached to a queue, only that queue's poller touches it.
+class Reader {
+ public:
+  Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket);
+
+  // Hands over as much of the burst as the ring and the quota allow, and owes a gap for the rest.
+  void Deliver(const Burst& burst) {
+    if (burst.block != open_block_ || burst.count > ring_.room()) [[unlikely]] {
+      DeliverWithChecks(burst);
+      return;
+    }
+    Append(burst.descriptors, burst.count, burst.packets);
+  }
+
+  // Whether Deliver would take `count` descriptors of `block` now, without loss.
+  bool CanTake(BlockId block, uint32_t count);
+
+  void Lose(shm::GapReason reason, uint64_t packets);
+
+  // Reads the cursor and frees the blocks it has passed. An impossible value closes the reader.
+  void Reclaim();
+
+  // Publishes an owed gap though no packet follows it. Returns whether one is still owed.
+  bool OfferGaps(Nanos now);
+
+  // After RingWriter::FenceBeforeWakeUps. Returns when to call again, or kNever.
+  Nanos WakeIfAsked(Nanos now);
+
+  // Publishes what is owed and an END, if given. Packets stay valid until released.
+  void Close(std::optional<shm::EndReason> reason);
+
+  // For a reader that is gone: frees its blocks wherever its cursor stands.
+  void DropBlocks();
+
+  bool cheated() const { return cheated_; }
+  ReaderCounters counters() const;
+
+ private:
+  struct Charge {
+    BlockId block;
+    uint64_t end;  // The ring position after the block's last descriptor.
+  };
+
+  void Append(const shm::Descriptor* descriptors, uint32_t count, uint32_t packets) {
+    ring_.Append(descriptors, count);
+    ring_.Publish();
+    newest_charge_->end = ring_.head();
+    counters_.delivered += packets;
+  }
+  void DeliverWithChecks(const Burst& burst);
+  void AppendGaps();
+  void DropOldestCharge();
+  bool HasQuotaFor(BlockId block) const;
+  uint32_t RoomAfterGaps() const;
+
+  shm::RingWriter ring_;
+  // The newest charge's block while nothing is owed and the reader is open, else kNoBlock: one
+  // comparison keeps every rare case off the fast path.
+  BlockId open_block_ = kNoBlock;
+  Charge* newest_charge_ = nullptr;
+  ReaderCounters counters_;
+
+  Pool& pool_;
+  std::vector<Charge> charges_;  // A circular queue as long as the quota.
+  uint32_t oldest_charge_ = 0;
+  uint32_t charge_count_ = 0;
+
+  uint32_t owed_reasons_ = 0;  // A bit for each GapReason.
+  std::array<uint64_t, shm::kGapReasons> owed_ = {};
+  uint64_t last_gap_end_ = 0;
+  Nanos next_gap_ = 0;
+
+  int socket_;
+  uint64_t announced_ = 0;  // The head when the wake counter was last read.
+  Nanos next_wakeup_ = 0;
+  bool closed_ = false;
+  bool cheated_ = false;
+};
+
+}  // namespace nicd

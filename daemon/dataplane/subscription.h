@@ -1,0 +1,57 @@
+// The control thread's hold on one reader of one queue: its quota, its memory, its attachment.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "daemon/dataplane/queue.h"
+#include "shm/attach.h"
+
+namespace nicd {
+
+class Subscription {
+ public:
+  // Reserves the quota, which the caller has found to be free, and makes the ring and the cursor
+  // page. With `ring_entries` 0 the ring is sized to the quota.
+  static absl::StatusOr<std::unique_ptr<Subscription>> Create(Queue& queue, uint32_t quota_blocks,
+                                                              uint32_t ring_entries);
+  ~Subscription();
+
+  // Sends the client its Lane message. False, with errno, on failure.
+  [[nodiscard]] bool Offer(int socket, uint32_t queue_index);
+
+  // Once the client has mapped its cursor page: seals and maps it.
+  absl::Status MapCursor();
+
+  // Starts delivering. `socket` takes the wake-ups, and must outlive this object.
+  void Start(int socket);
+
+  // Whether the poller has found an impossible cursor.
+  bool Cheated() const;
+
+  // Stops delivering, and frees every block that the reader held.
+  void Stop(std::optional<shm::EndReason> reason);
+
+  Queue& queue() const { return queue_; }
+  uint32_t quota_blocks() const { return quota_blocks_; }
+  uint32_t ring_entries() const { return ring_entries_; }
+
+  // Null before Start. To be read on the poller, or after Stop.
+  const Reader* reader() const { return reader_.get(); }
+
+ private:
+  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
+
+  Queue& queue_;
+  const uint32_t quota_blocks_;
+  const uint32_t ring_entries_;
+  shm::Fd ring_fd_;
+  shm::Fd cursor_fd_;
+  shm::Mapping ring_;
+  shm::Mapping cursor_;
+  shm::RingWriter writer_;  // Until the reader takes it over.
+  std::unique_ptr<Reader> reader_;
+  bool attached_ = false;
+};
+
+}  // namespace nicd

@@ -1,0 +1,21 @@
+# The interface that drivers implement, and what they share.
+cc_library(
+    name = "drivers",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon/control:__subpackages__",
+        "//daemon/drivers:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools/bench:__subpackages__",
+    ],
+    deps = [
+        "//daemon/dataplane",
+        "//daemon/flow",
+        "//daemon/util",
+        "@absl",
+    ],
+)

@@ -1,0 +1,108 @@
+// What the control thread asks of a driver. Every call here is made on that thread.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/dataplane/poller_set.h"
+#include "daemon/dataplane/queue.h"
+#include "daemon/drivers/multicast.h"
+#include "daemon/flow/rule.h"
+#include "daemon/util/event_loop.h"
+
+namespace nicd {
+
+// How many mirrors can overlap one another.
+inline constexpr uint32_t kMirrorRanks = 8;
+
+struct FlowOptions {
+  std::string name;
+  uint32_t queues = 1;
+  uint64_t pool_bytes = 0;
+  uint32_t stride_bytes = 0;  // 0: the driver chooses.
+  bool compress = false;
+  bool hash_ports = false;
+  std::optional<uint32_t> mirror_rank;  // Set for a mirror. Overlapping mirrors differ in it.
+};
+
+// How a driver wants a flow's queues made.
+struct QueuePlan {
+  uint32_t block_bytes = 0;
+  uint32_t stride_bytes = 0;
+  Queue::Shape shape = {};
+  std::optional<uint32_t> numa_node;
+  std::vector<Poller*> pollers;  // One for each queue.
+  std::vector<std::string> notes;
+};
+
+using Queues = std::span<const std::unique_ptr<Queue>>;
+
+// A driver's side of one flow. Once it is destroyed, nothing writes to the flow's pools.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+
+  // All or nothing; live on return. The caller has ruled out overlap with other flows.
+  virtual absl::Status AddRules(std::span<const Rule> rules) = 0;
+  virtual void RemoveRules(std::span<const uint32_t> ids) = 0;
+
+  // From now on the hash leaves out ports. No packet is lost in the change.
+  virtual absl::Status HashAddressesOnly() = 0;
+
+  // Packets that matched the rules, received or not.
+  virtual std::optional<uint64_t> Matched() = 0;
+
+  // Why no packet can arrive at present, if so.
+  virtual absl::Status Health() const = 0;
+};
+
+struct InterfaceInfo {
+  std::string driver;
+  std::string identity;  // Equal for two interfaces that would be the same port.
+  absl::Status health;
+  std::string rx_mode;
+  std::string rx_mode_reason;
+  std::string device;
+  std::string netdev;
+  std::string pci_address;
+  std::string mac;
+  std::optional<uint32_t> mtu;
+  std::optional<uint32_t> numa_node;
+};
+
+struct InterfaceCounters {
+  std::optional<uint64_t> port_drops;
+  std::optional<uint64_t> out_of_buffer;
+  uint64_t link_downs = 0;
+  uint64_t device_failures = 0;
+};
+
+// One interface. It outlives its receivers.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual InterfaceInfo Describe() const = 0;
+  virtual InterfaceCounters ReadCounters() = 0;
+
+  // Null for an interface that has no network to ask.
+  virtual Multicast* multicast() = 0;
+
+  virtual absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) = 0;
+
+  // `queues` were made by the plan for these options, and outlive the receiver.
+  virtual absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
+                                                         Queues queues) = 0;
+};
+
+// What a driver lives in.
+struct Host {
+  EventLoop& loop;
+  PollerSet& pollers;
+};
+
+}  // namespace nicd

@@ -1,0 +1,198 @@
+#include "daemon/drivers/mlx5/card.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "absl/strings/match.h"
+#include "daemon/flow/rss.h"
+#include "daemon/util/text.h"
+
+namespace nicd::mlx5 {
+namespace {
+
+constexpr std::array kModes = {RxMode::kStriding, RxMode::kStridingScatter, RxMode::kLegacy,
+                               RxMode::kVerbs};
+
+// Firmware refuses a smaller striding WQE, and no query tells of that.
+constexpr uint32_t kSmallestWqeBytes = 16 << 10;
+constexpr uint32_t kLargestBlockBytes = 1 << 20;
+constexpr uint32_t kBlocksPerPool = 512;
+
+// A quarter of the CQ that 64-byte strides need, for 2% of waste on full-sized frames.
+constexpr uint32_t kPackedStrideBytes = 256;
+constexpr uint32_t kChainedStrideBytes = 2048;
+constexpr uint32_t kScatterStrides = 8;
+// Keeps the first lines of separate buffers out of each other's cache sets.
+constexpr uint32_t kBufferSpacing = 64;
+constexpr uint32_t kMostStridesPerWqe = 1 << 13;  // A CQE counts them in 14 bits.
+constexpr uint32_t kMostCompletions = 1 << 18;    // 16 MiB of CQ.
+
+bool ForRawPackets(uint32_t qp_types) {
+  return ibv_is_qpt_supported(qp_types, IBV_QPT_RAW_PACKET) != 0;
+}
+
+absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
+  ibv_device_attr_ex device = {};
+  NICD_RETURN_IF_ERROR(
+      verbs::Check(ibv_query_device_ex(context, nullptr, &device), "ibv_query_device_ex", context));
+  Capabilities can = {.mlx5 = mlx5,
+                      .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
+                      .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
+                      .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
+  if (ForRawPackets(device.rss_caps.supported_qpts) && device.max_wq_type_rq > 0) {
+    can.rss_table_entries =
+        std::min(kRssTableEntries, std::bit_floor(device.rss_caps.max_rwq_indirection_table_size));
+  }
+  mlx5dv_context dv = {.comp_mask =
+                           MLX5DV_CONTEXT_MASK_STRIDING_RQ | MLX5DV_CONTEXT_MASK_CQE_COMPRESION};
+  if (!mlx5 || mlx5dv_query_device(context, &dv) != 0) return can;
+
+  can.direct = (dv.flags & MLX5DV_CONTEXT_FLAGS_CQE_V1) != 0;
+  if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_STRIDING_RQ) != 0 &&
+      ForRawPackets(dv.striding_rq_caps.supported_qpts)) {
+    can.striding = dv.striding_rq_caps;
+  }
+  if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_CQE_COMPRESION) != 0 && dv.cqe_comp_caps.max_num > 0) {
+    can.mini_cqe_formats = dv.cqe_comp_caps.supported_format;
+  }
+  mlx5dv_clock_info clock = {};
+  can.clock = device.hca_core_clock != 0 && mlx5dv_get_clock_info(context, &clock) == 0;
+  return can;
+}
+
+// What keeps the device from running `mode`; null if nothing does.
+const char* Obstacle(const Capabilities& can, RxMode mode) {
+  if (mode == RxMode::kVerbs) return nullptr;
+  if (!can.direct) return "the device has no mlx5 direct verbs with CQE version 1";
+  if (can.rss_table_entries == 0) return "the device has no receive work queues";
+  if (mode == RxMode::kLegacy) return nullptr;
+  if (!can.striding) return "the device has no striding RQ";
+  if (mode == RxMode::kStridingScatter &&
+      1U << can.striding->min_single_wqe_log_num_of_strides > kScatterStrides) {
+    return "the device cannot make WQEs of 8 strides, as ConnectX-5 and later can";
+  }
+  return nullptr;
+}
+
+absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t block_bytes, Layout& layout) {
+  const uint32_t fewest = 1U << can.min_single_wqe_log_num_of_strides;
+  const uint32_t most = std::min(kMostStridesPerWqe, 1U << can.max_single_wqe_log_num_of_strides);
+  const uint32_t shortest = 1U << can.min_single_stride_log_num_of_bytes;
+  const uint32_t longest = 1U << can.max_single_stride_log_num_of_bytes;
+  if (layout.stride_bytes == 0) {
+    layout.stride_bytes = std::max(shortest, std::min(kPackedStrideBytes, block_bytes / fewest));
+  }
+  if (layout.stride_bytes < shortest || layout.stride_bytes > longest) {
+    return Invalid("this device takes a --stride from ", shortest, " to ", longest, " bytes");
+  }
+  layout.pitch = layout.stride_bytes;
+  layout.strides_per_wqe = std::clamp(block_bytes / layout.stride_bytes, fewest, most);
+  layout.wqes_per_block = 1;
+  return absl::OkStatus();
+}
+
+absl::Status FitChained(const Capabilities& can, uint32_t block_bytes, uint32_t longest_frame,
+                        Layout& layout) {
+  if (layout.stride_bytes == 0) layout.stride_bytes = kChainedStrideBytes;
+  layout.pitch = layout.stride_bytes + kBufferSpacing;
+  if (layout.mode == RxMode::kStridingScatter) {
+    layout.strides_per_wqe = kScatterStrides;
+    if (layout.stride_bytes * kScatterStrides < kSmallestWqeBytes) {
+      return Invalid("striding-scatter needs a --stride of at least ",
+                     kSmallestWqeBytes / kScatterStrides, " bytes");
+    }
+  } else {
+    layout.strides_per_wqe = (longest_frame + layout.stride_bytes - 1) / layout.stride_bytes;
+    if (const uint32_t most = std::min(can.max_segments, shm::kMaxChainLinks);
+        layout.strides_per_wqe > most) {
+      return Invalid("a frame of ", longest_frame, " bytes would need more than ", most,
+                     " buffers of ", layout.stride_bytes, " bytes; use a larger --stride");
+    }
+  }
+  layout.wqes_per_block =
+      std::bit_floor(std::max(1U, block_bytes / (layout.strides_per_wqe * layout.stride_bytes)));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Card>> Card::Open(const verbs::Port& port) {
+  auto card = std::make_unique<Card>();
+  card->port = port;
+  NICD_ASSIGN_OR_RETURN(card->handle, verbs::Open(port.device));
+  ibv_context* context = card->context();
+  ibv_port_attr attributes = {};
+  NICD_RETURN_IF_ERROR(
+      verbs::Check(ibv_query_port(context, port.number, &attributes), "ibv_query_port", context));
+  if (attributes.link_layer != IBV_LINK_LAYER_ETHERNET) {
+    return Refused("port ", port.number, " of ", port.device,
+                   " runs InfiniBand; switch it to Ethernet with mstconfig (LINK_TYPE_P1=2)");
+  }
+  if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0) return SystemError("fcntl");
+  NICD_ASSIGN_OR_RETURN(card->can, Query(context, port.mlx5));
+  NICD_ASSIGN_OR_RETURN(card->pd,
+                        verbs::Own<verbs::Pd>(ibv_alloc_pd(context), "ibv_alloc_pd", context));
+  return card;
+}
+
+bool Card::LinkIsUp() const {
+  ibv_port_attr attributes = {};
+  return ibv_query_port(context(), port.number, &attributes) == 0 &&
+         attributes.state == IBV_PORT_ACTIVE;
+}
+
+const char* Name(RxMode mode) {
+  constexpr std::array kNames = {"striding", "striding-scatter", "legacy", "verbs"};
+  return kNames[static_cast<size_t>(mode)];
+}
+
+absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& can, absl::string_view asked) {
+  const bool automatic = asked.empty() || absl::EqualsIgnoreCase(asked, "auto");
+  const char* last_obstacle = "the device has striding RQs";
+  for (const RxMode mode : kModes) {
+    const char* obstacle = Obstacle(can, mode);
+    if (automatic && obstacle == nullptr)
+      return ModeChoice{mode, absl::StrCat("auto: ", last_obstacle)};
+    if (absl::EqualsIgnoreCase(asked, Name(mode))) {
+      if (obstacle == nullptr) return ModeChoice{mode, "asked for"};
+      return Refused("no --rx-mode ", Name(mode), " here: ", obstacle, "; use auto");
+    }
+    last_obstacle = obstacle;
+  }
+  return Invalid(Quoted(asked),
+                 " is no --rx-mode; choose auto, striding, striding-scatter, legacy or verbs");
+}
+
+absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
+                                    const FlowOptions& options, uint32_t longest_frame) {
+  const auto block_bytes = static_cast<uint32_t>(std::clamp<uint64_t>(
+      std::bit_floor(options.pool_bytes / kBlocksPerPool), kSmallestWqeBytes, kLargestBlockBytes));
+  Layout layout = {.mode = mode, .stride_bytes = options.stride_bytes};
+  NICD_RETURN_IF_ERROR(mode == RxMode::kStriding && can.striding
+                           ? FitStriding(*can.striding, block_bytes, layout)
+                           : FitChained(can, block_bytes, longest_frame, layout));
+
+  // The card gets an eighth of the pool, or a quarter where small frames waste most of a buffer.
+  // A striding ring of one WQE would stop after that one.
+  const uint64_t share =
+      options.pool_bytes / layout.block_bytes() / (mode == RxMode::kStriding ? 8 : 4);
+  layout.posted_blocks = std::bit_floor(std::clamp<uint64_t>(share, 2, can.max_wqes));
+  while (layout.posted_blocks > 2 &&
+         (layout.wqes() > can.max_wqes ||
+          layout.most_completions() > std::min(kMostCompletions, can.max_cqes))) {
+    layout.posted_blocks /= 2;
+  }
+  return layout;
+}
+
+uint8_t ChooseCompression(const Capabilities& can, RxMode mode) {
+  if (mode == RxMode::kVerbs) return 0;
+  // Drivers disagree on whether a striding queue may use the other formats.
+  return can.mini_cqe_formats &
+         (mode == RxMode::kLegacy ? MLX5DV_CQE_RES_FORMAT_CSUM : MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX);
+}
+
+}  // namespace nicd::mlx5

@@ -1,0 +1,57 @@
+// An open RDMA device: what it can do, and the receive mode and layout that follow from that.
+#pragma once
+
+#include <infiniband/mlx5dv.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "daemon/drivers/driver.h"
+#include "daemon/drivers/mlx5/ring/layout.h"
+#include "daemon/verbs/devices.h"
+
+namespace nicd::mlx5 {
+
+struct Capabilities {
+  bool mlx5 = false;
+  bool direct = false;  // We can read its CQEs ourselves.
+  std::optional<mlx5dv_striding_rq_caps> striding;
+  uint32_t mini_cqe_formats = 0;
+  uint32_t rss_table_entries = 0;  // 0 without work queues and RSS.
+  uint32_t max_wqes = 0;
+  uint32_t max_segments = 0;
+  uint32_t max_cqes = 0;
+  bool clock = false;
+};
+
+struct Card {
+  static absl::StatusOr<std::unique_ptr<Card>> Open(const verbs::Port& port);
+
+  ibv_context* context() const { return handle.get(); }
+  bool LinkIsUp() const;
+
+  verbs::Port port;
+  verbs::Context handle;
+  verbs::Pd pd;
+  Capabilities can;
+};
+
+const char* Name(RxMode mode);
+
+struct ModeChoice {
+  RxMode mode = RxMode::kStriding;
+  std::string reason;
+};
+
+// `asked` is a mode's name, "auto" or empty.
+absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& can, absl::string_view asked);
+
+// `longest_frame` sizes the scatter lists of the modes that do not stride.
+absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
+                                    const FlowOptions& options, uint32_t longest_frame);
+
+// The mini-CQE format to ask for, or 0 if the card cannot compress in this mode.
+uint8_t ChooseCompression(const Capabilities& can, RxMode mode);
+
+}  // namespace nicd::mlx5

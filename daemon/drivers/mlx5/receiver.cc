@@ -1,0 +1,108 @@
+#include "daemon/drivers/mlx5/receiver.h"
+
+#include "daemon/util/log.h"
+
+namespace nicd::mlx5 {
+
+Mlx5Receiver::~Mlx5Receiver() { setup_.on_destruction(this); }
+
+std::vector<Rule> Mlx5Receiver::AllRules() const {
+  std::vector<Rule> rules;
+  rules.reserve(rules_.size());
+  for (const auto& [id, rule] : rules_) rules.push_back(rule);
+  return rules;
+}
+
+absl::Status Mlx5Receiver::BuildObjects(const Card& card) {
+  const uint8_t format =
+      setup_.options.compress ? ChooseCompression(card.can, setup_.layout.mode) : 0;
+  for (const auto& queue : setup_.queues) {
+    NICD_ASSIGN_OR_RETURN(
+        auto made, ReceiveQueue::Create(card, setup_.layout, format, *queue, setup_.alarm_fd));
+    queues_.push_back(std::move(made));
+  }
+  steering_ = std::make_unique<Steering>(card, setup_.options, queues_);
+  return steering_->Add(AllRules());
+}
+
+absl::Status Mlx5Receiver::Build(const Card& card) {
+  health_ = BuildObjects(card);
+  if (!health_.ok()) Dismantle(health_);
+  return health_;
+}
+
+void Mlx5Receiver::Dismantle(absl::Status why) {
+  Matched();
+  matched_before_ += std::exchange(matched_, 0);
+  steering_.reset();
+  queues_.clear();
+  needs_rebuild_ = false;
+  health_ = std::move(why);
+}
+
+absl::Status Mlx5Receiver::AddRules(std::span<const Rule> rules) {
+  NICD_RETURN_IF_ERROR(health_);
+  NICD_RETURN_IF_ERROR(steering_->Add(rules));
+  for (const Rule& rule : rules) rules_.emplace(rule.id, rule);
+  return absl::OkStatus();
+}
+
+void Mlx5Receiver::RemoveRules(std::span<const uint32_t> ids) {
+  for (const uint32_t id : ids) {
+    rules_.erase(id);
+    if (steering_) steering_->Remove(id);
+  }
+}
+
+absl::Status Mlx5Receiver::HashAddressesOnly() {
+  NICD_RETURN_IF_ERROR(health_);
+  NICD_RETURN_IF_ERROR(steering_->HashAddressesOnly(AllRules()));
+  setup_.options.hash_ports = false;
+  return absl::OkStatus();
+}
+
+std::optional<uint64_t> Mlx5Receiver::Matched() {
+  const std::optional<uint64_t> reading = steering_ ? steering_->Matched() : std::nullopt;
+  if (!reading) return std::nullopt;
+  matched_ = *reading;
+  return matched_before_ + matched_;
+}
+
+void Mlx5Receiver::ReportLoss(shm::GapReason reason) {
+  for (const auto& queue : setup_.queues) queue->poller().Run([&] { queue->ReportLoss(reason); });
+}
+
+void Mlx5Receiver::Blame(const void* object, bool needs_rebuild) {
+  for (const auto& queue : queues_) {
+    if (!queue->Owns(object)) continue;
+    queue->MarkFailed();
+    needs_rebuild_ |= needs_rebuild;
+  }
+}
+
+bool Mlx5Receiver::Repair(const Card& card) {
+  const std::string& name = setup_.options.name;
+  for (size_t i = 0; i < queues_.size() && !needs_rebuild_; ++i) {
+    if (!queues_[i]->failed()) continue;
+    const absl::Status status = queues_[i]->Reset();
+    log::Warn("flow ", name, ": queue ", i, " failed; ",
+              status.ok() ? "it has been reset" : status.message());
+    needs_rebuild_ = !status.ok();
+  }
+  if (needs_rebuild_) {
+    log::Warn("flow ", name, ": rebuilding its queues");
+    Dismantle(absl::UnavailableError("its queues are being rebuilt"));
+    ReportLoss(shm::GapReason::kQueueReset);
+  }
+  if (steering_) return true;
+
+  const absl::Status before = health_;
+  if (Build(card).ok()) {
+    log::Info("flow ", name, ": receiving again");
+  } else if (health_ != before) {
+    log::Error("flow ", name, ": ", health_.message(), " (will keep trying)");
+  }
+  return health_.ok();
+}
+
+}  // namespace nicd::mlx5

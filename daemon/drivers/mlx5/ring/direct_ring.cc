@@ -1,0 +1,225 @@
+#include "daemon/drivers/mlx5/ring/direct_ring.h"
+
+#include <cstring>
+
+namespace nicd::mlx5 {
+
+using shm::Descriptor;
+
+DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq& wq,
+                       bool compressed)
+    : RxRing(setup),
+      cq_(cq),
+      may_compress_(compressed),
+      time_flag_(clock_.valid() ? shm::kTimeValid : 0),
+      wqes_(static_cast<uint8_t*>(wq.buf)),
+      wqe_bytes_(wq.stride),
+      wq_record_(wq.dbrec + MLX5_RCV_DBR) {
+  // Only the addresses change from here on.
+  const uint32_t segments = layout_.segments_per_wqe();
+  const uint32_t length = layout_.stride_bytes * (layout_.strides_per_wqe / segments);
+  const uint32_t first = layout_.striding() ? 1 : 0;  // Behind a header that a cyclic ring ignores.
+  std::memset(wqes_, 0, size_t{layout_.wqes()} * wqe_bytes_);
+  for (size_t wqe = 0; wqe < layout_.wqes(); ++wqe) {
+    auto* list = reinterpret_cast<DataSegment*>(wqes_ + wqe * wqe_bytes_);
+    for (uint32_t i = first; i < wqe_bytes_ / sizeof(DataSegment); ++i) {
+      list[i] = i - first < segments ? DataSegment{htobe32(length), htobe32(lkey_), 0}
+                                     : DataSegment{0, htobe32(kTerminatorLkey), 0};
+    }
+  }
+}
+
+bool DirectRing::Poll() {
+  if ((compressed_.unread == 0 && cq_.Peek() == nullptr) || !running_) return false;
+  if (layout_.mode == RxMode::kStriding) {
+    Receive<RxMode::kStriding>();
+  } else if (layout_.mode == RxMode::kStridingScatter) {
+    Receive<RxMode::kStridingScatter>();
+  } else {
+    Receive<RxMode::kLegacy>();
+  }
+  return true;
+}
+
+// One burst: decode completions until the CQ is empty, the burst is full or the block ends; give
+// the CQ slots back; publish; and if the block has ended, post another in its place.
+template <RxMode kMode>
+void DirectRing::Receive() {
+  std::array<Descriptor, Burst::kMaxDescriptors> burst;
+  const uint32_t longest_chain = kMode == RxMode::kStriding ? 1 : layout_.strides_per_wqe;
+  const Descriptor* const last_start = burst.data() + burst.size() - longest_chain;
+  const uint32_t block_end = layout_.strides_per_block();
+
+  Output out = {.next = burst.data()};
+  Outcome outcome = Outcome::kGoOn;
+  while (outcome == Outcome::kGoOn && out.next <= last_start && stride_ < block_end) {
+    if (compressed_.unread > 0) {
+      outcome = TakeMini<kMode>(out);
+    } else if (Cqe* cqe = cq_.Peek()) {
+      outcome = TakeCqe<kMode>(*cqe, out);
+    } else {
+      break;
+    }
+  }
+
+  // Before any new WQE, whose completions may need these slots.
+  cq_.Publish();
+  if (out.packets > 0) {
+    const auto count = static_cast<uint32_t>(out.next - burst.data());
+    queue_.Publish({burst.data(), count, out.packets, out.bytes, block_});
+  }
+  if (outcome == Outcome::kBadPacket) queue_.ReportLoss(shm::GapReason::kReceiveError, 1);
+  if (outcome == Outcome::kBroken) {
+    Fail();
+  } else if (stride_ == block_end) {
+    Refill();
+  }
+}
+
+template <RxMode kMode>
+DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
+  const uint8_t op_own = cqe.op_own;
+  // A compressed block leaves most of its slots unwritten, and two laps on, whatever they held
+  // would look new. So every slot that the card did write is marked invalid once read: the others
+  // then need no visit, which saves a cache miss for most packets.
+  if (may_compress_) cqe.op_own = kInvalidOpOwn;
+  if (op_own >> 4 != kOpcodeReceived) [[unlikely]] {
+    cq_.Advance(1);
+    return op_own >> 4 == kOpcodeReceiveError ? TakeError(cqe) : Outcome::kBroken;
+  }
+
+  Descriptor packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
+                       .rule = be32toh(cqe.flow_tag) & kFlowTagMask};
+  packet.flags = FlagsOf(cqe) | (packet.rule != 0 ? shm::kRuleValid : 0);
+  if ((op_own & kFormatMask) == kFormatCompressed) return OpenCompressed(cqe, packet);
+
+  packet.hash = be32toh(cqe.hash);
+  packet.flags |= time_flag_ | (cqe.hash_type != 0 ? shm::kHashValid : 0);
+  cq_.Advance(1);
+  return TakeStrides<kMode>(be32toh(cqe.byte_count), be16toh(cqe.wqe_counter), packet, out);
+}
+
+// A block of n entries takes n slots. Its first array follows the title; array k is 8k slots on.
+DirectRing::Outcome DirectRing::OpenCompressed(const Cqe& title, Descriptor shared) {
+  const uint32_t entries = be32toh(title.byte_count);
+  if (!may_compress_ || entries < 2 || entries > cq_.entries()) [[unlikely]] {
+    cq_.Advance(1);
+    return Outcome::kBroken;
+  }
+  if (clock_.valid()) shared.flags |= shm::kTimeShared;
+  compressed_.shared = shared;
+  compressed_.unread = entries;
+  LoadArray(1);
+  return Outcome::kGoOn;
+}
+
+void DirectRing::LoadArray(uint32_t ahead) {
+  Cqe& slot = cq_.Slot(ahead);
+  std::memcpy(compressed_.array.data(), &slot, sizeof slot);
+  slot.op_own = kInvalidOpOwn;  // Only now: this byte is part of the eighth entry's length.
+  cq_.Advance(std::min(compressed_.unread, kMinisPerSlot));
+  compressed_.next = 0;
+}
+
+template <RxMode kMode>
+DirectRing::Outcome DirectRing::TakeMini(Output& out) {
+  if (compressed_.next == kMinisPerSlot) LoadArray(0);
+  const MiniCqe& mini = compressed_.array[compressed_.next++];
+  --compressed_.unread;
+  return TakeStrides<kMode>(be32toh(mini.byte_count), be16toh(mini.stride_index),
+                            compressed_.shared, out);
+}
+
+uint32_t DirectRing::StridesLeftInWqe() const {
+  return layout_.strides_per_wqe - (stride_ & (layout_.strides_per_wqe - 1));
+}
+
+// Readers follow these descriptors unchecked, so a count that does not add up breaks the queue
+// rather than pointing them outside the block.
+template <RxMode kMode>
+DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count, uint16_t stride_index,
+                                            Descriptor packet, Output& out) {
+  uint32_t length = byte_count;
+  uint32_t strides = layout_.strides_per_wqe;
+  if constexpr (kMode != RxMode::kLegacy) {
+    length = byte_count & kLengthMask;
+    strides = byte_count >> kStridesShift & kStridesMask;
+    const uint32_t left = StridesLeftInWqe();
+    if (strides - 1 >= left) [[unlikely]]
+      return Outcome::kBroken;
+    if ((byte_count & kFiller) != 0) {
+      stride_ += strides;
+      return Outcome::kGoOn;
+    }
+    if (stride_index != layout_.strides_per_wqe - left) [[unlikely]]
+      return Outcome::kBroken;
+  }
+  if (length - 1 >= strides * layout_.stride_bytes) [[unlikely]]
+    return Outcome::kBroken;
+
+  if constexpr (kMode == RxMode::kStriding) {
+    packet.offset = block_offset_ + uint64_t{stride_} * layout_.pitch;
+    packet.length = length;
+    *out.next++ = packet;
+  } else {
+    out.next = Chain(out.next, packet, stride_, length);
+  }
+  stride_ += strides;
+  ++out.packets;
+  out.bytes += length;
+  return Outcome::kGoOn;
+}
+
+DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
+  if (StopsQueue(cqe.syndrome())) return Outcome::kBroken;
+  uint32_t strides = layout_.strides_per_wqe;
+  if (layout_.striding()) {
+    strides = be32toh(cqe.byte_count) >> kStridesShift & kStridesMask;
+    if (strides > StridesLeftInWqe()) return Outcome::kBroken;
+  }
+  stride_ += strides;
+  return Outcome::kBadPacket;
+}
+
+void DirectRing::Post(uint32_t slot, BlockId block) {
+  uint8_t* wqe = wqes_ + size_t{slot} * layout_.wqes_per_block * wqe_bytes_;
+  uint64_t address = AddressOf(block);
+  for (uint32_t i = 0; i < layout_.wqes_per_block; ++i, wqe += wqe_bytes_) {
+    DataSegment* list = reinterpret_cast<DataSegment*>(wqe) + (layout_.striding() ? 1 : 0);
+    for (uint32_t segment = 0; segment < layout_.segments_per_wqe(); ++segment) {
+      list[segment].address = htobe64(address);
+      address += layout_.pitch;
+    }
+  }
+  posted_wqes_ += layout_.wqes_per_block;
+  BeforeDoorbellRecord();
+  *wq_record_ = htobe32(posted_wqes_);
+}
+
+// The CQ's index carries on through a reset of the work queue; everything else starts again.
+void DirectRing::DiscardCompletions() {
+  for (;;) {
+    if (compressed_.unread > 0) {
+      if (compressed_.next == kMinisPerSlot) LoadArray(0);
+      ++compressed_.next;
+      --compressed_.unread;
+      continue;
+    }
+    Cqe* cqe = cq_.Peek();
+    if (cqe == nullptr) break;
+    if ((std::exchange(cqe->op_own, kInvalidOpOwn) & kFormatMask) == kFormatCompressed) {
+      OpenCompressed(*cqe, {});
+    } else {
+      cq_.Advance(1);
+    }
+  }
+  cq_.Publish();
+  posted_wqes_ = 0;
+}
+
+Nanos DirectRing::Arm() {
+  if (running_) cq_.Arm(events());
+  return kNever;
+}
+
+}  // namespace nicd::mlx5

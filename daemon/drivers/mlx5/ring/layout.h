@@ -1,0 +1,30 @@
+// How a receive mode cuts a pool into blocks, WQEs and strides.
+#pragma once
+
+#include <cstdint>
+
+namespace nicd::mlx5 {
+
+enum class RxMode { kStriding, kStridingScatter, kLegacy, kVerbs };
+
+// The card fills strides in order, and a packet never leaves its WQE. In the striding modes it
+// takes as many as it needs; in the others a stride is an entry of the scatter list, and each
+// packet uses up a whole WQE. Counts of WQEs and blocks are powers of two.
+struct Layout {
+  RxMode mode = RxMode::kStriding;
+  uint32_t stride_bytes = 0;
+  uint32_t pitch = 0;  // From one stride to the next. Unless it is their size, long frames chain.
+  uint32_t strides_per_wqe = 0;
+  uint32_t wqes_per_block = 0;
+  uint32_t posted_blocks = 0;
+
+  bool striding() const { return mode == RxMode::kStriding || mode == RxMode::kStridingScatter; }
+  uint32_t strides_per_block() const { return strides_per_wqe * wqes_per_block; }
+  uint32_t block_bytes() const { return strides_per_block() * pitch; }
+  uint32_t wqes() const { return posted_blocks * wqes_per_block; }
+  uint32_t segments_per_wqe() const { return mode == RxMode::kStriding ? 1 : strides_per_wqe; }
+  // With a CQ slot for each, the CQ cannot overrun.
+  uint32_t most_completions() const { return wqes() * (striding() ? strides_per_wqe : 1); }
+};
+
+}  // namespace nicd::mlx5

@@ -1,0 +1,69 @@
+#include "daemon/drivers/mlx5/ring/rx_ring.h"
+
+#include <sys/eventfd.h>
+
+namespace nicd::mlx5 {
+
+RxRing::RxRing(const Setup& setup)
+    : queue_(setup.queue),
+      layout_(setup.layout),
+      lkey_(setup.lkey),
+      clock_(setup.clock_context),
+      posted_(layout_.posted_blocks, kNoBlock),
+      channel_(setup.channel),
+      alarm_fd_(setup.alarm_fd) {}
+
+void RxRing::EnterBlock(uint32_t slot) {
+  oldest_ = slot;
+  block_ = posted_[slot];
+  block_offset_ = queue_.pool().OffsetOf(block_);
+  stride_ = 0;
+}
+
+void RxRing::Start() {
+  failed_.store(false, std::memory_order_relaxed);
+  running_ = true;
+  for (uint32_t slot = 0; slot < posted_.size(); ++slot) {
+    posted_[slot] = queue_.pool().Take();
+    Post(slot, posted_[slot]);
+  }
+  EnterBlock(0);
+}
+
+void RxRing::Refill() {
+  queue_.pool().Drop(block_);
+  posted_[oldest_] = queue_.pool().Take();
+  Post(oldest_, posted_[oldest_]);
+  EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
+}
+
+void RxRing::Halt() {
+  for (uint32_t polls = layout_.most_completions(); polls > 0 && Poll();) --polls;
+  running_ = false;
+}
+
+void RxRing::Clear() {
+  DiscardCompletions();
+  for (BlockId& block : posted_) {
+    if (block != kNoBlock) queue_.pool().Drop(std::exchange(block, kNoBlock));
+  }
+}
+
+void RxRing::Fail() {
+  running_ = false;
+  failed_.store(true, std::memory_order_relaxed);
+  eventfd_write(alarm_fd_, 1);
+}
+
+void RxRing::Woken() {
+  ibv_cq* cq = nullptr;
+  void* context = nullptr;
+  // Acknowledging takes a lock, so it waits until the CQ is destroyed.
+  if (ibv_get_cq_event(channel_, &cq, &context) == 0) {
+    ++events_;
+  } else if (errno != EAGAIN && running_) {
+    Fail();
+  }
+}
+
+}  // namespace nicd::mlx5

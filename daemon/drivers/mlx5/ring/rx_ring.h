@@ -1,0 +1,98 @@
+// What the receive modes share on the poller: the posted blocks, failure, and completion events.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <atomic>
+#include <vector>
+
+#include "daemon/dataplane/queue.h"
+#include "daemon/drivers/mlx5/ring/device_clock.h"
+#include "daemon/drivers/mlx5/ring/layout.h"
+
+namespace nicd::mlx5 {
+
+class RxRing : public Task {
+ public:
+  struct Setup {
+    Queue& queue;
+    Layout layout;
+    uint32_t lkey;
+    ibv_context* clock_context;  // Null if the device has no clock.
+    ibv_comp_channel* channel;   // Null if the poller never sleeps.
+    int alarm_fd;                // An eventfd, written when the ring fails.
+  };
+
+  // --- On the poller.
+
+  // Posts every WQE from slot 0 of a work queue that has just left RESET.
+  void Start();
+  // Delivers what has completed, and stops polling.
+  void Halt();
+  // Once the card has stopped: forgets completions and gives the posted blocks back.
+  void Clear();
+
+  int wake_fd() const override { return channel_ != nullptr ? channel_->fd : -1; }
+  void Woken() override;
+
+  // --- On the control thread.
+
+  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+  uint32_t events() const { return events_; }  // Once off the poller: for ibv_ack_cq_events.
+
+ protected:
+  explicit RxRing(const Setup& setup);
+
+  // Gives the card the WQEs of `block`, which takes `slot` among the posted blocks.
+  virtual void Post(uint32_t slot, BlockId block) = 0;
+  virtual void DiscardCompletions() = 0;
+
+  // Stops polling and calls the control thread, which may make system calls to reset the queue.
+  void Fail();
+
+  // The card has filled the oldest block: swaps it for a free one, and moves on to the next.
+  void Refill();
+
+  // Writes the links of a frame that starts in `stride`; returns their end.
+  shm::Descriptor* Chain(shm::Descriptor* out, shm::Descriptor link, uint32_t stride,
+                         uint32_t length) const {
+    link.offset = block_offset_ + uint64_t{stride} * layout_.pitch;
+    const uint16_t flags = link.flags;
+    link.flags |= shm::kMore;
+    link.length = layout_.stride_bytes;
+    for (; length > layout_.stride_bytes; length -= layout_.stride_bytes) {
+      *out++ = link;
+      link.offset += layout_.pitch;
+    }
+    link.flags = flags;
+    link.length = length;
+    *out++ = link;
+    return out;
+  }
+
+  uint64_t AddressOf(BlockId block) const {
+    return reinterpret_cast<uintptr_t>(queue_.pool().data()) + queue_.pool().OffsetOf(block);
+  }
+
+  bool running_ = false;
+  uint32_t stride_ = 0;  // The next that the card will fill, within the oldest posted block.
+  BlockId block_ = kNoBlock;
+  uint64_t block_offset_ = 0;
+  Queue& queue_;
+  const Layout layout_;
+  const uint32_t lkey_;
+  DeviceClock clock_;
+
+ private:
+  void EnterBlock(uint32_t slot);
+
+  std::vector<BlockId> posted_;
+  uint32_t oldest_ = 0;
+  ibv_comp_channel* const channel_;
+  uint32_t events_ = 0;
+  const int alarm_fd_;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace nicd::mlx5

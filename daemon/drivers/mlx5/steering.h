@@ -1,0 +1,57 @@
+// One flow's rules on the card, and the hash QPs through which they reach its queues.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/drivers/mlx5/receive_queue.h"
+#include "daemon/flow/pattern.h"
+
+namespace nicd::mlx5 {
+
+class Steering {
+ public:
+  Steering(const Card& card, const FlowOptions& options,
+           std::span<const std::unique_ptr<ReceiveQueue>> queues);
+
+  // All or nothing.
+  absl::Status Add(std::span<const Rule> rules);
+  void Remove(uint32_t id);
+
+  // Points `rules`, which are all that are installed, at QPs that hash addresses alone. Each new
+  // entry is live before the old one goes.
+  absl::Status HashAddressesOnly(std::span<const Rule> rules);
+
+  std::optional<uint64_t> Matched() const;
+
+ private:
+  struct Entry {
+    Pattern pattern;
+    uint16_t priority;
+    verbs::Flow flow;
+  };
+  using Entries = absl::flat_hash_map<uint32_t, std::vector<Entry>>;  // By rule id.
+
+  absl::StatusOr<Entries> Install(std::span<const Rule> rules);
+  absl::Status InstallRule(const Rule& rule, std::vector<Entry>& entries);
+  void Uninstall(std::vector<Entry>& entries);
+  absl::StatusOr<uint16_t> ChoosePriority(const Rule& rule, const Pattern& pattern) const;
+  absl::StatusOr<ibv_qp*> TargetOf(const Pattern& pattern);
+  absl::StatusOr<ibv_rwq_ind_table*> TableOf(uint32_t entries);
+
+  const Card& card_;
+  const std::optional<uint32_t> mirror_rank_;
+  bool hash_ports_;
+  std::span<const std::unique_ptr<ReceiveQueue>> queues_;
+
+  verbs::Counters counters_;
+  absl::flat_hash_map<uint32_t, verbs::Table> tables_;  // By size.
+  absl::flat_hash_map<uint64_t, verbs::Qp> hash_qps_;   // By the fields that they hash.
+  absl::flat_hash_map<Pattern, uint16_t> priorities_;   // A bit for each that the pattern has.
+  Entries entries_;
+};
+
+}  // namespace nicd::mlx5

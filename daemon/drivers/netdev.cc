@@ -1,0 +1,63 @@
+#include "daemon/drivers/netdev.h"
+
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <cstring>
+#include <vector>
+
+#include "shm/fd.h"
+
+namespace nicd {
+namespace {
+
+// An ethtool request, with room for the array that ends it.
+template <typename Header>
+class Request {
+ public:
+  Request(uint32_t command, size_t array_bytes) : words_((sizeof(Header) + array_bytes) / 8 + 1) {
+    (*this)->cmd = command;
+  }
+  Header* operator->() { return reinterpret_cast<Header*>(words_.data()); }
+
+  bool Send(const std::string& netdev) {
+    ifreq request = {};
+    if (netdev.empty() || netdev.size() >= sizeof request.ifr_name) return false;
+    netdev.copy(request.ifr_name, netdev.size());
+    request.ifr_data = reinterpret_cast<char*>(words_.data());
+    const shm::Fd any(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return ioctl(any.get(), SIOCETHTOOL, &request) == 0;
+  }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+}  // namespace
+
+std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::string_view name) {
+  Request<ethtool_sset_info> sets(ETHTOOL_GSSET_INFO, sizeof(uint32_t));
+  sets->sset_mask = 1 << ETH_SS_STATS;
+  if (!sets.Send(netdev) || sets->sset_mask == 0) return std::nullopt;
+
+  // The kernel writes as many as there are by then, and a change of channels adds thousands.
+  const uint32_t count = sets->data[0];
+  const size_t room = size_t{count} + (1 << 14);
+  Request<ethtool_gstrings> names(ETHTOOL_GSTRINGS, room * ETH_GSTRING_LEN);
+  names->string_set = ETH_SS_STATS;
+  names->len = count;
+  Request<ethtool_stats> values(ETHTOOL_GSTATS, room * sizeof(uint64_t));
+  values->n_stats = count;
+  if (!names.Send(netdev) || !values.Send(netdev) || names->len != values->n_stats)
+    return std::nullopt;
+  for (size_t i = 0; i < names->len; ++i) {
+    const char* text = reinterpret_cast<const char*>(names->data) + i * ETH_GSTRING_LEN;
+    if (name == absl::string_view(text, strnlen(text, ETH_GSTRING_LEN))) return values->data[i];
+  }
+  return std::nullopt;
+}
+
+}  // namespace nicd

@@ -1,0 +1,18 @@
+# Rules as plain values.
+cc_library(
+    name = "flow",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools/bench:__subpackages__",
+    ],
+    deps = [
+        "//daemon/util",
+        "@absl",
+    ],
+)

@@ -1,0 +1,55 @@
+// Rules as values and masks, which is all that a card can match.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "daemon/flow/rule.h"
+
+namespace nicd {
+
+// The fields of a packet that rules can match. Numbers are in host order.
+struct Key {
+  enum Trait : uint8_t {
+    kTagged = 1,    // The outer tag is 802.1Q.
+    kHasPorts = 2,  // TCP or UDP, and no fragment.
+  };
+
+  IpBytes dst_ip;
+  IpBytes src_ip;
+  Mac dst_mac;
+  Mac src_mac;
+  uint16_t ethertype;
+  uint16_t vlan;
+  uint16_t dst_port;
+  uint16_t src_port;
+  uint8_t protocol;
+  uint8_t traits;
+  uint16_t zero;
+
+  bool operator==(const Key&) const = default;
+};
+static_assert(sizeof(Key) == 56 && std::has_unique_object_representations_v<Key>);
+
+// A packet matches when its key, masked, equals the value.
+struct Pattern {
+  Key value;
+  Key mask;
+
+  bool operator==(const Pattern&) const = default;
+
+  template <typename H>
+  friend H AbslHashValue(H state, const Pattern& pattern) {
+    return H::combine_contiguous(std::move(state), reinterpret_cast<const char*>(&pattern),
+                                 sizeof pattern);
+  }
+};
+
+// Disjoint patterns that together match what `match` does. Any that involve IP name one family.
+std::vector<Pattern> Expand(const Match& match);
+
+Pattern WithEthertype(Pattern pattern, uint16_t ethertype);
+
+}  // namespace nicd

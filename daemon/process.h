@@ -1,0 +1,26 @@
+// Setting up the daemon's process, before it starts any thread.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "daemon/util/status.h"
+#include "shm/fd.h"
+
+namespace nicd {
+
+// Makes the directory if need be, and locks it against a second daemon for the descriptor's life.
+// `flag` names the option that chooses it.
+absl::StatusOr<shm::Fd> ClaimDirectory(const std::string& path, mode_t mode,
+                                       absl::string_view flag);
+
+// Blocks SIGTERM, SIGINT and SIGHUP, and returns a signalfd for them. Ignores SIGPIPE.
+absl::StatusOr<shm::Fd> TakeOverSignals();
+
+// Raises the soft limits on descriptors and locked memory to the hard ones.
+void RaiseLimits();
+
+// Keeps this thread, and those it starts, off the pollers' cores if any other is allowed.
+void AvoidCores(std::span<const uint32_t> cores);
+
+}  // namespace nicd

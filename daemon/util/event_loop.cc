@@ -1,0 +1,110 @@
+#include "daemon/util/event_loop.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+
+namespace nicd {
+namespace {
+constexpr uint64_t kPostedId = 0;
+}  // namespace
+
+struct EventLoop::Posted {
+  const Callback& work;
+  std::condition_variable finished;
+  bool done = false;
+};
+
+absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
+  std::unique_ptr<EventLoop> loop(new EventLoop);
+  loop->epoll_.Reset(epoll_create1(EPOLL_CLOEXEC));
+  loop->posted_event_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  epoll_event event = {.events = EPOLLIN, .data = {.u64 = kPostedId}};
+  if (!loop->epoll_ || !loop->posted_event_ ||
+      epoll_ctl(loop->epoll_.get(), EPOLL_CTL_ADD, loop->posted_event_.get(), &event) != 0) {
+    return SystemError("creating the event loop");
+  }
+  return loop;
+}
+
+absl::StatusOr<EventLoop::Handle> EventLoop::Watch(int fd, Callback callback) {
+  const uint64_t id = next_id_++;
+  epoll_event event = {.events = EPOLLIN | EPOLLRDHUP, .data = {.u64 = id}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) return SystemError("epoll_ctl");
+  watches_.emplace(id, std::move(callback));
+  return Handle([this, fd, id] {
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    watches_.erase(id);
+  });
+}
+
+EventLoop::Handle EventLoop::After(Nanos delay, Callback callback) {
+  const std::pair key(Now() + delay, next_id_++);
+  timers_.emplace(key, std::move(callback));
+  return Handle([this, key] { timers_.erase(key); });
+}
+
+bool EventLoop::Call(const Callback& work) {
+  Posted posted{.work = work};
+  std::unique_lock lock(mutex_);
+  if (stopped_) return false;
+  posted_.push_back(&posted);
+  eventfd_write(posted_event_.get(), 1);
+  posted.finished.wait(lock, [&] { return posted.done; });
+  return true;
+}
+
+void EventLoop::RunPosted() {
+  eventfd_t ignored = 0;
+  eventfd_read(posted_event_.get(), &ignored);
+  std::vector<Posted*> batch;
+  {
+    const std::lock_guard lock(mutex_);
+    batch.swap(posted_);
+  }
+  for (Posted* posted : batch) {
+    posted->work();
+    const std::lock_guard lock(mutex_);
+    posted->done = true;
+    posted->finished.notify_one();
+  }
+}
+
+void EventLoop::Run() {
+  while (!stopped_) Step(3600 * kSecond);
+  RunPosted();
+}
+
+void EventLoop::Stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+}
+
+void EventLoop::Step(Nanos patience, Nanos skip) {
+  if (!timers_.empty()) {
+    patience = std::clamp<Nanos>(timers_.begin()->first.first - Now(), 0, patience);
+  }
+  std::array<epoll_event, 64> events;
+  const int count = epoll_wait(epoll_.get(), events.data(), events.size(),
+                               static_cast<int>((patience + kMillisecond - 1) / kMillisecond));
+  for (int i = 0; i < count; ++i) {
+    const uint64_t id = events[i].data.u64;
+    if (id == kPostedId) {
+      RunPosted();
+    } else if (const auto watch = watches_.find(id); watch != watches_.end()) {
+      const Callback callback = watch->second;  // It may cancel itself.
+      callback();
+    }
+  }
+  const Nanos due = Now() + skip;
+  const uint64_t first_new_id = next_id_;  // A timer that sets itself again waits for a later turn.
+  while (!timers_.empty() && timers_.begin()->first.first <= due &&
+         timers_.begin()->first.second < first_new_id) {
+    timers_.extract(timers_.begin()).mapped()();
+  }
+}
+
+}  // namespace nicd

@@ -1,0 +1,31 @@
+// Logging, through spdlog, whose headers are slow to compile. Never from a poller.
+#pragma once
+
+#include "absl/strings/str_cat.h"
+
+namespace nicd::log {
+
+enum class Level { kDebug, kInfo, kWarning, kError };
+
+// Logs to standard error from `level` up.
+void Configure(Level level);
+void Write(Level level, absl::string_view text);
+
+template <typename... Parts>
+void Debug(const Parts&... parts) {
+  Write(Level::kDebug, absl::StrCat(parts...));
+}
+template <typename... Parts>
+void Info(const Parts&... parts) {
+  Write(Level::kInfo, absl::StrCat(parts...));
+}
+template <typename... Parts>
+void Warn(const Parts&... parts) {
+  Write(Level::kWarning, absl::StrCat(parts...));
+}
+template <typename... Parts>
+void Error(const Parts&... parts) {
+  Write(Level::kError, absl::StrCat(parts...));
+}
+
+}  // namespace nicd::log

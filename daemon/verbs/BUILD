@@ -1,0 +1,18 @@
+cc_library(
+    name = "verbs",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//daemon/util",
+        "@absl",
+        "@verbs",
+    ],
+)

@@ -1,0 +1,56 @@
+#include "daemon/verbs/handles.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "daemon/util/text.h"
+
+namespace nicd::verbs {
+
+absl::Status Error(absl::string_view call, const ibv_context* context, int error) {
+  const absl::Status status = SystemError(absl::StrCat(call, " on ", context->device->name), error);
+  const char* remedy = "";
+  if (error == EPERM) {
+    remedy = "; raw packet queues and rules need CAP_NET_RAW: run as root or grant that capability";
+  } else if (error == EIO) {
+    remedy = "; the device has failed or been removed, see the kernel's log";
+  } else if (error == EOPNOTSUPP || error == EPROTONOSUPPORT) {
+    remedy = "; the device, its firmware or the kernel lacks this feature";
+  } else if (error == ENOMEM) {
+    remedy = "; the locked-memory limit (ulimit -l) or the card's resources are used up";
+  }
+  return {status.code(), absl::StrCat(status.message(), remedy)};
+}
+
+absl::StatusOr<Mr> Register(ibv_pd* pd, void* address, size_t bytes, unsigned access) {
+  Mr mr(ibv_reg_mr_iova2(pd, address, bytes, reinterpret_cast<uintptr_t>(address), access));
+  if (mr) return mr;
+  if (errno != ENOMEM && errno != EPERM) return Error("ibv_reg_mr", pd->context, errno);
+  rlimit limit = {};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  return Exhausted(
+      "too little locked memory: ibv_reg_mr on ", pd->context->device->name, " could not pin ",
+      BytesText(bytes), " more (RLIMIT_MEMLOCK is ",
+      limit.rlim_cur == RLIM_INFINITY ? "unlimited" : BytesText(limit.rlim_cur),
+      "); raise it (ulimit -l, LimitMEMLOCK=), grant CAP_IPC_LOCK, or use a smaller buffer");
+}
+
+absl::StatusOr<Channel> CreateChannel(ibv_context* context) {
+  NICD_ASSIGN_OR_RETURN(Channel channel, Own<Channel>(ibv_create_comp_channel(context),
+                                                      "ibv_create_comp_channel", context));
+  if (fcntl(channel->fd, F_SETFL, O_NONBLOCK) != 0) return SystemError("fcntl");
+  return channel;
+}
+
+absl::Status SetState(ibv_wq* wq, ibv_wq_state state) {
+  ibv_wq_attr attributes = {.attr_mask = IBV_WQ_ATTR_STATE, .wq_state = state};
+  return Check(ibv_modify_wq(wq, &attributes), "ibv_modify_wq", wq->context);
+}
+
+absl::Status SetState(ibv_qp* qp, ibv_qp_state state, uint8_t port) {
+  ibv_qp_attr attributes = {.qp_state = state, .port_num = port};
+  const int mask = state == IBV_QPS_INIT ? IBV_QP_STATE | IBV_QP_PORT : IBV_QP_STATE;
+  return Check(ibv_modify_qp(qp, &attributes, mask), "ibv_modify_qp", qp->context);
+}
+
+}  // namespace nicd::verbs
