@@ -1,6 +1,10 @@
 #include "tools/nicsim/options.h"
 
+#include <net/if.h>
+
 #include <charconv>
+
+#include "tools/nicsim/simulator.h"
 
 namespace nicsim {
 namespace {
@@ -39,7 +43,34 @@ bool ParseNumber(std::string_view text, uint64_t& value) {
   return error == std::errc() && end == text.end();
 }
 
+void Require(bool condition, const char* message) {
+  if (!condition) throw Error(message);
+}
+
 }  // namespace
+
+void ValidatePort(const Options& options, int port) {
+  Require(port >= 0 && port < options.ports, "there is no such port; a second one needs --pair");
+}
+
+void Validate(const Options& options, const Fault& fault) {
+  ValidatePort(options, fault.port);
+  Require(fault.kind >= 0 && fault.kind <= Fault::kClear &&
+              static_cast<unsigned>(fault.object) < kObjectKinds,
+          "there is no such fault");
+}
+
+void Validate(const Options& options) {
+  Require(options.ports == 1 || options.ports == 2, "there can be 1 or 2 ports");
+  Require(options.clock_khz >= 1'000 && options.clock_khz <= 4'000'000,
+          "the clock must run at 1,000 to 4,000,000 kHz");
+  Require(options.max_block >= 2 && options.max_block <= 64,
+          "a compressed block must hold 2 to 64 packets");
+  Require(options.extra_strides <= 7, "a packet can take at most 7 extra strides");
+  Require(options.netdev.size() < IFNAMSIZ && options.netdev.find('/') == std::string::npos,
+          "a netdev's name has at most 15 characters, and no slash");
+  for (const Fault& fault : options.faults) Validate(options, fault);
+}
 
 std::optional<Card> ParseCard(std::string_view name) { return Find<Card>(kCards, name); }
 

@@ -77,6 +77,11 @@ struct Options {
   std::vector<Fault> faults;  // In force from the start.
 };
 
+// These throw Error, naming what is out of range.
+void Validate(const Options& options);
+void Validate(const Options& options, const Fault& fault);
+void ValidatePort(const Options& options, int port);
+
 // The command line's spellings, such as "cx5", "csum-stridx", "cq" and "fail-create=cq:2".
 std::optional<Card> ParseCard(std::string_view name);
 std::optional<Capability> ParseCapability(std::string_view name);

@@ -25,6 +25,14 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline void CheckFrames(std::span<const FrameView> frames) {
+  for (const FrameView frame : frames) {
+    if (frame.size() < kMinFrame || frame.size() > kMaxFrame) {
+      throw Error("a frame must have 14 to 16,000 bytes, not " + std::to_string(frame.size()));
+    }
+  }
+}
+
 // One port's counts since the model started.
 struct Stats {
   uint64_t received = 0;       // Frames offered to the port.

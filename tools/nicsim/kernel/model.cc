@@ -18,34 +18,7 @@ namespace {
 
 constexpr size_t kMaxOutboxBytes = 64 << 20;
 
-void Require(bool condition, const char* message) {
-  if (!condition) throw Error(message);
-}
-
-void CheckPort(const Options& options, int port) {
-  Require(port >= 0 && port < options.ports, "there is no such port; a second one needs --pair");
-}
-
-void CheckFault(const Options& options, const Fault& fault) {
-  CheckPort(options, fault.port);
-  Require(fault.kind >= 0 && fault.kind <= Fault::kClear &&
-              static_cast<unsigned>(fault.object) < kObjectKinds,
-          "there is no such fault");
-}
-
 }  // namespace
-
-void Validate(const Options& options) {
-  Require(options.ports == 1 || options.ports == 2, "there can be 1 or 2 ports");
-  Require(options.clock_khz >= 1'000 && options.clock_khz <= 4'000'000,
-          "the clock must run at 1,000 to 4,000,000 kHz");
-  Require(options.max_block >= 2 && options.max_block <= 64,
-          "a compressed block must hold 2 to 64 packets");
-  Require(options.extra_strides <= 7, "a packet can take at most 7 extra strides");
-  Require(options.netdev.size() < IFNAMSIZ && options.netdev.find('/') == std::string::npos,
-          "a netdev's name has at most 15 characters, and no slash");
-  for (const Fault& fault : options.faults) CheckFault(options, fault);
-}
 
 // Drivers order their accesses against a card's with fences, which ThreadSanitizer does not follow.
 // So it is told to ignore the model's reads and writes, as it never sees a card's.
@@ -77,7 +50,7 @@ Model::Model(const Options& options, const std::string& tree, Hooks hooks)
 }
 
 Device& Model::DeviceAt(int port) {
-  CheckPort(options_, port);
+  ValidatePort(options_, port);
   return *devices_[port];
 }
 
@@ -98,6 +71,7 @@ int Model::Open(int port) {
   if (!MarkFile(file.get(), port == 0 ? FileKind::kDevice0 : FileKind::kDevice1))
     return fail(EMFILE);
   contexts_[file.get()] = std::make_unique<Context>(*devices_[port], file.get());
+  if (hooks_.wake) hooks_.wake();
   return file.Release();
 }
 
@@ -126,10 +100,7 @@ size_t Model::Receive(std::span<const FrameView> frames, int port, bool lossless
                       std::chrono::milliseconds patience) {
   using std::chrono::steady_clock;
   Device& device = DeviceAt(port);
-  for (const FrameView frame : frames) {
-    Require(frame.size() >= kMinFrame && frame.size() <= kMaxFrame,
-            "a frame must have 14 to 16,000 bytes");
-  }
+  CheckFrames(frames);
   size_t taken = 0;
   for (steady_clock::time_point stuck_since;;) {
     const size_t before = taken;
@@ -209,7 +180,7 @@ void Model::KeepSent(bool keep) {
 }
 
 std::vector<Frame> Model::TakeSent(int port) {
-  CheckPort(options_, port);
+  ValidatePort(options_, port);
   const Lock lock(*this);
   StepLocked();
   Outbox taken = std::exchange(outboxes_[port], {});
@@ -217,7 +188,7 @@ std::vector<Frame> Model::TakeSent(int port) {
 }
 
 void Model::Inject(const Fault& fault) {
-  CheckFault(options_, fault);
+  Validate(options_, fault);
   const Lock lock(*this);
   Device& device = *devices_[fault.port];
   PendingFaults& pending = device.port.hardware().faults;

@@ -15,14 +15,12 @@
 
 namespace nicsim {
 
-// Throws Error, naming the first option that is out of range.
-void Validate(const Options& options);
-
 class Model {
  public:
   // Both are called with the lock held.
   struct Hooks {
-    std::function<void()> wake;  // After Step has answered "idle", when that is no longer true.
+    // When a device is opened, and when Step's last `idle` or `has_rules` calls for more.
+    std::function<void()> wake;
     std::function<void(const std::vector<Frame>&)> sent;  // With what port 0 sends.
   };
 

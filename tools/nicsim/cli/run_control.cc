@@ -1,0 +1,116 @@
+// nicsim ctl SOCKET COMMAND: a Remote for the shell.
+#include <cinttypes>
+#include <cstdio>
+
+#include "tools/nicsim/cli/arguments.h"
+#include "tools/nicsim/cli/capture.h"
+#include "tools/nicsim/remote.h"
+
+namespace nicsim {
+namespace {
+
+void Inject(Remote& model, const std::string& path, int port, bool lossless) {
+  constexpr size_t kBatch = 256;
+  std::vector<Frame> batch;
+  size_t total = 0;
+  const auto flush = [&] {
+    size_t taken = batch.size();
+    if (lossless) {
+      taken = model.ReceiveLossless(batch, port);
+    } else {
+      model.Receive(batch, port);
+    }
+    total += taken;
+    if (taken < batch.size()) {
+      throw Error("after " + std::to_string(total) + " frames, no buffer was posted for 10 s");
+    }
+    batch.clear();
+  };
+  ReadCapture(path, [&](FrameView frame) {
+    batch.emplace_back(frame.begin(), frame.end());
+    if (batch.size() == kBatch) flush();
+  });
+  flush();
+}
+
+void PrintStats(const Stats& s) {
+  const std::pair<const char*, uint64_t> counts[] = {
+      {"received", s.received},
+      {"delivered", s.delivered},
+      {"out_of_buffer", s.out_of_buffer},
+      {"rx_errors", s.rx_errors},
+      {"queue_down", s.queue_down},
+      {"to_kernel", s.to_kernel},
+      {"rule_drops", s.rule_drops},
+      {"port_drops", s.port_drops},
+      {"link_drops", s.link_drops},
+      {"sent", s.sent},
+      {"fillers", s.fillers},
+      {"blocks", s.blocks},
+      {"compressed", s.compressed},
+      {"cq_events", s.cq_events},
+      {"registered_bytes", s.registered_bytes},
+      {"violations", s.violations},
+  };
+  for (const auto& [name, count] : counts) std::printf("%s %" PRIu64 "\n", name, count);
+  for (int kind = 0; kind < kObjectKinds; ++kind) {
+    std::printf("live_%s %" PRIu64 "\n", std::string(Name(static_cast<Object>(kind))).c_str(),
+                s.objects[kind]);
+  }
+}
+
+void PrintRule(const Rule& rule) {
+  std::printf("%s: priority=%u%s%s tag=%u qp=%u packets=%" PRIu64 "\n", rule.match.c_str(),
+              rule.priority, rule.dont_trap ? " dont-trap" : "",
+              rule.multicast_table ? " multicast-table" : "", rule.tag, rule.qp_number,
+              rule.packets);
+}
+
+}  // namespace
+
+int RunControl(int argc, char** argv) {
+  std::vector<std::string> words;
+  int port = 0;
+  bool lossless = false;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    if (word == "--help" || word == "-h") return std::fputs(kUsage, stdout) < 0;
+    if (word == "--lossless") {
+      lossless = true;
+    } else if (word == "--port") {
+      port = static_cast<int>(NumberArgument(word, ++i < argc ? argv[i] : "", 0, 1));
+    } else if (word.starts_with("--")) {
+      throw UsageError("unknown option " + word);
+    } else {
+      words.push_back(word);
+    }
+  }
+  const auto is = [&](const char* command, size_t arguments) {
+    return words.size() == 2 + arguments && words[1] == command;
+  };
+  const auto connect = [&] { return Remote(words[0], std::chrono::seconds(2)); };
+
+  if (is("inject", 1)) {
+    Remote model = connect();
+    Inject(model, words[2], port, lossless);
+  } else if (is("sent", 1)) {
+    Remote model = connect();
+    WriteCapture(words[2], [&] { return model.TakeSent(port); });
+  } else if (is("fault", 1)) {
+    Fault fault = FaultArgument(words[2]);
+    fault.port |= port;
+    connect().Inject(fault);
+  } else if (is("stats", 0)) {
+    PrintStats(connect().GetStats(port));
+  } else if (is("rules", 0)) {
+    for (const Rule& rule : connect().Rules(port)) PrintRule(rule);
+  } else if (is("violations", 0)) {
+    for (const std::string& violation : connect().Violations()) std::puts(violation.c_str());
+  } else {
+    throw UsageError(
+        "ctl takes a socket, then inject FILE, sent FILE, fault FAULT, stats, rules or violations");
+  }
+  return 0;
+}
+
+}  // namespace nicsim

@@ -1,0 +1,5 @@
+/* The program sees the replaced calls and nothing else. */
+{
+  global: close; fstat; ioctl; open; socket; stat;
+  local: *;
+};
