@@ -17,3 +17,17 @@ cc_library(
         "@absl",
     ],
 )
+
+cc_test(
+    name = "dataplane_test",
+    size = "small",
+    srcs = ["dataplane_test.cc"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [
+        ":dataplane",
+        "@gtest",
+    ],
+)

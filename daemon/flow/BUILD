@@ -16,3 +16,13 @@ cc_library(
         "@absl",
     ],
 )
+
+cc_test(
+    name = "flow_test",
+    size = "small",
+    srcs = ["flow_test.cc"],
+    deps = [
+        ":flow",
+        "@gtest",
+    ],
+)
