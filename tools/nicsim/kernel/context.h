@@ -95,6 +95,7 @@ class Context : public KernelObject {
   int ReadCounters(const Call& call);
 
   int file_;
+  int admission_ = Admit(Object::kContext);  // Decided once, as the library retries GetContext.
   bool dead_ = false;
   bool cqe_v1_ = false;
   EventPipe async_events_{sizeof(ib_uverbs_async_event_desc)};

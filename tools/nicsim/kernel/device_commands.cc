@@ -13,7 +13,7 @@ constexpr uint32_t kRawPacketQps = 1 << IBV_QPT_RAW_PACKET;
 int Context::GetContext(const Call& call) {
   const auto request = call.Driver<mlx5_ib_alloc_ucontext_req_v2>();
   if (request.flags != 0) return EOPNOTSUPP;  // DevX.
-  if (const int error = Admit(Object::kContext)) return error;
+  if (admission_ != 0) return admission_;
   if (Has(kClockInfo)) {
     clock_page_ = MapShared(file_, (MLX5_IB_MMAP_CLOCK_INFO << 8) * PageSize(), PageSize(),
                             PROT_READ | PROT_WRITE);

@@ -144,6 +144,7 @@ size_t Model::StepLocked() {
     std::vector<Frame> sent = device->port.Step();
     if (sent.empty()) continue;
     count += sent.size();
+    device->files.SetOutOfBuffer(device->out_of_buffer());  // A sniffer may have lost some.
     if (devices_.size() == 2) {
       ReceiveLocked(*devices_[1 - device->index], std::vector<FrameView>(sent.begin(), sent.end()),
                     false);
