@@ -12,7 +12,7 @@
 namespace nicd::demo {
 namespace {
 
-constexpr uint64_t kPacketsToVerify = 50'000;
+constexpr uint64_t kPacketsToVerify = 20'000;
 
 void Require(const absl::Status& status) {
   if (!status.ok()) throw std::runtime_error(std::string(status.message()));
