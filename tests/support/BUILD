@@ -8,3 +8,48 @@ cc_library(
     srcs = ["frames.cc"],
     hdrs = ["frames.h"],
 )
+
+cc_library(
+    name = "process",
+    srcs = [
+        "files.cc",
+        "process.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "process.h",
+        "wait.h",
+    ],
+    copts = ["-O0"],
+    deps = ["//shm"],
+)
+
+cc_library(
+    name = "network",
+    srcs = ["network.cc"],
+    hdrs = ["network.h"],
+    copts = ["-O0"],
+    deps = [
+        ":frames",
+        ":process",
+    ],
+)
+
+cc_library(
+    name = "daemon",
+    srcs = ["daemon.cc"],
+    hdrs = ["daemon.h"],
+    copts = ["-O0"],
+    data = [
+        "//daemon:nicd",
+        "//tools/nicctl",
+        "//tools/nicsim",
+    ],
+    deps = [
+        ":process",
+        "//proto:nicd",
+        "//tools/nicsim:remote",
+        "@gtest",
+        "@protobuf",
+    ],
+)

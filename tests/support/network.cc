@@ -1,0 +1,69 @@
+#include "tests/support/network.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <stdexcept>
+
+#include "tests/support/files.h"
+
+namespace nicd::test {
+
+bool Network::Available() {
+  bool available = false;
+  std::thread([&] { available = unshare(CLONE_NEWNET) == 0; }).join();
+  return available;
+}
+
+Network::Network()
+    : home_(Checked(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC), "opening ns/net")) {
+  Checked(unshare(CLONE_NEWNET), "unshare");
+  Ip({"link", "add", kNear, "address", "02:00:00:00:00:02", "mtu", "9000", "type", "veth", "peer",
+      "name", kFar, "address", "02:00:00:00:00:01", "mtu", "9000"});
+  Ip({"link", "set", kFar, "addrgenmode", "none", "arp", "off"});
+  Ip({"link", "set", kNear, "addrgenmode", "none"});
+  for (const char* device : {"lo", kFar, kNear}) Ip({"link", "set", device, "up"});
+  Ip({"address", "add", "192.0.2.2/24", "dev", kNear});
+  for (const char* address : {"fe80::2/64", "2001:db8::2/64"}) {
+    Ip({"address", "add", address, "dev", kNear, "nodad"});
+  }
+
+  wire_.Reset(Checked(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), "socket"));
+  const int room = 32 << 20;
+  setsockopt(wire_.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room);
+  const sockaddr_ll address = {.sll_family = AF_PACKET,
+                               .sll_protocol = htons(ETH_P_ALL),
+                               .sll_ifindex = static_cast<int>(if_nametoindex(kFar))};
+  Checked(bind(wire_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind");
+}
+
+Network::~Network() { setns(home_.get(), CLONE_NEWNET); }
+
+void Network::Ip(const Args& arguments) {
+  const Outcome outcome = RunProgram(Join({"ip"}, arguments));
+  if (outcome.status != 0) throw std::runtime_error("ip " + arguments.at(0) + ": " + outcome.err);
+}
+
+std::string Network::Proc(const std::string& name) {
+  return ReadFile("/proc/thread-self/net/" + name);
+}
+
+void Network::Send(Bytes frame) const {
+  Checked(send(wire_.get(), frame.data(), frame.size(), 0), "send");
+}
+
+const std::vector<Frame>& Network::Seen() {
+  Frame buffer(1 << 16);
+  for (ssize_t bytes = 0;
+       (bytes = recv(wire_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT)) > 0;) {
+    seen_.emplace_back(buffer.begin(), buffer.begin() + bytes);
+  }
+  return seen_;
+}
+
+}  // namespace nicd::test
