@@ -1,0 +1,66 @@
+# The real programs as separate processes, tested against the model of a card.
+package(default_testonly = True)
+
+# The work is done in other processes, so optimising would only lengthen the build.
+COPTS = [
+    "-O0",
+    "-Wno-sign-compare",
+]
+
+cc_library(
+    name = "fixture",
+    hdrs = ["fixture.h"],
+    deps = [
+        "//tests/support:daemon",
+        "//tests/support:frames",
+        "//tests/support/reader",
+    ],
+)
+
+cc_test(
+    name = "behaviour_test",
+    size = "medium",
+    srcs = [
+        "access_test.cc",
+        "cable_test.cc",
+        "delivery_test.cc",
+        "errors_test.cc",
+        "programs_test.cc",
+        "protocol_test.cc",
+    ],
+    copts = COPTS,
+    data = ["//client:receiver"],
+    tags = ["asan"],
+    deps = [
+        ":fixture",
+        "//shm",
+        "//tests/support:network",
+        "@pcap",
+    ],
+)
+
+# A sanitizer would make these too slow, or change what they measure.
+cc_test(
+    name = "load_test",
+    size = "medium",
+    srcs = [
+        "cost_test.cc",
+        "volume_test.cc",
+    ],
+    copts = COPTS,
+    deps = [
+        ":fixture",
+        "//tests/e2e/observe",
+    ],
+)
+
+cc_test(
+    name = "grpc_test",
+    size = "small",
+    srcs = ["grpc_test.cc"],
+    copts = COPTS,
+    deps = [
+        "//tests/support:daemon",
+        "@grpc",
+    ],
+)

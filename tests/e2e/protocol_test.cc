@@ -1,0 +1,190 @@
+// Clients that speak the attach protocol themselves, and wrongly. Each leaves a bystander unharmed.
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <random>
+
+#include "shm/attach.h"
+#include "shm/ring.h"
+#include "tests/e2e/fixture.h"
+
+namespace nicd::test {
+namespace {
+
+using shm::Mapping;
+using shm::Refusal;
+
+constexpr int kPunch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
+
+shm::Request FlowRequest() {
+  shm::Request request;
+  std::ranges::copy(kFlow, request.name);
+  return request;
+}
+
+class RawClient {
+ public:
+  explicit RawClient(const Daemon& nicd)
+      : socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)) {
+    sockaddr_un address = {};
+    EXPECT_TRUE(shm::SocketAddress(nicd.run_dir().c_str(), shm::kAttachSocket, &address));
+    Checked(connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address),
+            "connect");
+  }
+
+  void Send(const void* message, size_t bytes) const {
+    EXPECT_TRUE(shm::SendMessage(socket_.get(), message, bytes));
+  }
+
+  shm::Verdict Ask(const void* message, size_t bytes) const {
+    Send(message, bytes);
+    shm::Verdict verdict;
+    EXPECT_EQ(Receive(&verdict, sizeof verdict), sizeof verdict);
+    return verdict;
+  }
+
+  // The first half of the handshake.
+  void Map() {
+    const shm::Request request = FlowRequest();
+    ASSERT_EQ(Ask(&request, sizeof request).refusal, Refusal::kNone);
+    shm::Lane lane;
+    ASSERT_EQ(Receive(&lane, sizeof lane, fds_), sizeof lane);
+    ring_ = Mapping::Of(ring_fd(), lane.ring_bytes, Mapping::Access::kRead);
+    cursor_ = Mapping::Of(cursor_fd(), lane.cursor_bytes, Mapping::Access::kReadWrite);
+    ASSERT_TRUE(ring_ && cursor_);
+  }
+
+  shm::Verdict Confirm() const {
+    const shm::Mapped mapped;
+    return Ask(&mapped, sizeof mapped);
+  }
+
+  bool HungUp() const {
+    char byte = 0;
+    return WaitUntil([&] { return shm::ReceiveMessage(socket_.get(), &byte, 1) == 0; });
+  }
+
+  int ring_fd() const { return fds_[0].get(); }
+  int cursor_fd() const { return fds_[1].get(); }
+  int pool_fd() const { return fds_[2].get(); }
+  shm::CursorPage& cursor() const { return *reinterpret_cast<shm::CursorPage*>(cursor_.data()); }
+
+  shm::Descriptor Newest() const {
+    const auto* header = reinterpret_cast<const shm::RingHeader*>(ring_.data());
+    return reinterpret_cast<const shm::Descriptor*>(header +
+                                                    1)[(header->head - 1) % header->entries];
+  }
+
+ private:
+  ssize_t Receive(void* message, size_t bytes, std::span<shm::Fd> fds = {}) const {
+    pollfd readable = {.fd = socket_.get(), .events = POLLIN};
+    poll(&readable, 1, kPatience.count());
+    return shm::ReceiveMessage(socket_.get(), message, bytes, fds);
+  }
+
+  shm::Fd socket_;
+  shm::Fd fds_[shm::kMaxMessageFds];
+  Mapping ring_;
+  Mapping cursor_;
+};
+
+class Protocol : public EndToEnd {
+ protected:
+  void SetUp() override {
+    AddFlow();
+    bystander_.emplace(nicd_.Client(), kFlow);
+    unreserved_ = nicd_.Queue(kFlow).unreserved_blocks();
+  }
+
+  void TearDown() override {
+    EXPECT_TRUE(SendTo(*bystander_, 1000));
+    EXPECT_EQ(bystander_->tally().lost, 0);
+    EXPECT_TRUE(WaitUntil([&] { return nicd_.Queue(kFlow).unreserved_blocks() == unreserved_; }));
+  }
+
+  std::optional<Reader> bystander_;
+  uint64_t unreserved_ = 0;
+};
+
+TEST_F(Protocol, AnImpossibleCursorDetachesItsWriterAlone) {
+  RawClient client(nicd_);
+  ASSERT_NO_FATAL_FAILURE(client.Map());
+  ASSERT_EQ(client.Confirm().refusal, Refusal::kNone);
+  ASSERT_TRUE(SendTo(*bystander_, 1000));
+  client.cursor().released = uint64_t{1} << 40;
+  ASSERT_TRUE(SendTo(*bystander_, 1000));
+
+  EXPECT_TRUE(client.HungUp());
+  const shm::Descriptor last = client.Newest();
+  const shm::Descriptor end = shm::EndDescriptor(shm::EndReason::kBadCursor);
+  EXPECT_EQ(std::memcmp(&last, &end, sizeof end), 0);
+  const v1::QueueStats queue = nicd_.Queue(kFlow);
+  EXPECT_EQ(queue.detached_readers(), 1);
+  ASSERT_EQ(queue.readers_size(), 1);
+  EXPECT_EQ(queue.readers(0).pid(), bystander_->process().pid());
+  EXPECT_TRUE(Contains(nicd_.process().err(), "impossible cursor"));
+}
+
+TEST_F(Protocol, VersionMismatch) {
+  const RawClient client(nicd_);
+  shm::Request request = FlowRequest();
+  request.oldest_version = 900;
+  request.newest_version = 901;
+  const shm::Verdict verdict = client.Ask(&request, sizeof request);
+  EXPECT_EQ(verdict.refusal, Refusal::kVersion);
+  EXPECT_TRUE(Contains(verdict.message, "version mismatch: the client speaks protocol 900 to 901"));
+  EXPECT_TRUE(client.HungUp());
+}
+
+TEST_F(Protocol, GarbageIsRefused) {
+  const RawClient silent(nicd_);
+  const shm::Request good = FlowRequest();
+  std::mt19937 random(1);
+  for (int round = 0; round < 200; ++round) {
+    // Every other one starts well, so as to get past the first checks.
+    Frame message(round == 0 ? 100'000 : 1 + random() % (2 * sizeof good));
+    for (uint8_t& byte : message) byte = random();
+    if (round % 2 != 0) {
+      std::memcpy(message.data(), &good, std::min(message.size(), random() % sizeof good / 3));
+    }
+    const RawClient client(nicd_);
+    EXPECT_NE(client.Ask(message.data(), message.size()).refusal, Refusal::kNone);
+    ASSERT_TRUE(client.HungUp()) << "round " << round;
+  }
+
+  RawClient halfway(nicd_);
+  ASSERT_NO_FATAL_FAILURE(halfway.Map());
+  EXPECT_EQ(halfway.Ask(&good, sizeof good).refusal, Refusal::kMalformed);
+}
+
+TEST_F(Protocol, SealingTheCursorPageIsRefused) {
+  RawClient client(nicd_);
+  ASSERT_NO_FATAL_FAILURE(client.Map());
+  ASSERT_EQ(fcntl(client.cursor_fd(), F_ADD_SEALS, F_SEAL_SEAL), 0);
+  const shm::Verdict verdict = client.Confirm();
+  EXPECT_EQ(verdict.refusal, Refusal::kMalformed);
+  EXPECT_TRUE(Contains(verdict.message, "sealed its cursor page"));
+  EXPECT_TRUE(client.HungUp());
+}
+
+TEST_F(Protocol, NoDescriptorLetsAClientChangeWhatThePollerMaps) {
+  RawClient client(nicd_);
+  ASSERT_NO_FATAL_FAILURE(client.Map());
+  // Harmless as yet: the daemon has not mapped it.
+  EXPECT_EQ(fallocate(client.cursor_fd(), kPunch, 0, 4096), 0);
+  ASSERT_EQ(client.Confirm().refusal, Refusal::kNone);
+  for (const int fd : {client.cursor_fd(), client.ring_fd(), client.pool_fd()}) {
+    EXPECT_NE(fallocate(fd, kPunch, 0, shm::kHugePageBytes), 0);
+    EXPECT_NE(ftruncate(fd, 0), 0);
+    EXPECT_LT(pwrite(fd, "x", 1, 0), 0);
+    EXPECT_FALSE(Mapping::Of(fd, 4096, Mapping::Access::kReadWrite));
+  }
+  EXPECT_NE(madvise(&client.cursor(), 4096, MADV_REMOVE), 0);
+  EXPECT_TRUE(SendTo(*bystander_, 1000));
+  EXPECT_EQ(nicd_.Queue(kFlow).readers_size(), 2);
+}
+
+}  // namespace
+}  // namespace nicd::test
