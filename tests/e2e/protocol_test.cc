@@ -127,15 +127,31 @@ TEST_F(Protocol, AnImpossibleCursorDetachesItsWriterAlone) {
   EXPECT_TRUE(Contains(nicd_.process().err(), "impossible cursor"));
 }
 
+// The test stands between a real reader and the daemon, and makes the reader a future one.
 TEST_F(Protocol, VersionMismatch) {
-  const RawClient client(nicd_);
-  shm::Request request = FlowRequest();
+  const TempDir relay_dir;
+  sockaddr_un address = {};
+  ASSERT_TRUE(shm::SocketAddress(relay_dir.path().c_str(), shm::kAttachSocket, &address));
+  const shm::Fd relay(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  Checked(bind(relay.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), "bind");
+  Checked(listen(relay.get(), 1), "listen");
+  Process reader({Runfile("client/receiver")},
+                 {.environment = {"NICD_RUN_DIR=" + relay_dir.path()}});
+  shm::Fd peer;
+  shm::Request request;
+  ASSERT_TRUE(WaitUntil([&] {
+    if (!peer) peer.Reset(accept4(relay.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    return peer && shm::ReceiveMessage(peer.get(), &request, sizeof request) > 0;
+  }));
   request.oldest_version = 900;
   request.newest_version = 901;
+
+  const RawClient client(nicd_);
   const shm::Verdict verdict = client.Ask(&request, sizeof request);
   EXPECT_EQ(verdict.refusal, Refusal::kVersion);
-  EXPECT_TRUE(Contains(verdict.message, "version mismatch: the client speaks protocol 900 to 901"));
   EXPECT_TRUE(client.HungUp());
+  ASSERT_TRUE(shm::SendMessage(peer.get(), &verdict, sizeof verdict));
+  EXPECT_TRUE(FailsWith(reader.Wait(), {"version mismatch", "900 to 901", "upgrade"}));
 }
 
 TEST_F(Protocol, GarbageIsRefused) {

@@ -53,3 +53,15 @@ cc_library(
         "@protobuf",
     ],
 )
+
+cc_test(
+    name = "frames_test",
+    size = "small",
+    srcs = ["frames_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":frames",
+        ":process",
+        "@gtest",
+    ],
+)
