@@ -19,3 +19,13 @@ cc_library(
         "@absl",
     ],
 )
+
+cc_test(
+    name = "multicast_test",
+    size = "small",
+    srcs = ["multicast_test.cc"],
+    deps = [
+        ":drivers",
+        "@gtest",
+    ],
+)

@@ -51,6 +51,8 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   if (!mlx5 || mlx5dv_query_device(context, &dv) != 0) return can;
 
   can.direct = (dv.flags & MLX5DV_CONTEXT_FLAGS_CQE_V1) != 0;
+  // An older CQE names its queue by number, and the library cannot find a work queue by that.
+  if (!can.direct) can.rss_table_entries = 0;
   if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_STRIDING_RQ) != 0 &&
       ForRawPackets(dv.striding_rq_caps.supported_qpts)) {
     can.striding = dv.striding_rq_caps;

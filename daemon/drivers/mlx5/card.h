@@ -15,7 +15,7 @@ namespace nicd::mlx5 {
 
 struct Capabilities {
   bool mlx5 = false;
-  bool direct = false;  // We can read its CQEs ourselves.
+  bool direct = false;  // Its CQEs are of version 1: we can read them, and they have room for tags.
   std::optional<mlx5dv_striding_rq_caps> striding;
   uint32_t mini_cqe_formats = 0;
   uint32_t rss_table_entries = 0;  // 0 without work queues and RSS.

@@ -218,6 +218,7 @@ class Mlx5Driver final : public Driver {
       if (!port) return false;
       port_ = *std::move(port);
       if (!OpenCard().ok()) return false;
+      ReadCounters();  // While a count that has restarted is still below its last reading.
       log::Info(port_.device, " is back");
     }
     bool whole = true;

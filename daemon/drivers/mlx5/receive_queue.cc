@@ -114,8 +114,8 @@ absl::Status ReceiveQueue::CreateQp(const Layout& layout) {
 
 absl::Status ReceiveQueue::CreateRing(const RxRing::Setup& setup, bool compressed) {
   if (setup.layout.mode == RxMode::kVerbs) {
-    ring_ =
-        std::make_unique<VerbsRing>(setup, VerbsRing::Objects{cq_.get(), extended_cq_, wq(), qp()});
+    ring_ = std::make_unique<VerbsRing>(
+        setup, VerbsRing::Objects{cq_.get(), extended_cq_, wq(), qp(), card_.can.direct});
     return absl::OkStatus();
   }
   mlx5dv_cq cq = {};

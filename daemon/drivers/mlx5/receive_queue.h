@@ -29,6 +29,11 @@ class ReceiveQueue {
   bool failed() const { return marked_failed_ || ring_->failed(); }
   void MarkFailed() { marked_failed_ = true; }
 
+  // Delivers what has completed, so that a gap reported next comes after it.
+  void CatchUp() {
+    queue_.poller().Run([this] { ring_->CatchUp(); });
+  }
+
   // Takes the queue through RESET, and tells its readers. The rules stay in place.
   absl::Status Reset();
 

@@ -1,5 +1,7 @@
 #include "daemon/drivers/mlx5/receiver.h"
 
+#include <algorithm>
+
 #include "daemon/util/log.h"
 
 namespace nicd::mlx5 {
@@ -36,6 +38,12 @@ void Mlx5Receiver::Dismantle(absl::Status why) {
   matched_before_ += std::exchange(matched_, 0);
   steering_.reset();
   queues_.clear();
+  // A failed device gives no last reading, but whatever was received had matched.
+  uint64_t received = 0;
+  for (const auto& queue : setup_.queues) {
+    queue->poller().Run([&] { received += queue->Audit().received; });
+  }
+  matched_before_ = std::max(matched_before_, received);
   needs_rebuild_ = false;
   health_ = std::move(why);
 }
@@ -69,6 +77,7 @@ std::optional<uint64_t> Mlx5Receiver::Matched() {
 }
 
 void Mlx5Receiver::ReportLoss(shm::GapReason reason) {
+  for (const auto& queue : queues_) queue->CatchUp();
   for (const auto& queue : setup_.queues) queue->poller().Run([&] { queue->ReportLoss(reason); });
 }
 

@@ -175,7 +175,7 @@ absl::Status Steering::InstallRule(const Rule& rule, std::vector<Entry>& entries
                          .port = card_.port.number,
                          .flags = mirror_rank_ ? uint32_t{IBV_FLOW_ATTR_FLAGS_DONT_TRAP} : 0});
     // The tag goes first: the kernel ignores the priority of a rule whose first spec is multicast.
-    if (card_.can.mlx5)
+    if (card_.can.direct)
       request.Add(IBV_FLOW_SPEC_ACTION_TAG, ibv_flow_spec_action_tag{.tag_id = rule.id});
     AddMatch(pattern, request);
     if (counters_)
@@ -185,6 +185,11 @@ absl::Status Steering::InstallRule(const Rule& rule, std::vector<Entry>& entries
     if (!flow && errno == EEXIST) {
       return Refused("another program has the rule ", ToString(rule.match), " on ",
                      card_.port.device, "; stop it, or match something else");
+    }
+    if (!flow && errno == ENOSPC) {
+      return Exhausted(
+          card_.port.device,
+          " has no room for more rules; remove some, or align port ranges to powers of two");
     }
     if (!flow) return verbs::Error("ibv_create_flow", card_.context(), errno);
     priorities_[pattern] |= 1 << priority;
@@ -223,6 +228,7 @@ void Steering::Remove(uint32_t id) {
 }
 
 absl::Status Steering::HashAddressesOnly(std::span<const Rule> rules) {
+  if (queues_.front()->wq() == nullptr) return absl::OkStatus();  // A plain QP has no hash.
   if (mirror_rank_) {
     return Refused(
         "this mirror hashes on ports, which a rule without --udp or --tcp would end, and a mirror "

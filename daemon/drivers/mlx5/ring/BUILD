@@ -15,3 +15,12 @@ cc_library(
         "@verbs",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//daemon/drivers/mlx5/ring/tests:__pkg__"],
+)

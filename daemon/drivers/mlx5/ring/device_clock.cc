@@ -2,10 +2,14 @@
 
 namespace nicd::mlx5 {
 
-void DeviceClock::Recalibrate(uint64_t ticks) {
+void DeviceClock::ReadCalibration() {
   // This reads a page that the kernel keeps current. If it is busy, the last reading still serves.
   mlx5dv_clock_info fresh = {};
   if (valid() && mlx5dv_get_clock_info(context_, &fresh) == 0) info_ = fresh;
+}
+
+void DeviceClock::Recalibrate(uint64_t ticks) {
+  ReadCalibration();
 
   // The counter is `mask` wide, and the stamp may be older than the kernel's snapshot.
   __int128 elapsed = (ticks - info_.last_cycles) & info_.mask;

@@ -22,7 +22,7 @@ class DeviceClock {
   };
 
   // With no context every time is 0.
-  explicit DeviceClock(ibv_context* context) : context_(context) {}
+  explicit DeviceClock(ibv_context* context) : context_(context) { ReadCalibration(); }
 
   bool valid() const { return context_ != nullptr; }
   const Line& line() const { return line_; }
@@ -35,6 +35,7 @@ class DeviceClock {
   }
 
  private:
+  void ReadCalibration();
   void Recalibrate(uint64_t ticks);
 
   Line line_;

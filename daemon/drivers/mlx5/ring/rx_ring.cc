@@ -37,8 +37,12 @@ void RxRing::Refill() {
   EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
 }
 
-void RxRing::Halt() {
+void RxRing::CatchUp() {
   for (uint32_t polls = layout_.most_completions(); polls > 0 && Poll();) --polls;
+}
+
+void RxRing::Halt() {
+  CatchUp();
   running_ = false;
 }
 

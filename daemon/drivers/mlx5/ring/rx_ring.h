@@ -28,7 +28,9 @@ class RxRing : public Task {
 
   // Posts every WQE from slot 0 of a work queue that has just left RESET.
   void Start();
-  // Delivers what has completed, and stops polling.
+  // Delivers what has completed.
+  void CatchUp();
+  // The same, and stops polling.
   void Halt();
   // Once the card has stopped: forgets completions and gives the posted blocks back.
   void Clear();

@@ -27,7 +27,7 @@ uint32_t VerbsRing::PollExtended(Completion* completions, uint32_t most) {
       if (cq->status != IBV_WC_SUCCESS) continue;
       completion.length = ibv_wc_read_byte_len(cq);
       completion.flags = ibv_wc_read_wc_flags(cq);
-      completion.tag = ibv_wc_read_flow_tag(cq);
+      if (objects_.tagged) completion.tag = ibv_wc_read_flow_tag(cq);
       if (clock_.valid())
         completion.nanoseconds = clock_.ToNanoseconds(ibv_wc_read_completion_ts(cq));
     } while (count < most && (error = ibv_next_poll(cq)) == 0);

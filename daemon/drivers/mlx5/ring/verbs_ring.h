@@ -15,6 +15,7 @@ class VerbsRing final : public RxRing {
     ibv_cq_ex* extended;  // The same CQ, if it reports tags and times; else null.
     ibv_wq* wq;           // One of these two.
     ibv_qp* qp;
+    bool tagged;  // Otherwise a CQE has its queue's number where the tag would be.
   };
 
   VerbsRing(const Setup& setup, const Objects& objects);

@@ -1,0 +1,21 @@
+cc_test(
+    name = "direct_ring_test",
+    size = "small",
+    srcs = [
+        "paper_card.h",
+        "direct_ring_test.cc",
+    ],
+    copts = ["-Wno-psabi"],
+    tags = ["asan"],
+    deps = [
+        "//daemon/drivers/mlx5/ring",
+        "@gtest",
+    ],
+)
+
+sh_test(
+    name = "arm64_test",
+    size = "small",
+    srcs = ["arm64_test.sh"],
+    data = ["//daemon/drivers/mlx5/ring:sources"],
+)
