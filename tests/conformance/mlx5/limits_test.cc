@@ -1,0 +1,104 @@
+// The stated limits can be reached, and one more is refused. Costs are printed, not judged.
+#include <sys/resource.h>
+
+#include <iostream>
+
+#include "tests/conformance/mlx5/model_rig.h"
+
+namespace nicd::test {
+namespace {
+
+constexpr char kSmall[] = "buffer_bytes: 0x40000 readers: 1 ";
+
+void AddAll(const char* what, uint32_t count, const std::function<void(uint32_t)>& add) {
+  std::vector<Nanos> costs;
+  for (uint32_t i = 1; i <= count; ++i) {
+    const Nanos start = Now();
+    add(i);
+    costs.push_back(Now() - start);
+  }
+  for (const uint32_t first : {0U, 990U, count - 21}) {
+    const std::span some(&costs[first], 21);
+    std::ranges::sort(some);
+    std::cout << what << " " << first + 1 << " to " << first + 21 << ": median "
+              << some[10] / kMicrosecond << " us on the model\n";
+  }
+}
+
+void Flows(uint32_t count) {
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  if (files.rlim_cur < 4 * count + 200) GTEST_SKIP() << "needs ulimit -n " << 4 * count + 200;
+
+  OnModel m;
+  AddAll("flows", count,
+         [&](uint32_t i) { Must(m.bed.AddFlow(absl::StrCat(i), kSmall + UdpFlow(i))); });
+  if (count == kMaxFlows) {
+    EXPECT_TRUE(Says(m.bed.AddFlow("more", kSmall + UdpFlow(65000)), "limit of 4096 flows"));
+  }
+  Tap& last = m.bed.Attach(absl::StrCat(count));
+  std::vector<Frame> frames;
+  for (uint32_t port = 1; port <= count; ++port)
+    frames.push_back(Frames({.dst_port = uint16_t(port)}, 1)[0]);
+  m.sim.Receive(frames);
+  m.bed.Settle();
+  EXPECT_TRUE(Same(last.Take(), {frames.back()}));
+  const v1::Stats stats = m.bed.Stats();
+  for (const v1::FlowStats& flow : stats.flows())
+    ASSERT_EQ(flow.received_packets(), 1) << flow.name();
+}
+
+TEST(Limits, AThousandFlows) { Flows(1024); }
+TEST(Limits, AllFlows) { Flows(kMaxFlows); }
+
+TEST(Limits, Rules) {
+  OnModel m;
+  Tap& tap = m.bed.Open("f", UdpFlow(1));
+  AddAll("rules", kMaxRulesPerFlow - 1,
+         [&](uint32_t i) { Must(m.bed.AddRule("f", UdpRule(i + 1))); });
+  EXPECT_TRUE(Says(m.bed.AddRule("f", UdpRule(65000)), "can have 16384"));
+  std::vector<Frame> frames;
+  for (uint16_t port = 1; port <= kMaxRulesPerFlow + 1; ++port)
+    frames.push_back(Frames({.dst_port = port}, 1)[0]);
+  m.bed.Send(frames);
+  ASSERT_EQ(tap.packets.size(), kMaxRulesPerFlow);
+  for (uint32_t i = 0; i < kMaxRulesPerFlow; ++i) ASSERT_EQ(tap.packets[i].last().rule, i + 1);
+}
+
+TEST(Limits, AFullTableOnTheCardRefusesTheWholeRule) {
+  OnModel m;
+  Must(m.bed.AddFlow("f", UdpFlow(1)));
+  for (int vlan = 1;; ++vlan) {
+    ASSERT_LT(vlan, 100);
+    const size_t before = m.sim.GetStats().live(nicsim::Object::kFlow);
+    const auto id =
+        m.bed.AddRule("f", absl::StrCat("protocol: 'udp' dst_ports {first: 1 last: 65534} "
+                                        "src_ports {first: 1 last: 65534} vlan: ",
+                                        vlan));
+    if (id.ok()) continue;
+    EXPECT_TRUE(Says(id, "no room for more rules"));
+    EXPECT_EQ(m.sim.GetStats().live(nicsim::Object::kFlow), before);
+    break;
+  }
+}
+
+TEST(Limits, ReadersAndQueues) {
+  OnModel m;
+  EXPECT_TRUE(Says(m.bed.AddFlow("f", UdpFlow(1) + "readers: 129"), "128 readers"));
+  EXPECT_TRUE(Says(m.bed.AddFlow("f", UdpFlow(1) + "queues: 65"), "64 queues"));
+  EXPECT_TRUE(Says(m.bed.AddFlow("f", UdpFlow(1) + "readers: 64"), "--buffer"));
+  Must(m.bed.AddFlow("f", UdpFlow(12345) + "readers: 128 buffer_bytes: 0x700000"));
+  std::vector<Tap*> taps;
+  for (uint32_t i = 0; i < Queue::kMaxReaders; ++i) taps.push_back(&m.bed.Attach("f"));
+  EXPECT_TRUE(Says(m.bed.FlowNamed("f").QuotaBlocks(0, 1 << 20), "no quota left"));
+  for (int round = 0; round < 20; ++round) {
+    const std::vector<Frame> frames = Frames({}, 30);
+    m.bed.Send(frames);
+    for (Tap* tap : taps) ASSERT_TRUE(Same(tap->Take(), frames));
+  }
+}
+
+}  // namespace
+}  // namespace nicd::test

@@ -1,0 +1,177 @@
+// Bytes, order, flags, loss and counters.
+#include "tests/conformance/suite/conformance.h"
+
+namespace nicd::test {
+namespace {
+
+// Every length that borders on a multiple of some stride, among runs of small frames.
+std::vector<Frame> AwkwardFrames(size_t longest) {
+  std::vector<Frame> frames;
+  const auto add = [&](size_t count, size_t least, size_t most) {
+    std::ranges::move(Frames({}, count, least, most), std::back_inserter(frames));
+  };
+  for (size_t length = 64; length < longest; length += length < 1024 ? 64 : 256) {
+    for (const size_t near : {length - 1, length, length + 1}) add(1, near, near);
+    add(50, 60, 200);
+  }
+  add(300, 60, longest);
+  add(3, longest, longest);
+  add(3, 60, 60);
+  return frames;
+}
+
+TEST_P(Conformance, FramesArriveWholeAndInOrderPastEveryWrap) {
+  Tap& first = bed_.Open("f", UdpFlow(12345));
+  Tap& second = bed_.Attach("f");
+  const std::vector<Frame> frames = AwkwardFrames(can_.longest_frame);
+  for (int lap = 0; lap < 2; ++lap) {
+    bed_.Send(frames);
+    bed_.Send(Frames({.dst_port = 12346}, 5));
+    EXPECT_TRUE(Same(first.Take(), frames));
+    EXPECT_TRUE(Same(second.Take(), frames));
+  }
+  EXPECT_TRUE(first.gaps.empty());
+}
+
+TEST_P(Conformance, LinksStayWithinTheirBuffersAndRepeatThePacketsFields) {
+  for (const uint32_t asked : {0, 4096}) {
+    const v1::Flow flow = Must(bed_.AddFlow(
+        "f", absl::StrCat(UdpFlow(12345), "buffer_bytes: 0x1000000 stride_bytes: ", asked)));
+    const uint32_t stride = flow.spec().stride_bytes();
+    const uint64_t block = bed_.QueueStats("f").block_bytes();
+    Tap& tap = bed_.Attach("f");
+    const std::vector<Frame> frames = Frames({}, 100, 60, can_.longest_frame);
+    bed_.Send(frames);
+    for (const Packet& packet : tap.packets) {
+      ASSERT_EQ(packet.links.size(), can_.chains ? (packet.bytes.size() - 1) / stride + 1 : 1);
+      for (const shm::Descriptor& link : packet.links) {
+        ASSERT_LE(link.length, can_.chains ? stride : block);
+        ASSERT_EQ((link.offset + link.length - 1) / block, packet.links[0].offset / block);
+        ASSERT_EQ(link.flags & ~shm::kMore, packet.last().flags);
+        ASSERT_EQ(link.nanoseconds, packet.last().nanoseconds);
+        ASSERT_EQ(link.hash, packet.last().hash);
+        ASSERT_EQ(link.rule, packet.last().rule);
+      }
+    }
+    EXPECT_TRUE(Same(tap.Take(), frames));
+    bed_.RemoveFlow("f");
+  }
+}
+
+TEST_P(Conformance, FlagsTellTypesAndChecksums) {
+  constexpr int kV4 = shm::kIpv4, kV6 = shm::kIpv6, kIp = shm::kIpChecksumOk,
+                kL4 = shm::kL4ChecksumOk;
+  constexpr int kTypes = kV4 | kV6 | shm::kTcp | shm::kUdp | shm::kFragment;
+  struct Case {
+    Headers headers;
+    int flags;
+    size_t damage_at = 0;
+  };
+  const Case cases[] = {
+      {{}, kV4 | shm::kUdp | kIp | kL4},
+      {{}, kV4 | shm::kUdp | kIp, 90},
+      {{}, kV4 | shm::kUdp | kL4, 24},
+      {{.vlans = {7}, .protocol = kTcp}, kV4 | shm::kTcp | kIp | kL4},
+      {{.protocol = kIcmp}, kV4 | kIp},
+      {{.fragment = Fragment::kFirst}, kV4 | shm::kFragment | kIp},
+      {{.dst = "2001:db8::2"}, kV6 | shm::kUdp | kL4},
+      {{.dst = "2001:db8::2", .protocol = kTcp}, kV6 | shm::kTcp, 90},
+      {{.dst = "2001:db8::2", .fragment = Fragment::kLater}, kV6 | shm::kFragment},
+      {{.ethertype = 0x0806}, 0},
+  };
+  Tap& tap = bed_.Open("f", "rules {all: true}");
+  std::vector<Frame> frames;
+  for (const Case& one : cases) {
+    for (Frame& frame : Frames(one.headers, 3)) {
+      if (one.damage_at != 0) frame[one.damage_at] ^= 1;
+      frames.push_back(frame);
+    }
+  }
+  bed_.Send(frames);
+  ASSERT_EQ(tap.packets.size(), frames.size());
+  for (size_t i = 0; i < frames.size(); ++i) {
+    const int truth = cases[i / 3].flags;
+    const int told = tap.packets[i].last().flags & (kTypes | kIp | kL4);
+    const bool checked = can_.checksums && (can_.types || (truth & (kIp | kL4)) == (kIp | kL4));
+    const int owed = truth & ((can_.types ? kTypes : 0) | (checked ? kIp | kL4 : 0));
+    EXPECT_EQ(told & ~truth, 0) << "case " << i / 3;
+    EXPECT_EQ(told & owed, owed) << "case " << i / 3;
+  }
+}
+
+TEST_P(Conformance, AStoppedReaderLosesAloneAndIsToldExactlyWhere) {
+  // Large frames use up the quota first, small ones in a large pool the ring.
+  for (const auto reason : {shm::GapReason::kQuota, shm::GapReason::kRingFull}) {
+    const bool quota = reason == shm::GapReason::kQuota;
+    Tap& keen = bed_.Open("f", UdpFlow(12345) + (quota ? "" : "buffer_bytes: 0x2000000"));
+    Tap& slow = bed_.Attach("f");
+    const std::vector<Frame> frames = Frames({}, 1200, quota ? 1400 : 60, quota ? 1500 : 64);
+    slow.mode = Tap::Mode::kStopped;
+    bed_.Send(frames);
+    slow.mode = Tap::Mode::kRead;
+    bed_.Settle();
+    EXPECT_TRUE(Same(keen.Take(), frames));
+
+    const size_t kept = slow.packets.size();
+    ASSERT_LT(kept, frames.size());
+    uint64_t lost = 0;
+    for (const Gap& gap : slow.gaps) {
+      EXPECT_EQ(gap, (Gap{reason, gap.lost, kept}));
+      lost += gap.lost;
+    }
+    EXPECT_EQ(kept + lost, frames.size());
+    EXPECT_TRUE(Same(slow.Take(), {frames.begin(), frames.begin() + kept}));
+
+    const v1::QueueStats stats = bed_.QueueStats("f");
+    uint64_t dropped = 0;
+    for (const v1::ReaderStats& reader : stats.readers()) {
+      const uint64_t own = quota ? reader.dropped_quota_packets() : reader.dropped_ring_packets();
+      EXPECT_EQ(reader.delivered_packets() + own, stats.received_packets());
+      dropped += own;
+    }
+    EXPECT_EQ(dropped, lost);
+
+    const std::vector<Frame> later = Frames({}, 10);
+    bed_.Send(later);
+    EXPECT_TRUE(Same(slow.Take(), later));
+    bed_.RemoveFlow("f");
+  }
+}
+
+TEST_P(Conformance, CountersAddUpAndEveryBlockComesBack) {
+  Must(bed_.AddFlow("f", UdpFlow(12345)));
+  bed_.Send(Frames({}, 7, 100, 100));
+  Tap& tap = bed_.Attach("f");
+  bed_.Send(Frames({}, 500, 1001, 1001));
+  bed_.Send(Frames({.dst_port = 1}, 9));
+
+  const v1::FlowStats stats = bed_.FlowNamed("f").Stats();
+  EXPECT_EQ(stats.received_packets(), 507);
+  EXPECT_EQ(stats.received_bytes(), 700 + 500 * 1001);
+  EXPECT_EQ(stats.has_matched_packets(), can_.matched_counter);
+  EXPECT_EQ(stats.matched_packets(), can_.matched_counter ? 507 : 0);
+  const v1::QueueStats& queue = stats.queues(0);
+  EXPECT_EQ(queue.unread_packets(), 7);
+  EXPECT_EQ(queue.readers(0).delivered_packets(), 500);
+  EXPECT_EQ(queue.readers(0).held_blocks(), 0);
+  EXPECT_GE(queue.free_blocks() + queue.driver_blocks(), queue.total_blocks());
+  EXPECT_EQ(tap.packets.size(), 500);
+}
+
+TEST_P(Conformance, RemovingAFlowEndsItsReadersAfterWhatHadArrived) {
+  Tap& tap = bed_.Open("f", UdpFlow(12345));
+  tap.mode = Tap::Mode::kStopped;
+  const std::vector<Frame> frames = Frames({}, 3);
+  bed_.Send(frames);
+  bed_.RemoveFlow("f");
+  Tap& next = bed_.Open("f", UdpFlow(12345));
+  bed_.Send(Frames({}, 200));
+  tap.mode = Tap::Mode::kRead;
+  tap.Drain();
+  EXPECT_TRUE(Same(tap.Take(), frames));
+  EXPECT_EQ(tap.end, shm::EndReason::kFlowRemoved);
+  EXPECT_EQ(next.packets.size(), 200);
+}
+
+}  // namespace
+}  // namespace nicd::test

@@ -1,0 +1,124 @@
+#include "tests/conformance/testbed.h"
+
+#include "absl/strings/match.h"
+#include "daemon/util/log.h"
+#include "google/protobuf/text_format.h"
+
+namespace nicd::test {
+namespace {
+
+// Few enough for the smallest ring, even in chains.
+constexpr size_t kFramesAtOnce = 150;
+
+void Parse(const std::string& text, google::protobuf::Message* message) {
+  if (!google::protobuf::TextFormat::MergeFromString(text, message)) {
+    throw std::invalid_argument(text);
+  }
+}
+
+}  // namespace
+
+Testbed::Testbed(Rig& rig)
+    : rig_(rig),
+      loop_(Must(EventLoop::Create())),
+      pollers_(Must(PollerSet::Create({}))),
+      registry_({*loop_, pollers_}) {
+  [[maybe_unused]] static const bool quiet = (log::Configure(log::Level::kError), true);
+}
+
+absl::StatusOr<v1::Interface> Testbed::AddInterface() {
+  v1::AddInterfaceRequest request;
+  *request.mutable_spec() = rig_.Interface();
+  return registry_.AddInterface(request);
+}
+
+absl::StatusOr<v1::Flow> Testbed::AddFlow(const std::string& name, const std::string& spec) {
+  v1::AddFlowRequest request;
+  request.mutable_spec()->set_name(name);
+  request.mutable_spec()->set_buffer_bytes(1 << 20);
+  request.mutable_spec()->set_readers(2);
+  request.mutable_spec()->set_compress(rig_.abilities().compress);
+  Parse(spec, request.mutable_spec());
+  return registry_.AddFlow(request);
+}
+
+void Testbed::RemoveFlow(const std::string& name) {
+  v1::RemoveFlowRequest request;
+  request.set_name(name);
+  Must(registry_.RemoveFlow(request));
+}
+
+absl::StatusOr<uint32_t> Testbed::AddRule(const std::string& flow, const std::string& rule) {
+  v1::AddRulesRequest request;
+  request.set_flow(flow);
+  Parse(rule, request.add_rules());
+  NICD_ASSIGN_OR_RETURN(const v1::AddRulesResponse response, registry_.AddRules(request));
+  return response.rules(0).id();
+}
+
+void Testbed::RemoveRule(const std::string& flow, uint32_t id) {
+  v1::RemoveRulesRequest request;
+  request.set_flow(flow);
+  request.add_ids(id);
+  Must(registry_.RemoveRules(request));
+}
+
+Tap& Testbed::Attach(const std::string& flow, uint32_t queue, uint32_t ring_entries) {
+  return taps_.emplace_back(FlowNamed(flow), queue, ring_entries);
+}
+
+Tap& Testbed::Open(const std::string& name, const std::string& spec) {
+  Must(AddFlow(name, spec));
+  return Attach(name);
+}
+
+void Testbed::Send(std::span<const Frame> frames) {
+  for (int refusals = 0; !frames.empty();) {
+    const size_t taken = rig_.Offer(frames.first(std::min(frames.size(), kFramesAtOnce)));
+    refusals = taken == 0 ? refusals + 1 : 0;
+    if (refusals == 3) throw std::runtime_error("the driver has stopped taking frames");
+    frames = frames.subspan(taken);
+    Settle();
+  }
+}
+
+void Testbed::Settle() {
+  Poller& poller = *pollers_.all().front();
+  // An idle pass visits only some of the idle queues, and a repair takes turns of its own.
+  const uint32_t quiet_enough = poller.queues() / 8 + 4;
+  for (uint32_t quiet = 0; quiet < quiet_enough;) {
+    const bool on_the_way = rig_.Step();
+    loop_->Step(0, /*skip=*/kSecond);
+    quiet = poller.Step(now_ += 20 * kMillisecond) || on_the_way ? 0 : quiet + 1;
+    for (Tap& tap : taps_) tap.Drain();
+  }
+}
+
+std::string UdpRule(uint32_t port) {
+  return absl::StrCat("protocol: 'udp' dst_ports {first: ", port, "}");
+}
+
+std::string UdpFlow(uint32_t port) { return absl::StrCat("rules {", UdpRule(port), "} "); }
+
+std::vector<Frame> Frames(const Headers& headers, size_t count, size_t least, size_t most) {
+  static uint64_t number = 0;
+  const FrameBuilder builder(headers);
+  std::vector<Frame> frames;
+  for (size_t i = 0; i < count; ++i)
+    frames.push_back(builder.Numbered(++number, LengthOf(i, least, most)));
+  return frames;
+}
+
+testing::AssertionResult Same(const std::vector<Frame>& got, const std::vector<Frame>& expected) {
+  if (got == expected) return testing::AssertionSuccess();
+  return testing::AssertionFailure()
+         << got.size() << " frames came for " << expected.size() << " expected; they differ from "
+         << std::ranges::mismatch(got, expected).in1 - got.begin() << " on";
+}
+
+testing::AssertionResult Says(absl::string_view message, absl::string_view words) {
+  if (absl::StrContains(message, words)) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "the message is \"" << message << "\"";
+}
+
+}  // namespace nicd::test
