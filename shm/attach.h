@@ -98,7 +98,7 @@ struct Lane {
 static_assert(sizeof(Lane) == 72 && offsetof(Lane, regions) == 40);
 inline constexpr size_t kMaxMessageFds = 2 + kMaxRegionsPerQueue;
 
-// The client has mapped every cursor page, so the daemon may seal them.
+// The client has faulted in every ring, and mapped and sealed every cursor page.
 struct Mapped {
   MessageType type = MessageType::kMapped;
 };

@@ -7,6 +7,8 @@
 
 namespace nicd::shm {
 
+constexpr int kLastSeals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
+
 Mapping Mapping::Of(int fd, size_t bytes, Access access, Pages pages) {
   const int protection = access == Access::kRead ? PROT_READ : PROT_READ | PROT_WRITE;
   const int flags = pages == Pages::kPopulated ? MAP_SHARED | MAP_POPULATE : MAP_SHARED;
@@ -35,6 +37,11 @@ Fd CreateRegion(const char* name, size_t bytes, bool huge) {
   return fd;
 }
 
-bool SealRegion(int fd) { return fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) == 0; }
+bool SealRegion(int fd) { return fcntl(fd, F_ADD_SEALS, kLastSeals) == 0; }
+
+bool IsSealed(int fd) {
+  const int seals = fcntl(fd, F_GET_SEALS);
+  return seals >= 0 && (seals & kLastSeals) == kLastSeals;
+}
 
 }  // namespace nicd::shm

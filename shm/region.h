@@ -48,4 +48,7 @@ Fd CreateRegion(const char* name, size_t bytes, bool huge = false);
 // write(), no hole punching. Fails with EPERM if another holder has sealed it first.
 [[nodiscard]] bool SealRegion(int fd);
 
+// Unlike sealing, this takes no lock that another holder of the region could be keeping.
+bool IsSealed(int fd);
+
 }  // namespace nicd::shm

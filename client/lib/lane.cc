@@ -87,6 +87,7 @@ int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_erro
           &cursor_memory_, error) != NICD_OK) {
     return error->code;
   }
+  if (!shm::SealRegion(fds[1].get())) return FailCall(error, "sealing the cursor page");
   ring_ = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
   const uint32_t entries = ring_.entries();
   if (!std::has_single_bit(entries) || entries < shm::kMinRingEntries ||

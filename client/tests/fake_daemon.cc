@@ -144,7 +144,7 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
   if (!Readable(fd, kPatienceMs) || shm::ReceiveMessage(fd, &mapped, sizeof mapped) <= 0) return;
   for (size_t i = 0; i < cursors.size(); ++i) {
     FakeLane& lane = peer->lanes[i];
-    Require(shm::SealRegion(cursors[i].get()), "sealing the cursor");
+    Require(shm::IsSealed(cursors[i].get()), "the cursor's seals");
     lane.cursor = shm::Mapping::Of(cursors[i].get(), sizeof(shm::CursorPage), Access::kRead);
     lane.writer =
         shm::RingWriter(lane.ring.data(), lane.cursor.data(), kRingEntries, shm::Clock::kRealtime);

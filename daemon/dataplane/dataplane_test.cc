@@ -88,7 +88,8 @@ class Client {
     ring_memory_ = Mapping::Of(fds[0].get(), lane.ring_bytes, Mapping::Access::kRead);
     cursor_memory_ = Mapping::Of(fds[1].get(), lane.cursor_bytes, Mapping::Access::kReadWrite);
     ring = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
-    EXPECT_TRUE(lane_->MapCursor().ok());
+    EXPECT_TRUE(shm::SealRegion(fds[1].get()));
+    EXPECT_TRUE(lane_->MapMemory().ok());
     lane_->Start(pair[0]);
   }
 

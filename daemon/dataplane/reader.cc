@@ -75,8 +75,8 @@ void Reader::Lose(GapReason reason, uint64_t packets) {
   open_block_ = kNoBlock;
 }
 
-void Reader::AppendGaps() {
-  for (; owed_reasons_ != 0; owed_reasons_ &= owed_reasons_ - 1) {
+void Reader::AppendGaps(uint32_t most) {
+  for (; owed_reasons_ != 0 && most > 0; --most, owed_reasons_ &= owed_reasons_ - 1) {
     const int index = std::countr_zero(owed_reasons_);
     const auto gap = GapDescriptor(static_cast<GapReason>(index), std::exchange(owed_[index], 0));
     ring_.Append(&gap, 1);
@@ -88,13 +88,13 @@ bool Reader::OfferGaps(Nanos now) {
   if (owed_reasons_ == 0) return false;
   Reclaim();
   if (closed_) return false;
-  if (ring_.room() < static_cast<uint32_t>(std::popcount(owed_reasons_))) return true;
+  if (ring_.room() == 0) return true;
   const bool follows_unread_gap = last_gap_end_ == ring_.head() && ring_.released() < ring_.head();
   if (follows_unread_gap && now < next_gap_) return true;
-  AppendGaps();
+  AppendGaps(ring_.room());
   ring_.Publish();
   next_gap_ = now + kUnreadGapInterval;
-  return false;
+  return owed_reasons_ != 0;
 }
 
 void Reader::DropOldestCharge() {

@@ -81,7 +81,7 @@ class Reader {
     counters_.delivered += packets;
   }
   void DeliverWithChecks(const Burst& burst);
-  void AppendGaps();
+  void AppendGaps(uint32_t most = shm::kGapReasons);
   void DropOldestCharge();
   bool HasQuotaFor(BlockId block) const;
   uint32_t RoomAfterGaps() const;

@@ -1,5 +1,8 @@
 #include "daemon/dataplane/subscription.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -17,6 +20,18 @@ uint32_t RingEntries(const Queue& queue, uint32_t quota_blocks, uint32_t asked) 
       uint64_t{quota_blocks} * queue.shape().descriptors_per_block + shm::RingWriter::kClosingSlots;
   const uint64_t wanted = std::min<uint64_t>(useful, asked != 0 ? asked : kLargestDefaultRing);
   return std::bit_ceil(std::clamp<uint64_t>(wanted, shm::kMinRingEntries, shm::kMaxRingEntries));
+}
+
+// Sealed, since a client that could punch holes could stall the poller. Faulted in by the client,
+// which is then charged for the memory: it can keep that after it has detached.
+absl::Status CheckPrepared(const shm::Fd& region, absl::string_view what) {
+  struct stat status = {};
+  if (!shm::IsSealed(region.get()) || fstat(region.get(), &status) != 0 ||
+      status.st_blocks * 512 < status.st_size) {
+    return Invalid("the client has not faulted in and sealed its ", what,
+                   "; use nicd's client library");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -39,7 +54,8 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
   const size_t ring_bytes = shm::RingBytes(self->ring_entries_);
   self->ring_fd_ = shm::CreateRegion("nicd-ring", ring_bytes);
   if (!self->ring_fd_) return SystemError("creating a ring");
-  self->ring_ = Mapping::Of(self->ring_fd_.get(), ring_bytes, Mapping::Access::kReadWrite);
+  self->ring_ = Mapping::Of(self->ring_fd_.get(), ring_bytes, Mapping::Access::kReadWrite,
+                            Mapping::Pages::kOnDemand);
   if (!self->ring_ || !shm::SealRegion(self->ring_fd_.get())) return SystemError("mapping a ring");
   // The client may read the header as soon as it has the ring.
   self->writer_ =
@@ -59,19 +75,21 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
       .region_count = 1,
       .regions = {{.bytes = pool.bytes()}},
   };
-  const shm::Fd ring_fd = std::move(ring_fd_);
-  const std::array fds = {ring_fd.get(), cursor_fd_.get(), pool.fd()};
+  const std::array fds = {ring_fd_.get(), cursor_fd_.get(), pool.fd()};
   return shm::SendMessage(socket, &lane, sizeof lane, fds);
 }
 
-absl::Status Subscription::MapCursor() {
+absl::Status Subscription::MapMemory() {
+  const shm::Fd ring_fd = std::move(ring_fd_);
   const shm::Fd cursor_fd = std::move(cursor_fd_);
-  // Sealed before it is mapped: a client that could punch holes in it could stall the poller.
-  if (!shm::SealRegion(cursor_fd.get())) {
-    return Invalid("the client sealed its cursor page itself; leave that to nicd");
-  }
+  NICD_RETURN_IF_ERROR(CheckPrepared(ring_fd, "ring"));
+  NICD_RETURN_IF_ERROR(CheckPrepared(cursor_fd, "cursor page"));
   cursor_ = Mapping::Of(cursor_fd.get(), sizeof(shm::CursorPage), Mapping::Access::kRead);
   if (!cursor_) return SystemError("mapping a cursor page");
+  madvise(ring_.data(), ring_.size(), MADV_POPULATE_WRITE);
+  // Keeps them out of swap, as far as the locked-memory limit goes.
+  mlock(cursor_.data(), cursor_.size());
+  mlock(ring_.data(), ring_.size());
   writer_.set_cursor_page(cursor_.data());
   return absl::OkStatus();
 }

@@ -20,8 +20,8 @@ class Subscription {
   // Sends the client its Lane message. False, with errno, on failure.
   [[nodiscard]] bool Offer(int socket, uint32_t queue_index);
 
-  // Once the client has mapped its cursor page: seals and maps it.
-  absl::Status MapCursor();
+  // Once the client has done its part: checks that, and maps what the poller will touch.
+  absl::Status MapMemory();
 
   // Starts delivering. `socket` takes the wake-ups, and must outlive this object.
   void Start(int socket);

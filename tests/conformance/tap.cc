@@ -31,7 +31,9 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   cursor_memory_ = Mapping::Of(fds[1].get(), lane.cursor_bytes, Mapping::Access::kReadWrite);
   pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead,
                       Mapping::Pages::kOnDemand);
-  Require(ring_memory_ && cursor_memory_ && pool_ && subscription->MapCursor().ok(), "mapping");
+  Require(ring_memory_ && cursor_memory_ && pool_ && shm::SealRegion(fds[1].get()) &&
+              subscription->MapMemory().ok(),
+          "mapping");
   ring_ = {ring_memory_.data(), cursor_memory_.data()};
   subscription->Start(far_.get());
   attachment_.lanes[queue] = std::move(subscription);

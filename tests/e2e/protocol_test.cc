@@ -56,7 +56,8 @@ class RawClient {
     ASSERT_TRUE(ring_ && cursor_);
   }
 
-  shm::Verdict Confirm() const {
+  shm::Verdict Confirm(int seals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) const {
+    EXPECT_EQ(fcntl(cursor_fd(), F_ADD_SEALS, seals), 0);
     const shm::Mapped mapped;
     return Ask(&mapped, sizeof mapped);
   }
@@ -175,11 +176,10 @@ TEST_F(Protocol, GarbageIsRefused) {
   EXPECT_EQ(halfway.Ask(&good, sizeof good).refusal, Refusal::kMalformed);
 }
 
-TEST_F(Protocol, SealingTheCursorPageIsRefused) {
+TEST_F(Protocol, ACursorPageThatCanStillBePunchedIsRefused) {
   RawClient client(nicd_);
   ASSERT_NO_FATAL_FAILURE(client.Map());
-  ASSERT_EQ(fcntl(client.cursor_fd(), F_ADD_SEALS, F_SEAL_SEAL), 0);
-  const shm::Verdict verdict = client.Confirm();
+  const shm::Verdict verdict = client.Confirm(F_SEAL_SEAL);
   EXPECT_EQ(verdict.refusal, Refusal::kMalformed);
   EXPECT_TRUE(Contains(verdict.message, "sealed its cursor page"));
   EXPECT_TRUE(client.HungUp());
@@ -190,6 +190,7 @@ TEST_F(Protocol, NoDescriptorLetsAClientChangeWhatThePollerMaps) {
   ASSERT_NO_FATAL_FAILURE(client.Map());
   // Harmless as yet: the daemon has not mapped it.
   EXPECT_EQ(fallocate(client.cursor_fd(), kPunch, 0, 4096), 0);
+  client.cursor().wake = 0;  // Faults it in again.
   ASSERT_EQ(client.Confirm().refusal, Refusal::kNone);
   for (const int fd : {client.cursor_fd(), client.ring_fd(), client.pool_fd()}) {
     EXPECT_NE(fallocate(fd, kPunch, 0, shm::kHugePageBytes), 0);

@@ -16,3 +16,13 @@ cc_library(
         "//shm",
     ],
 )
+
+cc_test(
+    name = "client_socket_test",
+    size = "small",
+    srcs = ["client_socket_test.cc"],
+    deps = [
+        ":attach",
+        "@gtest",
+    ],
+)

@@ -10,7 +10,6 @@
 namespace nicd {
 namespace {
 
-constexpr int kPassRights = 83;  // SO_PASSRIGHTS, from Linux 6.16.
 constexpr Nanos kPause = 100 * kMillisecond;
 
 }  // namespace
@@ -27,9 +26,6 @@ absl::StatusOr<std::unique_ptr<AttachServer>> AttachServer::Create(const std::st
   unlink(address.sun_path);
   server->listener_.Reset(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const int listener = server->listener_.get();
-  // Closing a descriptor that a client has sent can block, so refuse them where the kernel can.
-  const int no = 0;
-  setsockopt(listener, SOL_SOCKET, kPassRights, &no, sizeof no);
   if (listener < 0 ||
       bind(listener, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       chmod(address.sun_path, 0666) != 0 || listen(listener, SOMAXCONN) != 0) {
@@ -59,8 +55,8 @@ void AttachServer::Pause() {
 }
 
 void AttachServer::Accept() {
-  shm::Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket) {
+  ClientSocket socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (socket.get() < 0) {
     if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR) return;
     log::Warn(SystemError("accepting a client").message());
     Pause();
@@ -68,14 +64,20 @@ void AttachServer::Accept() {
   }
   absl::StatusOr<Peer> peer = Peer::Of(socket.get());
   if (!peer.ok()) {
-    SendRefusal(socket.get(), shm::Refusal::kResources, peer.status().message());
+    socket.Refuse(shm::Refusal::kResources, Message(peer.status()));
+    return;
+  }
+  if (sessions_.size() >= 2 * size_t{user_limit_}) {  // Leaves descriptors for administrators.
+    socket.Refuse(shm::Refusal::kLimit,
+                  absl::StrCat("nicd has its limit of ", 2 * user_limit_,
+                               " clients; stop some, or raise its ulimit -n"));
     return;
   }
   uint32_t& connections = connections_by_user_[peer->uid];
   if (connections >= user_limit_) {
-    SendRefusal(socket.get(), shm::Refusal::kLimit,
-                absl::StrCat(peer->User(), " has its limit of ", user_limit_,
-                             " connections to nicd; close some"));
+    socket.Refuse(shm::Refusal::kLimit,
+                  absl::StrCat(peer->User(), " has its limit of ", user_limit_,
+                               " connections to nicd; close some"));
     return;
   }
   ++connections;

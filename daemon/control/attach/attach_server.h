@@ -11,7 +11,7 @@ namespace nicd {
 
 class AttachServer {
  public:
-  // Also at most a quarter of the daemon's descriptors.
+  // Also at most a quarter of the daemon's descriptors. All users together get twice that.
   static constexpr uint32_t kMaxConnectionsPerUser = 8192;
 
   // The caller owns `run_dir`, so a socket found there is stale.

@@ -10,13 +10,7 @@ namespace nicd {
 
 using shm::Refusal;
 
-void SendRefusal(int socket, Refusal refusal, absl::string_view message) {
-  shm::Verdict verdict = {.refusal = refusal, .version = shm::kNewestVersion};
-  message.copy(verdict.message, sizeof verdict.message - 1);
-  static_cast<void>(shm::SendMessage(socket, &verdict, sizeof verdict));
-}
-
-Session::Session(uint64_t id, shm::Fd socket, Peer peer, Registry& registry,
+Session::Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry,
                  std::function<void()> destroy)
     : id_(id),
       socket_(std::move(socket)),
@@ -32,8 +26,7 @@ Session::~Session() {
 absl::Status Session::Start(EventLoop& loop) {
   NICD_ASSIGN_OR_RETURN(watch_, loop.Watch(socket_.get(), [this] { OnReadable(); }));
   deadline_ = loop.After(kHandshakeTime, [this] {
-    SendRefusal(socket_.get(), Refusal::kMalformed,
-                "the client took too long to attach; try again");
+    socket_.Refuse(Refusal::kMalformed, "the client took too long to attach; try again");
     Close(std::nullopt);
   });
   return absl::OkStatus();
@@ -51,7 +44,7 @@ void Session::Close(std::optional<shm::EndReason> reason) {
     for (const auto& [index, lane] : attachment_.lanes) lane->Stop(reason);
     log::Debug("flow ", flow_->name(), ": pid ", peer_.pid, " detached");
   } else if (reason) {
-    SendRefusal(socket_.get(), Refusal::kUnknownFlow, "the flow has just been removed");
+    socket_.Refuse(Refusal::kUnknownFlow, "the flow has just been removed");
   }
   const auto destroy = destroy_;
   destroy();
@@ -59,7 +52,7 @@ void Session::Close(std::optional<shm::EndReason> reason) {
 
 void Session::OnReadable() {
   shm::Request message;
-  const ssize_t bytes = shm::ReceiveMessage(socket_.get(), &message, sizeof message);
+  const ssize_t bytes = socket_.Receive(&message, sizeof message);
   if (bytes < 0 && errno == EAGAIN) return;
   if (bytes <= 0 || state_ == State::kAttached) {
     Close(std::nullopt);
@@ -74,7 +67,7 @@ void Session::OnReadable() {
   }
   if (failure) {
     log::Debug("refused pid ", peer_.pid, ": ", failure->message);
-    SendRefusal(socket_.get(), failure->refusal, failure->message);
+    socket_.Refuse(failure->refusal, failure->message);
     Close(std::nullopt);
   }
 }
@@ -156,7 +149,7 @@ Session::Result Session::Subscribe(Flow& flow, const shm::Request& request) {
 
 Session::Result Session::OnMapped() {
   for (const auto& [index, lane] : attachment_.lanes) {
-    if (const absl::Status status = lane->MapCursor(); !status.ok()) {
+    if (const absl::Status status = lane->MapMemory(); !status.ok()) {
       return Failure{absl::IsInvalidArgument(status) ? Refusal::kMalformed : Refusal::kResources,
                      Message(status)};
     }

@@ -4,21 +4,19 @@
 #include <functional>
 #include <optional>
 
+#include "daemon/control/attach/client_socket.h"
 #include "daemon/control/registry.h"
 #include "daemon/util/event_loop.h"
 #include "shm/attach.h"
 
 namespace nicd {
 
-// Tells a client why not. Whether it hears is its own affair.
-void SendRefusal(int socket, shm::Refusal refusal, absl::string_view message);
-
 class Session {
  public:
   static constexpr Nanos kHandshakeTime = 10 * kSecond;
 
   // `destroy` must destroy this session.
-  Session(uint64_t id, shm::Fd socket, Peer peer, Registry& registry,
+  Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry,
           std::function<void()> destroy);
   ~Session();
 
@@ -41,7 +39,7 @@ class Session {
   void Close(std::optional<shm::EndReason> reason);
 
   const uint64_t id_;
-  const shm::Fd socket_;
+  const ClientSocket socket_;
   const Peer peer_;
   Registry& registry_;
   const std::function<void()> destroy_;
