@@ -1,4 +1,7 @@
-exports_files(["VERSION"])
+exports_files([
+    "README.md",
+    "VERSION",
+])
 
 genrule(
     name = "version_h",

@@ -36,3 +36,5 @@ cc_binary(
     srcs = ["examples/receiver.cc"],
     deps = [":nicd"],
 )
+
+exports_files(["examples/receiver.cc"])

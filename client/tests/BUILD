@@ -59,3 +59,13 @@ sh_test(
         "//client:libnicd.so.1",
     ],
 )
+
+sh_test(
+    name = "readme_test",
+    size = "small",
+    srcs = ["readme_test.sh"],
+    data = [
+        "//:README.md",
+        "//client:examples/receiver.cc",
+    ],
+)

@@ -74,8 +74,7 @@ class Source final : public Task {
 // are still its own when it is released.
 class Client {
  public:
-  Client(Queue& queue, uint32_t quota, uint32_t entries, uint64_t first = 0)
-      : pool_(queue.pool().data()), expected_(first) {
+  Client(Queue& queue, uint32_t quota, uint32_t entries, uint64_t first = 0) : expected_(first) {
     std::array<int, 2> pair = {};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair.data()), 0);
     daemon_end_.Reset(pair[0]);
@@ -87,6 +86,7 @@ class Client {
     EXPECT_GT(shm::ReceiveMessage(pair[1], &lane, sizeof lane, fds), 0);
     ring_memory_ = Mapping::Of(fds[0].get(), lane.ring_bytes, Mapping::Access::kRead);
     cursor_memory_ = Mapping::Of(fds[1].get(), lane.cursor_bytes, Mapping::Access::kReadWrite);
+    pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead);
     ring = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
     EXPECT_TRUE(shm::SealRegion(fds[1].get()));
     EXPECT_TRUE(lane_->MapMemory().ok());
@@ -119,7 +119,7 @@ class Client {
       const Descriptor& d = ring[next_ - numbers_.size()];
       if (d.length == 0) continue;
       uint64_t number = 0;
-      std::memcpy(&number, pool_ + d.offset, 8);
+      std::memcpy(&number, pool_.data() + d.offset, 8);
       ASSERT_EQ(number, numbers_.front());
     }
     ring.Release(next_ - numbers_.size());
@@ -150,7 +150,7 @@ class Client {
   std::optional<shm::EndReason> end;
 
  private:
-  const uint8_t* pool_;
+  Mapping pool_;
   uint64_t expected_;
   uint64_t next_ = 0;
   std::deque<uint64_t> numbers_;  // Of the descriptors read and not released.

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <chrono>
+#include <functional>
 
 #include "absl/strings/str_replace.h"
 #include "daemon/control/registry.h"
@@ -47,7 +48,9 @@ class Service final : public v1::Control::Service {
         absl::DeadlineExceededError("nicd was busy until the call's deadline");
     const auto deadline = context.deadline();
     const bool ran = loop_.Call([&] {
-      if (std::chrono::system_clock::now() < deadline) result = (registry_.*method)(request);
+      // Not `.*`, which GCC 12 miscompiles here under its sanitizers.
+      if (std::chrono::system_clock::now() < deadline)
+        result = std::invoke(method, registry_, request);
     });
     if (!ran) return {grpc::UNAVAILABLE, "nicd is shutting down"};
     if (result.ok()) {
