@@ -63,3 +63,24 @@ system_library(
         "libmlx5",
     ],
 )
+
+# Peers, which only benchmarks link.
+
+system_library(
+    name = "dpdk",
+    debian = "libdpdk-dev",
+    modules = ["libdpdk"],
+    private_includes = True,
+)
+
+new_local_repository(
+    name = "iceoryx",
+    build_file_content = """cc_library(
+    name = "iceoryx",
+    hdrs = glob(["v*/iceoryx_binding_c/**"]),
+    includes = glob(["v*"], exclude_directories = 0),
+    linkopts = ["-liceoryx_binding_c"],
+    visibility = ["//visibility:public"],
+)""",
+    path = "/usr/include/iceoryx",
+)

@@ -66,6 +66,8 @@ class Queue final : public Afterwork {
   void Detach(Reader& reader, std::optional<shm::EndReason> reason);
   std::span<Reader* const> readers() const { return {readers_.data(), reader_count_}; }
 
+  uint64_t received() const { return counters_.received; }
+
   // Reclaims first, so that block counts and lags are current.
   QueueCounters Audit();
 

@@ -2,7 +2,7 @@
 
 _BUILD = """cc_library(
     name = "{name}",
-    hdrs = glob(["include*/**"], allow_empty = True),
+    hdrs = glob(["include*/**/*.h"], allow_empty = True),
     defines = {defines},
     includes = {includes},
     linkopts = {linkopts},

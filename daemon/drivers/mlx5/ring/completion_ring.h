@@ -24,6 +24,8 @@ class CompletionRing {
   void Advance(uint32_t slots) { index_ += slots; }
   Cqe& Slot(uint32_t ahead = 0) const { return slots_[(index_ + ahead) & (entries_ - 1)]; }
 
+  uint32_t SlotsToEnd() const { return entries_ - (index_ & (entries_ - 1)); }
+
   // The owner bit that the card writes in this lap.
   uint8_t owner() const { return (index_ & entries_) != 0 ? 1 : 0; }
 

@@ -1,5 +1,6 @@
 #include "daemon/drivers/mlx5/ring/direct_ring.h"
 
+#include <bit>
 #include <cstring>
 
 namespace nicd::mlx5 {
@@ -7,10 +8,11 @@ namespace nicd::mlx5 {
 using shm::Descriptor;
 
 DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq& wq,
-                       bool compressed)
+                       bool compressed, Decoder decoder)
     : RxRing(setup),
       cq_(cq),
       may_compress_(compressed),
+      vector_(decoder == Decoder::kFastest && HasVectorDecoder()),
       time_flag_(clock_.valid() ? shm::kTimeValid : 0),
       wqes_(static_cast<uint8_t*>(wq.buf)),
       wqe_bytes_(wq.stride),
@@ -52,7 +54,16 @@ void DirectRing::Receive() {
 
   Output out = {.next = burst.data()};
   Outcome outcome = Outcome::kGoOn;
+  const Descriptor* next_vector_try = burst.data();
   while (outcome == Outcome::kGoOn && out.next <= last_start && stride_ < block_end) {
+    if (kMode == RxMode::kStriding && vector_ &&
+        (compressed_.unread > 0 ? compressed_.next == kMinisPerSlot
+                                : out.next >= next_vector_try)) {
+      const bool took = TakeEights(out, last_start + 1 - out.next);
+      // Whatever stopped it lies within the next eight.
+      if (compressed_.unread == 0 && !took) next_vector_try = out.next + kVectorWidth;
+      if (took) continue;
+    }
     if (compressed_.unread > 0) {
       outcome = TakeMini<kMode>(out);
     } else if (Cqe* cqe = cq_.Peek()) {
@@ -76,6 +87,24 @@ void DirectRing::Receive() {
   }
 }
 
+bool DirectRing::TakeEights(Output& out, uint32_t room) {
+  StrideCursor cursor = {block_offset_,
+                         static_cast<uint32_t>(std::countr_zero(layout_.stride_bytes)),
+                         layout_.strides_per_wqe, stride_, out.bytes};
+  uint32_t count = 0;
+  if (compressed_.unread >= kVectorWidth) {
+    count = DecodeMinis(cq_, compressed_.ahead, compressed_.shared, cursor, out.next,
+                        std::min(room, compressed_.unread));
+    compressed_.unread -= count;
+    if (count > 0) compressed_.ahead = 0;
+  } else if (compressed_.unread == 0 && (cq_.Slot().op_own & kFormatMask) == 0) {
+    count = DecodeCqes(cq_, clock_, may_compress_, cursor, out.next, room);
+  }
+  stride_ = cursor.stride;
+  out = {out.next + count, out.packets + count, cursor.bytes};
+  return count > 0;
+}
+
 template <RxMode kMode>
 DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
   const uint8_t op_own = cqe.op_own;
@@ -88,33 +117,35 @@ DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
     return op_own >> 4 == kOpcodeReceiveError ? TakeError(cqe) : Outcome::kBroken;
   }
 
-  Descriptor packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
-                       .rule = be32toh(cqe.flow_tag) & kFlowTagMask};
+  Descriptor& packet = *out.next;
+  packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
+            .rule = be32toh(cqe.flow_tag) & kFlowTagMask};
   packet.flags = FlagsOf(cqe) | (packet.rule != 0 ? shm::kRuleValid : 0);
   if ((op_own & kFormatMask) == kFormatCompressed) return OpenCompressed(cqe, packet);
 
   packet.hash = be32toh(cqe.hash);
   packet.flags |= time_flag_ | (cqe.hash_type != 0 ? shm::kHashValid : 0);
   cq_.Advance(1);
-  return TakeStrides<kMode>(be32toh(cqe.byte_count), be16toh(cqe.wqe_counter), packet, out);
+  return TakeStrides<kMode>(be32toh(cqe.byte_count), be16toh(cqe.wqe_counter), out);
 }
 
 // A block of n entries takes n slots. Its first array follows the title; array k is 8k slots on.
-DirectRing::Outcome DirectRing::OpenCompressed(const Cqe& title, Descriptor shared) {
+DirectRing::Outcome DirectRing::OpenCompressed(const Cqe& title, const Descriptor& shared) {
   const uint32_t entries = be32toh(title.byte_count);
   if (!may_compress_ || entries < 2 || entries > cq_.entries()) [[unlikely]] {
     cq_.Advance(1);
     return Outcome::kBroken;
   }
-  if (clock_.valid()) shared.flags |= shm::kTimeShared;
   compressed_.shared = shared;
+  if (clock_.valid()) compressed_.shared.flags |= shm::kTimeShared;
   compressed_.unread = entries;
-  LoadArray(1);
+  compressed_.next = kMinisPerSlot;
+  compressed_.ahead = 1;
   return Outcome::kGoOn;
 }
 
-void DirectRing::LoadArray(uint32_t ahead) {
-  Cqe& slot = cq_.Slot(ahead);
+void DirectRing::LoadArray() {
+  Cqe& slot = cq_.Slot(std::exchange(compressed_.ahead, 0));
   std::memcpy(compressed_.array.data(), &slot, sizeof slot);
   slot.op_own = kInvalidOpOwn;  // Only now: this byte is part of the eighth entry's length.
   cq_.Advance(std::min(compressed_.unread, kMinisPerSlot));
@@ -123,11 +154,11 @@ void DirectRing::LoadArray(uint32_t ahead) {
 
 template <RxMode kMode>
 DirectRing::Outcome DirectRing::TakeMini(Output& out) {
-  if (compressed_.next == kMinisPerSlot) LoadArray(0);
+  if (compressed_.next == kMinisPerSlot) LoadArray();
   const MiniCqe& mini = compressed_.array[compressed_.next++];
   --compressed_.unread;
-  return TakeStrides<kMode>(be32toh(mini.byte_count), be16toh(mini.stride_index),
-                            compressed_.shared, out);
+  *out.next = compressed_.shared;
+  return TakeStrides<kMode>(be32toh(mini.byte_count), be16toh(mini.stride_index), out);
 }
 
 uint32_t DirectRing::StridesLeftInWqe() const {
@@ -138,7 +169,7 @@ uint32_t DirectRing::StridesLeftInWqe() const {
 // rather than pointing them outside the block.
 template <RxMode kMode>
 DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count, uint16_t stride_index,
-                                            Descriptor packet, Output& out) {
+                                            Output& out) {
   uint32_t length = byte_count;
   uint32_t strides = layout_.strides_per_wqe;
   if constexpr (kMode != RxMode::kLegacy) {
@@ -158,11 +189,10 @@ DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count, uint16_t stride
     return Outcome::kBroken;
 
   if constexpr (kMode == RxMode::kStriding) {
-    packet.offset = block_offset_ + uint64_t{stride_} * layout_.pitch;
-    packet.length = length;
-    *out.next++ = packet;
+    out.next->offset = block_offset_ + uint64_t{stride_} * layout_.pitch;
+    out.next++->length = length;
   } else {
-    out.next = Chain(out.next, packet, stride_, length);
+    out.next = Chain(out.next, *out.next, stride_, length);
   }
   stride_ += strides;
   ++out.packets;
@@ -200,7 +230,7 @@ void DirectRing::Post(uint32_t slot, BlockId block) {
 void DirectRing::DiscardCompletions() {
   for (;;) {
     if (compressed_.unread > 0) {
-      if (compressed_.next == kMinisPerSlot) LoadArray(0);
+      if (compressed_.next == kMinisPerSlot) LoadArray();
       ++compressed_.next;
       --compressed_.unread;
       continue;

@@ -57,8 +57,9 @@ class RxRing : public Task {
   void Refill();
 
   // Writes the links of a frame that starts in `stride`; returns their end.
-  shm::Descriptor* Chain(shm::Descriptor* out, shm::Descriptor link, uint32_t stride,
+  shm::Descriptor* Chain(shm::Descriptor* out, const shm::Descriptor& packet, uint32_t stride,
                          uint32_t length) const {
+    shm::Descriptor link = packet;
     link.offset = block_offset_ + uint64_t{stride} * layout_.pitch;
     const uint16_t flags = link.flags;
     link.flags |= shm::kMore;

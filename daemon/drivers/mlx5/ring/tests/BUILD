@@ -2,10 +2,10 @@ cc_test(
     name = "direct_ring_test",
     size = "small",
     srcs = [
-        "paper_card.h",
         "direct_ring_test.cc",
+        "paper_card.h",
+        "vector_test.cc",
     ],
-    copts = ["-Wno-psabi"],
     tags = ["asan"],
     deps = [
         "//daemon/drivers/mlx5/ring",

@@ -44,7 +44,9 @@ class PaperCard {
  public:
   static constexpr uint32_t kLkey = 0x00abcdef;
 
-  PaperCard(const Layout& layout, uint32_t cq_entries, bool compressed = false)
+  PaperCard(const Layout& layout, uint32_t cq_entries, bool compressed = false,
+            DirectRing::Decoder decoder = DirectRing::Decoder::kFastest,
+            ibv_context* clock = nullptr)
       : wqe_bytes_(std::bit_ceil(16 * (layout.segments_per_wqe() + (layout.striding() ? 1 : 0)))),
         cq_(cq_entries, Bytes64{}.Put(63, 1, 0xf0)),
         wqes_(layout.wqes() * wqe_bytes_ / 64 + 1),
@@ -54,7 +56,7 @@ class PaperCard {
                {layout.posted_blocks, layout.strides_per_block(), shm::Clock::kNone}),
         reader_(queue_.pool(), {descriptors_.data(), &cursor_, kEntries, shm::Clock::kNone}, 8, -1),
         tail_(descriptors_.data(), &cursor_),
-        ring_({queue_, layout, kLkey, nullptr, nullptr, alarm_.get()},
+        ring_({queue_, layout, kLkey, clock, nullptr, alarm_.get()},
               {.buf = cq_.data(),
                .dbrec = cq_record_.data(),
                .cqe_cnt = cq_entries,
@@ -65,7 +67,7 @@ class PaperCard {
                .dbrec = wq_record_.data(),
                .wqe_cnt = layout.wqes(),
                .stride = wqe_bytes_},
-              compressed) {
+              compressed, decoder) {
     queue_.Attach(reader_);
     ring_.Start();
   }

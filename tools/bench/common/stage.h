@@ -1,0 +1,46 @@
+// The daemon's own registry, attach socket and poller, stepped by the benchmark's thread.
+#pragma once
+
+#include <nicd/nicd.h>
+
+#include <memory>
+#include <string>
+
+#include "daemon/control/attach/attach_server.h"
+#include "tools/bench/common/machine.h"
+
+namespace nicd::bench {
+
+struct Detach {
+  void operator()(nicd_reader* reader) const { nicd_detach(reader); }
+};
+using ClientReader = std::unique_ptr<nicd_reader, Detach>;
+
+ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow,
+                           uint32_t ring_entries = 0);
+
+class Stage {
+ public:
+  Stage();
+  ~Stage() { registry_.Shutdown(); }
+
+  // On the model's only port.
+  Queue& AddUdpFlow(uint16_t port, v1::FlowSpec spec = {});
+  ClientReader Attach(uint16_t port);
+
+  Poller& poller() { return *pollers_.all().front(); }
+  Registry& registry() { return registry_; }
+
+ private:
+  ScratchDirectory run_dir_;
+  std::unique_ptr<EventLoop> loop_;
+  PollerSet pollers_;
+  Registry registry_;
+  std::unique_ptr<AttachServer> server_;
+};
+
+// Receives and releases what is there. Returns the packets and adds their lengths to `bytes`.
+// Throws on a gap.
+uint64_t Drain(nicd_reader* reader, uint64_t& bytes);
+
+}  // namespace nicd::bench

@@ -1,0 +1,39 @@
+#include "tools/bench/common/stage.h"
+#include "tools/bench/driver/contender.h"
+
+namespace nicd::bench {
+namespace {
+
+// The flow and its reader have the defaults.
+class Ours final : public Contender {
+ public:
+  explicit Ours(bool compress) {
+    v1::FlowSpec spec;
+    spec.set_compress(compress);
+    stage_.AddUdpFlow(kPort, spec);
+    reader_ = stage_.Attach(kPort);
+  }
+
+ private:
+  // Up to and with the first idle pass, in which the poller looks for sleeping readers.
+  void Receive(uint32_t /*packets*/) override {
+    while (stage_.poller().Step(Now())) {
+    }
+  }
+
+  uint64_t Check() override {
+    uint64_t bytes = 0;
+    while (Drain(reader_.get(), bytes) > 0) {
+    }
+    return bytes;
+  }
+
+  Stage stage_;
+  ClientReader reader_;
+};
+
+}  // namespace
+
+std::unique_ptr<Role> MakeOurs(bool compress) { return std::make_unique<Ours>(compress); }
+
+}  // namespace nicd::bench

@@ -1,0 +1,34 @@
+load("//tools/bench/common:dpdk.bzl", "DPDK_COPTS")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "bare",
+    srcs = [
+        "bare.cc",
+        "race.cc",
+    ],
+    hdrs = [
+        "race.h",
+        "workload.h",
+    ],
+    visibility = ["//tools/bench:__subpackages__"],
+    deps = ["//tools/bench/common"],
+)
+
+cc_binary(
+    name = "hop",
+    srcs = [
+        "iceoryx.cc",
+        "main.cc",
+        "memif.cc",
+        "ours.cc",
+    ],
+    copts = DPDK_COPTS,
+    deps = [
+        ":bare",
+        "//tools/bench/common:eal",
+        "//tools/bench/common:stage",
+        "@iceoryx",
+    ],
+)

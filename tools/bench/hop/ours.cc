@@ -1,0 +1,166 @@
+// The daemon's poller, queue and ring, and the client library. A task stands in for the card.
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "daemon/dataplane/subscription.h"
+#include "tools/bench/common/stage.h"
+#include "tools/bench/hop/workload.h"
+
+namespace nicd::bench {
+namespace {
+
+// As in an mlx5 flow with the defaults.
+constexpr uint64_t kPoolBytes = 64 << 20;
+constexpr uint32_t kBlockBytes = 128 << 10;
+constexpr uint32_t kStrideBytes = 256;
+constexpr uint32_t kQuotaBlocks = 56;
+
+class Sender final : public Role, Task {
+ public:
+  explicit Sender(const std::string& run_dir) : listener_(socket(AF_UNIX, SOCK_SEQPACKET, 0)) {
+    sockaddr_un address = {};
+    Require(shm::SocketAddress(run_dir.c_str(), shm::kAttachSocket, &address) &&
+                bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
+                listen(listener_.get(), 1) == 0,
+            "cannot listen");
+    Require(poller_->Add(*this));
+  }
+
+  // The first order, for no packets, lets the reader attach.
+  Outcome Round(const Order& order) override {
+    if (!lane_) Admit();
+    order_ = order;
+    sent_ = 0;
+    pause_ = order.kind == Order::Kind::kTime ? 0 : LatencyPause(order);
+    while (poller_->Step(Now()) || sent_ < order.packets) {
+    }
+    poller_->Step(Now() + kMicrosecond * 20);  // Sends a last wake-up that was put off.
+    return {};
+  }
+
+ private:
+  bool Poll() override {
+    if (sent_ == order_.packets) return false;
+    return pause_ == 0 ? SendBurst() : SendStamp();
+  }
+  Nanos Arm() override { return 0; }
+
+  bool SendBurst() {
+    const uint32_t bytes = order_.bytes;
+    const uint32_t pitch = (LengthOf(0, bytes) + kStrideBytes - 1) / kStrideBytes * kStrideBytes;
+    if (used_ + pitch > kBlockBytes) NextBlock();
+    const uint32_t count = std::min<uint64_t>(
+        {Burst::kMaxDescriptors, (kBlockBytes - used_) / pitch, order_.packets - sent_});
+    // A card would drop here. Waiting instead finds the highest rate without loss.
+    if (!queue_.CanPublish(block_, count)) return false;
+
+    std::array<shm::Descriptor, Burst::kMaxDescriptors> burst;
+    const uint64_t first = sent_;
+    uint64_t offset = queue_.pool().OffsetOf(block_) + used_;
+    uint8_t* const pool = queue_.pool().data();
+    for (uint32_t i = 0; i < count; ++i, offset += pitch) {
+      WritePayload(pool + offset, bytes, first + i);
+      burst[i] = {.offset = offset, .length = LengthOf(first + i, bytes)};
+    }
+    queue_.Publish({burst.data(), count, count, uint64_t{count} * bytes, block_});
+    used_ += count * pitch;
+    sent_ += count;
+    return true;
+  }
+
+  bool SendStamp() {
+    if (Ticks() < next_stamp_ || !queue_.CanPublish(block_, 1)) return false;
+    const shm::Descriptor stamp = {
+        .offset = queue_.pool().OffsetOf(block_), .nanoseconds = Ticks(), .length = 64};
+    queue_.Publish({&stamp, 1, 1, 64, block_});
+    next_stamp_ = stamp.nanoseconds + pause_;
+    ++sent_;
+    return true;
+  }
+
+  void NextBlock() {
+    queue_.pool().Drop(block_);
+    block_ = queue_.pool().Take();
+    used_ = 0;
+  }
+
+  void Admit() {
+    socket_.Reset(accept(listener_.get(), nullptr, nullptr));
+    shm::Request ignored;
+    shm::Verdict verdict = {
+        .flow_id = 1, .version = shm::kNewestVersion, .lanes = 1, .flow_queues = 1};
+    lane_ = Must(Subscription::Create(queue_, kQuotaBlocks, 0));
+    Require(recv(socket_.get(), &ignored, sizeof ignored, 0) > 0 &&
+                shm::SendMessage(socket_.get(), &verdict, sizeof verdict) &&
+                lane_->Offer(socket_.get(), 0) &&
+                recv(socket_.get(), &ignored, sizeof ignored, 0) > 0,
+            "attaching failed");
+    Require(lane_->MapMemory());
+    lane_->Start(socket_.get());
+    Require(shm::SendMessage(socket_.get(), &verdict, sizeof verdict), "attaching failed");
+  }
+
+  shm::Fd listener_;
+  shm::Fd socket_;
+  std::unique_ptr<Poller> poller_ = Must(Poller::Create(0, TwoCores()[0]));
+  Queue queue_{*poller_,
+               Must(Pool::Create(kPoolBytes, kBlockBytes, std::nullopt)),
+               {1, kBlockBytes / kStrideBytes, shm::Clock::kNone}};
+  std::unique_ptr<Subscription> lane_;
+  BlockId block_ = queue_.pool().Take();
+  uint32_t used_ = 0;
+  Order order_;
+  uint64_t sent_ = 0;
+  uint64_t pause_ = 0;
+  uint64_t next_stamp_ = 0;
+};
+
+class Receiver final : public Role {
+ public:
+  explicit Receiver(std::string run_dir) : run_dir_(std::move(run_dir)) {}
+
+  Outcome Round(const Order& order) override {
+    if (!reader_) reader_ = AttachOrThrow(run_dir_, "hop");
+    if (order.kind != Order::Kind::kTime) return Latency(order);
+    Tally tally(order);
+    while (!tally.done()) {
+      const int count =
+          nicd_receive_spin(reader_.get(), entries_.data(), entries_.size(), NICD_FOREVER);
+      Require(count > 0, "nicd_receive_spin failed");
+      tally.Take(
+          count, [&](uint32_t i) { return entries_[i].length; },
+          [&](uint32_t i) { return entries_[i].data; });
+      nicd_release_all(reader_.get());
+    }
+    return tally.Finish();
+  }
+
+ private:
+  Outcome Latency(const Order& order) {
+    const auto receive =
+        order.kind == Order::Kind::kLatency ? nicd_receive_spin : nicd_receive_wait;
+    Series ticks;
+    ticks.reserve(order.packets);
+    while (ticks.size() < order.packets) {
+      const int count = receive(reader_.get(), entries_.data(), entries_.size(), NICD_FOREVER);
+      const uint64_t now = Ticks();
+      for (int i = 0; i < count; ++i)
+        ticks.push_back(static_cast<double>(now - entries_[i].nanoseconds));
+      nicd_release_all(reader_.get());
+    }
+    return SummariseLatency(ticks);
+  }
+
+  std::string run_dir_;
+  ClientReader reader_;
+  std::array<nicd_entry, 256> entries_;
+};
+
+}  // namespace
+
+Pair Ours(const std::string& scratch) {
+  return {[=] { return std::make_unique<Sender>(scratch); },
+          [=] { return std::make_unique<Receiver>(scratch); }};
+}
+
+}  // namespace nicd::bench

@@ -1,0 +1,11 @@
+cc_binary(
+    name = "scale",
+    testonly = True,
+    srcs = ["main.cc"],
+    deps = [
+        "//daemon:process",
+        "//tests/support:frames",
+        "//tools/bench/common:stage",
+        "//tools/nicsim:embedded",
+    ],
+)
