@@ -36,6 +36,18 @@ constexpr size_t RingBytes(uint32_t entries) {
   return sizeof(RingHeader) + size_t{entries} * sizeof(Descriptor);
 }
 
+// A slot's line is shared with the reader from the last lap. Claiming it this far ahead of the
+// store lets many such claims be under way at once.
+inline constexpr uint32_t kWriteAhead = 64;
+
+inline void PrefetchForWriting(const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(address));  // A no-op where it is not implemented.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // The poller's end. It trusts nothing in the cursor page, and reads each word once.
 class RingWriter {
  public:
@@ -75,12 +87,19 @@ class RingWriter {
   // The caller has checked room(). The reader sees nothing until Publish.
   void Append(const Descriptor* descriptors, uint32_t count) {
     const uint32_t at = head_ & (entries_ - 1);
-    const uint32_t first = count < entries_ - at ? count : entries_ - at;
-    std::memcpy(slots_ + at, descriptors, first * sizeof(Descriptor));
-    if (first != count) [[unlikely]] {
-      std::memcpy(slots_, descriptors + first, (count - first) * sizeof(Descriptor));
-    }
     head_ += count;
+    if (descriptors == slots_ + at) return;  // They were built in place.
+    const uint32_t first = count < entries_ - at ? count : entries_ - at;
+    Copy(descriptors, first, at);
+    if (first != count) [[unlikely]]
+      Copy(descriptors + first, count - first, 0);
+  }
+
+  // The next `count` slots, for building descriptors where they will stay; null unless they are
+  // free and in one piece.
+  Descriptor* Reserve(uint32_t count) {
+    const uint32_t at = head_ & (entries_ - 1);
+    return count <= room() && count <= entries_ - at ? slots_ + at : nullptr;
   }
 
   // Release: the reader must see the descriptors, and the packets' bytes, before the new head.
@@ -99,6 +118,35 @@ class RingWriter {
   }
 
  private:
+  // The library's memcpy takes several times as long on lines that another core has read.
+  template <size_t kVectorBytes>
+  [[gnu::always_inline]] static void CopyWith(const Descriptor* from, uint32_t count,
+                                              Descriptor* to) {
+    using Vector [[gnu::vector_size(kVectorBytes), gnu::may_alias]] = uint64_t;
+    for (; count >= 2; count -= 2, from += 2, to += 2) {
+      PrefetchForWriting(to + kWriteAhead);
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 2 * sizeof(Descriptor) / kVectorBytes; ++i) {
+        reinterpret_cast<Vector*>(to)[i] = reinterpret_cast<const Vector*>(from)[i];
+      }
+    }
+    if (count > 0) *to = *from;
+  }
+
+#if defined(__x86_64__)
+  [[gnu::target("avx2")]] static void CopyWithAvx2(const Descriptor* from, uint32_t count,
+                                                   Descriptor* to) {
+    CopyWith<32>(from, count, to);
+  }
+#endif
+
+  void Copy(const Descriptor* from, uint32_t count, uint32_t at) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2")) return CopyWithAvx2(from, count, slots_ + at);
+#endif
+    CopyWith<16>(from, count, slots_ + at);
+  }
+
   RingHeader* header_ = nullptr;
   Descriptor* slots_ = nullptr;
   const CursorPage* cursor_ = nullptr;

@@ -26,7 +26,8 @@ class Source final : public Task {
 
   void Send(uint32_t packets, uint32_t links = 1) {
     while (packets > 0) {
-      std::array<Descriptor, Burst::kMaxDescriptors> out;
+      Burst::Storage spare;
+      const std::span out(queue_.BurstStorage(spare), spare.size());
       Burst burst = {.descriptors = out.data(), .block = block_};
       for (; packets > 0 && slot_ + links <= kSlotsPerBlock && burst.count + links <= out.size();
            --packets) {

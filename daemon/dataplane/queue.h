@@ -41,6 +41,18 @@ class Queue final : public Afterwork {
 
   // --- On the poller: from a task, or inside Poller::Run.
 
+  // Where a driver should build its next burst, with nothing else done to the queue before it is
+  // published: in a reader's ring if one has room, which saves that copy, or else in `spare`.
+  shm::Descriptor* BurstStorage(Burst::Storage& spare) {
+    for (uint32_t i = reader_count_; i-- > 0;) {
+      if (shm::Descriptor* lent = readers_[i]->Lend()) {
+        std::swap(readers_[i], readers_[reader_count_ - 1]);
+        return lent;
+      }
+    }
+    return spare.data();
+  }
+
   // The driver keeps its own reference to the burst's block until it has no more for it.
   void Publish(const Burst& burst) {
     counters_.received += burst.packets;
@@ -49,6 +61,7 @@ class Queue final : public Afterwork {
       counters_.unread += burst.packets;
       return;
     }
+    // The lender comes last: it may find a bad cursor, and write its END over the burst.
     for (Reader* reader : readers()) reader->Deliver(burst);
     poller_.Schedule(*this);
   }

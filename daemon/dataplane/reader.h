@@ -15,6 +15,7 @@ namespace nicd {
 // Finished descriptors of whole packets that all lie in one block.
 struct Burst {
   static constexpr uint32_t kMaxDescriptors = 256;
+  using Storage = std::array<shm::Descriptor, kMaxDescriptors>;
 
   const shm::Descriptor* descriptors;
   uint32_t count;
@@ -43,6 +44,11 @@ class Reader {
       return;
     }
     Append(burst.descriptors, burst.count, burst.packets);
+  }
+
+  // Room for a whole burst in the ring itself, or null.
+  shm::Descriptor* Lend() {
+    return owed_reasons_ == 0 && !closed_ ? ring_.Reserve(Burst::kMaxDescriptors) : nullptr;
   }
 
   // Whether Deliver would take `count` descriptors of `block` now, without loss.

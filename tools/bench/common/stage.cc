@@ -30,9 +30,9 @@ Queue& Stage::AddUdpFlow(uint16_t port, v1::FlowSpec spec) {
   return *Must(registry_.FindFlow(Must(registry_.AddFlow(request)).name()))->queues().front();
 }
 
-ClientReader Stage::Attach(uint16_t port) {
+ClientReader Stage::Attach(uint16_t port, uint32_t ring_entries) {
   auto reader = std::async(std::launch::async, [&] {
-    return AttachOrThrow(run_dir_.path(), absl::StrCat("udp-", port));
+    return AttachOrThrow(run_dir_.path(), absl::StrCat("udp-", port), ring_entries);
   });
   while (reader.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     loop_->Step(kMillisecond);

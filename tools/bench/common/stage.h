@@ -26,7 +26,7 @@ class Stage {
 
   // On the model's only port.
   Queue& AddUdpFlow(uint16_t port, v1::FlowSpec spec = {});
-  ClientReader Attach(uint16_t port);
+  ClientReader Attach(uint16_t port, uint32_t ring_entries = 0);
 
   Poller& poller() { return *pollers_.all().front(); }
   Registry& registry() { return registry_; }

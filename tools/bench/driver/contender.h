@@ -27,7 +27,7 @@ class Contender : public Role {
   nicsim::Embedded model_;
 };
 
-std::unique_ptr<Role> MakeOurs(bool compress);
+std::unique_ptr<Role> MakeOurs(bool compress, uint32_t ring_entries);
 std::unique_ptr<Role> MakeDpdk(const std::string& device_arguments, uint32_t bytes,
                                const std::string& scratch);
 

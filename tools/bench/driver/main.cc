@@ -32,7 +32,11 @@ void AddEntries(uint32_t bytes, const std::string& scratch, std::list<Entry>& en
       {"", "mprq_en=0"}, {" striding", striding + ",mprq_max_memcpy_len=0"}};
   if (bytes == 64) paths.emplace_back(" striding, copying", striding);
   for (const bool compress : {false, true}) {
-    entries.emplace_back("nicd", true, compress, [&] { return MakeOurs(compress); });
+    // The default ring is far longer than DPDK's 1,024 descriptors, and so colder.
+    entries.emplace_back("nicd, default ring", true, compress,
+                         [&] { return MakeOurs(compress, 0); });
+    entries.emplace_back("nicd, ring of 1024", true, compress,
+                         [&] { return MakeOurs(compress, 1024); });
     for (const auto& [path, arguments] : paths) {
       for (const bool vector : {false, true}) {
         const std::string all =
@@ -70,8 +74,8 @@ void Measure(uint32_t bytes, Report& report) {
                entry.cycles);
   }
   for (Entry& entry : entries) {
-    // Single-stepping is slow, so of DPDK's paths only the best are counted.
-    if (!entry.ours && &entry != &Best(entries, false, entry.compressed)) continue;
+    // Single-stepping is slow, so only each side's best are counted.
+    if (&entry != &Best(entries, entry.ours, entry.compressed)) continue;
     const double count = entry.worker.Run({Order::Kind::kCountInstructions, bytes, 1}).per_packet;
     if (count > 0)
       report.Add(absl::StrCat(bytes, " bytes, instructions per packet"), entry.name, "instructions",

@@ -4,14 +4,14 @@
 namespace nicd::bench {
 namespace {
 
-// The flow and its reader have the defaults.
+// The flow has the defaults.
 class Ours final : public Contender {
  public:
-  explicit Ours(bool compress) {
+  Ours(bool compress, uint32_t ring_entries) {
     v1::FlowSpec spec;
     spec.set_compress(compress);
     stage_.AddUdpFlow(kPort, spec);
-    reader_ = stage_.Attach(kPort);
+    reader_ = stage_.Attach(kPort, ring_entries);
   }
 
  private:
@@ -34,6 +34,8 @@ class Ours final : public Contender {
 
 }  // namespace
 
-std::unique_ptr<Role> MakeOurs(bool compress) { return std::make_unique<Ours>(compress); }
+std::unique_ptr<Role> MakeOurs(bool compress, uint32_t ring_entries) {
+  return std::make_unique<Ours>(compress, ring_entries);
+}
 
 }  // namespace nicd::bench

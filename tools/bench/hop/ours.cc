@@ -2,6 +2,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <deque>
+
 #include "daemon/dataplane/subscription.h"
 #include "tools/bench/common/stage.h"
 #include "tools/bench/hop/workload.h"
@@ -13,6 +15,7 @@ namespace {
 constexpr uint64_t kPoolBytes = 64 << 20;
 constexpr uint32_t kBlockBytes = 128 << 10;
 constexpr uint32_t kStrideBytes = 256;
+constexpr uint32_t kPostedBlocks = 64;
 constexpr uint32_t kQuotaBlocks = 56;
 
 class Sender final : public Role, Task {
@@ -23,6 +26,7 @@ class Sender final : public Role, Task {
                 bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
                 listen(listener_.get(), 1) == 0,
             "cannot listen");
+    while (posted_.size() + 1 < kPostedBlocks) posted_.push_back(queue_.pool().Take());
     Require(poller_->Add(*this));
   }
 
@@ -54,7 +58,8 @@ class Sender final : public Role, Task {
     // A card would drop here. Waiting instead finds the highest rate without loss.
     if (!queue_.CanPublish(block_, count)) return false;
 
-    std::array<shm::Descriptor, Burst::kMaxDescriptors> burst;
+    Burst::Storage spare;
+    shm::Descriptor* const burst = queue_.BurstStorage(spare);
     const uint64_t first = sent_;
     uint64_t offset = queue_.pool().OffsetOf(block_) + used_;
     uint8_t* const pool = queue_.pool().data();
@@ -62,7 +67,7 @@ class Sender final : public Role, Task {
       WritePayload(pool + offset, bytes, first + i);
       burst[i] = {.offset = offset, .length = LengthOf(first + i, bytes)};
     }
-    queue_.Publish({burst.data(), count, count, uint64_t{count} * bytes, block_});
+    queue_.Publish({burst, count, count, uint64_t{count} * bytes, block_});
     used_ += count * pitch;
     sent_ += count;
     return true;
@@ -80,7 +85,9 @@ class Sender final : public Role, Task {
 
   void NextBlock() {
     queue_.pool().Drop(block_);
-    block_ = queue_.pool().Take();
+    posted_.push_back(queue_.pool().Take());
+    block_ = posted_.front();
+    posted_.pop_front();
     used_ = 0;
   }
 
@@ -105,9 +112,10 @@ class Sender final : public Role, Task {
   std::unique_ptr<Poller> poller_ = Must(Poller::Create(0, TwoCores()[0]));
   Queue queue_{*poller_,
                Must(Pool::Create(kPoolBytes, kBlockBytes, std::nullopt)),
-               {1, kBlockBytes / kStrideBytes, shm::Clock::kNone}};
+               {kPostedBlocks, kBlockBytes / kStrideBytes, shm::Clock::kNone}};
   std::unique_ptr<Subscription> lane_;
   BlockId block_ = queue_.pool().Take();
+  std::deque<BlockId> posted_;  // Behind block_, as on a card.
   uint32_t used_ = 0;
   Order order_;
   uint64_t sent_ = 0;

@@ -6,6 +6,7 @@ cc_binary(
         "//daemon:process",
         "//tests/support:frames",
         "//tools/bench/common:stage",
+        "//tools/bench/hop:bare",
         "//tools/nicsim:embedded",
     ],
 )

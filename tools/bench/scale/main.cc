@@ -8,12 +8,13 @@
 #include "tests/support/frames.h"
 #include "tools/bench/common/report.h"
 #include "tools/bench/common/stage.h"
+#include "tools/bench/hop/race.h"
 #include "tools/nicsim/embedded.h"
 
 namespace nicd::bench {
 namespace {
 
-constexpr int kRounds = 31;
+constexpr int kRounds = 101;
 constexpr uint32_t kFill = 2048;  // Within the quota of each of 64 readers.
 constexpr uint32_t kFillsPerRound = 32;
 constexpr uint32_t kIdleFlows = 1000;
@@ -137,6 +138,9 @@ void Run(Report& report) {
       "On nicsim, a model, with uncompressed 64-byte frames: the poller's own time, not a card's "
       "rate.");
   RaiseLimits();
+  // Further readers cost what it costs to take their rings' lines back from the other core.
+  Runner line("one cache line", CacheLine());
+  Series line_nanoseconds;
   PinTo(TwoCores()[0]);
   nicsim::Embedded model;
   MeasureDefaults(report);
@@ -161,10 +165,14 @@ void Run(Report& report) {
       if (round == 0) scene.nanoseconds.clear();
       scene.Round();
     }
+    line_nanoseconds.push_back(line.Run({Order::Kind::kLatency, 0, 2000}).per_packet /
+                               TicksPerNanosecond());
   }
   Require(model.Violations().empty(), "the model saw a violation");
   for (const Scene& scene : scenes)
     report.Add("poller time per packet", scene.name, "ns", scene.nanoseconds);
+
+  report.Add("the machine", "one cache line, one way", "ns", line_nanoseconds);
 
   const auto further = [&](const Scene& scene, double readers) {
     Series each;

@@ -47,7 +47,9 @@ bool DirectRing::Poll() {
 // the CQ slots back; publish; and if the block has ended, post another in its place.
 template <RxMode kMode>
 void DirectRing::Receive() {
-  std::array<Descriptor, Burst::kMaxDescriptors> burst;
+  Burst::Storage spare;
+  const std::span<Descriptor, Burst::kMaxDescriptors> burst(queue_.BurstStorage(spare),
+                                                            spare.size());
   const uint32_t longest_chain = kMode == RxMode::kStriding ? 1 : layout_.strides_per_wqe;
   const Descriptor* const last_start = burst.data() + burst.size() - longest_chain;
   const uint32_t block_end = layout_.strides_per_block();
@@ -59,9 +61,10 @@ void DirectRing::Receive() {
     if (kMode == RxMode::kStriding && vector_ &&
         (compressed_.unread > 0 ? compressed_.next == kMinisPerSlot
                                 : out.next >= next_vector_try)) {
+      const bool plain = compressed_.unread == 0;
       const bool took = TakeEights(out, last_start + 1 - out.next);
-      // Whatever stopped it lies within the next eight.
-      if (compressed_.unread == 0 && !took) next_vector_try = out.next + kVectorWidth;
+      // It stopped at something unusual, or at the last few.
+      if (plain) next_vector_try = out.next + kVectorWidth;
       if (took) continue;
     }
     if (compressed_.unread > 0) {
@@ -87,7 +90,7 @@ void DirectRing::Receive() {
   }
 }
 
-bool DirectRing::TakeEights(Output& out, uint32_t room) {
+[[gnu::always_inline]] inline bool DirectRing::TakeEights(Output& out, uint32_t room) {
   StrideCursor cursor = {block_offset_,
                          static_cast<uint32_t>(std::countr_zero(layout_.stride_bytes)),
                          layout_.strides_per_wqe, stride_, out.bytes};
@@ -117,6 +120,12 @@ DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
     return op_own >> 4 == kOpcodeReceiveError ? TakeError(cqe) : Outcome::kBroken;
   }
 
+  const uint32_t byte_count = be32toh(cqe.byte_count);
+  if (kMode != RxMode::kLegacy && (byte_count & kFiller) != 0 && (op_own & kFormatMask) == 0) {
+    cq_.Advance(1);  // Its timestamp may mean nothing, and must not move the clock.
+    return TakeStrides<kMode>(byte_count, 0, out);
+  }
+
   Descriptor& packet = *out.next;
   packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
             .rule = be32toh(cqe.flow_tag) & kFlowTagMask};
@@ -126,7 +135,7 @@ DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
   packet.hash = be32toh(cqe.hash);
   packet.flags |= time_flag_ | (cqe.hash_type != 0 ? shm::kHashValid : 0);
   cq_.Advance(1);
-  return TakeStrides<kMode>(be32toh(cqe.byte_count), be16toh(cqe.wqe_counter), out);
+  return TakeStrides<kMode>(byte_count, be16toh(cqe.wqe_counter), out);
 }
 
 // A block of n entries takes n slots. Its first array follows the title; array k is 8k slots on.
@@ -141,6 +150,9 @@ DirectRing::Outcome DirectRing::OpenCompressed(const Cqe& title, const Descripto
   compressed_.unread = entries;
   compressed_.next = kMinisPerSlot;
   compressed_.ahead = 1;
+  // Where the next title and its first array would be.
+  __builtin_prefetch(&cq_.Slot(entries));
+  __builtin_prefetch(&cq_.Slot(entries + 1));
   return Outcome::kGoOn;
 }
 
@@ -168,8 +180,9 @@ uint32_t DirectRing::StridesLeftInWqe() const {
 // Readers follow these descriptors unchecked, so a count that does not add up breaks the queue
 // rather than pointing them outside the block.
 template <RxMode kMode>
-DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count, uint16_t stride_index,
-                                            Output& out) {
+[[gnu::always_inline]] inline DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count,
+                                                                          uint16_t stride_index,
+                                                                          Output& out) {
   uint32_t length = byte_count;
   uint32_t strides = layout_.strides_per_wqe;
   if constexpr (kMode != RxMode::kLegacy) {

@@ -3,6 +3,11 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 
+#include <algorithm>
+#include <bit>
+
+#include "shm/ring.h"
+
 #define NICD_AVX2 [[gnu::target("avx2")]]
 #define NICD_AVX2_INLINE [[gnu::target("avx2"), gnu::always_inline]] inline
 
@@ -11,6 +16,8 @@ namespace {
 
 using shm::Descriptor;
 using Vector = __m256i;
+
+constexpr uint32_t kArraysAhead = 8;
 
 // One 32-bit field of eight completions.
 using Lanes [[gnu::vector_size(32)]] = uint32_t;
@@ -80,6 +87,13 @@ class Strides {
     return lengths_;
   }
 
+  // Likewise for only the first `count`, which is at least 1.
+  NICD_AVX2_INLINE Lanes AcceptFirst(uint32_t count) {
+    next_ = Lanes(_mm256_permutevar8x32_epi32(Vector(ends_), Vector(Lanes{} + (count - 1))));
+    bytes_ += lengths_ & Lanes(Lanes{0, 1, 2, 3, 4, 5, 6, 7} < count);
+    return lengths_;
+  }
+
   NICD_AVX2_INLINE Lanes OffsetsOf(Lanes indices) const { return indices << log_bytes_; }
 
   NICD_AVX2_INLINE void Save(StrideCursor& cursor) const {
@@ -131,6 +145,8 @@ NICD_AVX2_INLINE Vector Fill(Vector fields, Vector shared) {
 }
 
 NICD_AVX2_INLINE void StoreFour(Descriptor* out, Vector fields, Vector shared) {
+  shm::PrefetchForWriting(out + shm::kWriteAhead);
+  shm::PrefetchForWriting(out + shm::kWriteAhead + 2);
   Store(out, Fill<0>(fields, shared));
   Store(out + 1, Fill<1>(fields, shared));
   Store(out + 2, Fill<2>(fields, shared));
@@ -151,8 +167,8 @@ NICD_AVX2 uint32_t Cqes(CompletionRing& cq, const DeviceClock& clock, bool inval
   Cqe* cqes = &cq.Slot();
   most = std::min(most, cq.SlotsToEnd());
   uint32_t count = 0;
-  for (; count + kVectorWidth <= most;
-       count += kVectorWidth, cqes += kVectorWidth, out += kVectorWidth) {
+  for (uint32_t good = kVectorWidth; good == kVectorWidth && count + kVectorWidth <= most;
+       count += good, cqes += kVectorWidth, out += kVectorWidth) {
     // The card writes in order, so the seven before a finished CQE are finished.
     if ((*static_cast<volatile uint8_t*>(&cqes[7].op_own) & ~kSolicited) != expected) break;
     AfterReadingOwner();
@@ -167,18 +183,22 @@ NICD_AVX2 uint32_t Cqes(CompletionRing& cq, const DeviceClock& clock, bool inval
     const Lanes tail = FromBigEndian(tails);  // Stride index, signature, op_own.
     const Lanes indices = tail >> 16;
     const Lanes ticks = FromBigEndian(stamp_low) - base_ticks;
-    if (Any(strides.Faults(FromBigEndian(byte_counts), indices) |
-            ((tail & (0xff & ~kSolicited)) ^ expected) |
-            (Lanes(stamp_high) ^ htobe32(line.ticks >> 32)) | Lanes(ticks > fresh_ticks))) {
-      break;
+    const Lanes faults = strides.Faults(FromBigEndian(byte_counts), indices) |
+                         ((tail & (0xff & ~kSolicited)) ^ expected) |
+                         (Lanes(stamp_high) ^ htobe32(line.ticks >> 32)) |
+                         Lanes(ticks > fresh_ticks);
+    if (Any(faults)) [[unlikely]] {
+      good = std::countr_one(
+          static_cast<uint32_t>(_mm256_movemask_ps(_mm256_castsi256_ps(Vector(faults == 0)))));
+      if (good == 0) break;
     }
 
     const Lanes rules = FromBigEndian(tags) & kFlowTagMask;
     const Lanes flags = FlagsOfEight(cqes, Lanes(statuses)) | time_flag |
                         (Lanes(rules != 0) & uint32_t{shm::kRuleValid}) |
                         (Lanes((Lanes(hash_types) & 0xff) != 0) & uint32_t{shm::kHashValid});
-    auto d0 = Vector(strides.Accept()), d1 = Vector(FromBigEndian(hashes)), d2 = Vector(rules),
-         d3 = Vector(flags);
+    auto d0 = Vector(good == kVectorWidth ? strides.Accept() : strides.AcceptFirst(good)),
+         d1 = Vector(FromBigEndian(hashes)), d2 = Vector(rules), d3 = Vector(flags);
     TransposeHalves(d0, d1, d2, d3);  // Now the second halves of descriptors k and k + 4.
 
     const Vector multiplier = _mm256_set1_epi32(static_cast<int>(line.multiplier));
@@ -199,12 +219,12 @@ NICD_AVX2 uint32_t Cqes(CompletionRing& cq, const DeviceClock& clock, bool inval
     const Vector seconds[] = {d0, d1, d2, d3};
 #pragma GCC unroll 4
     for (int k = 0; k < 4; ++k) {
+      shm::PrefetchForWriting(out + 2 * k + shm::kWriteAhead);
       Store(out + k, _mm256_inserti128_si256(firsts[k], _mm256_castsi256_si128(seconds[k]), 1));
       Store(out + k + 4, _mm256_permute2x128_si256(firsts[k], seconds[k], 0x31));
     }
     if (invalidate) {
-#pragma GCC unroll 8
-      for (uint32_t k = 0; k < kVectorWidth; ++k) cqes[k].op_own = kInvalidOpOwn;
+      for (uint32_t k = 0; k < good; ++k) cqes[k].op_own = kInvalidOpOwn;
     }
   }
   strides.Save(cursor);
@@ -220,6 +240,8 @@ NICD_AVX2 uint32_t Minis(CompletionRing& ring, uint32_t ahead, const Descriptor&
   uint32_t count = 0;
   for (; count + kVectorWidth <= most; count += kVectorWidth, ahead = 0, cq.Advance(kVectorWidth)) {
     Cqe& array = cq.Slot(ahead);
+    __builtin_prefetch(
+        &cq.Slot(kArraysAhead * kMinisPerSlot));  // Too far apart for the processor to guess.
     // Entries 0, 1, 4, 5 and 2, 3, 6, 7, so that picking within halves puts them in order.
     const __m256 a =
         _mm256_castsi256_ps(_mm256_permute2x128_si256(Load(&array), Load(&array, 32), 0x20));

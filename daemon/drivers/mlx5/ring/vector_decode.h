@@ -1,7 +1,7 @@
 // Decoding eight completions at a time with AVX2, for the contiguous striding mode.
 //
-// These take only runs of ordinary packets whose counts add up, and stop before any eight that
-// hold something else: a filler, an error, a title, a stale clock. The scalar code deals with
+// These take only runs of ordinary packets whose counts add up, and stop at
+// anything else: a filler, an error, a title, a stale clock. The scalar code deals with
 // those, so it alone defines what happens.
 #pragma once
 
@@ -26,7 +26,8 @@ struct StrideCursor {
   uint64_t bytes;    // Of the packets decoded. Advanced.
 };
 
-// Each writes up to `most` descriptors, advances `cq` past them, and returns their number.
+// Each returns how many descriptors it made, and advances `cq` past them. It may write to all of
+// the `most` at `out`.
 
 // Full CQEs. With `invalidate` it marks their slots as read.
 uint32_t DecodeCqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate,
