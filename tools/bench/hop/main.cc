@@ -8,7 +8,8 @@
 namespace nicd::bench {
 namespace {
 
-constexpr int kRounds = 13;
+constexpr int kRounds = 41;
+constexpr int kLatencyRounds = 13;
 
 using Runners = std::list<Runner>;
 using Rates = std::map<std::string, Series>;  // By family: those of its best setting.
@@ -45,7 +46,7 @@ void MeasureLatency(Runner& ours, Report& report) {
   std::array cases = {Case{"one cache line", line, {Order::Kind::kLatency, 0, 10000}},
                       Case{"nicd, spinning", ours, {Order::Kind::kLatency, 0, 10000}},
                       Case{"nicd, sleeping", ours, {Order::Kind::kSleepingLatency, 0, 1000}}};
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < kLatencyRounds; ++round) {
     for (Case& one : cases) {
       const Outcome outcome = one.runner.Run(one.order);
       const std::array ticks = {outcome.per_packet, outcome.p99, outcome.p999};

@@ -3,7 +3,7 @@
 namespace nicd::bench {
 namespace {
 
-constexpr double kRoundNanoseconds = 30e6;
+constexpr double kRoundNanoseconds = 10e6;
 constexpr uint64_t kGranule = 4096;  // Packets: a whole number of anyone's batches.
 
 }  // namespace

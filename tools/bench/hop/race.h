@@ -14,7 +14,7 @@ class Runner {
   const std::string& name() const { return name_; }
   Outcome Run(const Order& order);
 
-  // Warms up, and sizes the rounds for payloads of `bytes` to a few tens of milliseconds.
+  // Warms up, and sizes the rounds for payloads of `bytes` to about ten milliseconds.
   void Calibrate(uint32_t bytes);
   double MeasureMpps();
 
