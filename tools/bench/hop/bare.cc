@@ -50,7 +50,8 @@ Outcome Send(Shared& ring, uint32_t entries, const Order order) {
     const uint32_t first = head & (entries - 1);
     for (uint32_t i = 0; i < kBatch; ++i) {
       const uint64_t offset = uint64_t{first + i} * kPayloadPitch;
-      WritePayload(&ring.payloads[offset], order.bytes, sent + i);
+      uint8_t* const payload = &ring.payloads[offset];
+      WritePayload(payload, order.bytes, sent + i, payload + kPrefetchDistance * kPayloadPitch);
       ring.slots[first + i] = {.offset = offset, .length = LengthOf(sent + i, order.bytes)};
     }
     ring.head.store(head += kBatch, std::memory_order_release);

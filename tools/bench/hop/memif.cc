@@ -33,7 +33,8 @@ class Side final : public Role {
       Require(rte_pktmbuf_alloc_bulk(pool_, burst_.data(), kBurst) == 0,
               "memif ran out of buffers");
       for (uint32_t i = 0; i < kBurst; ++i) {
-        WritePayload(rte_pktmbuf_mtod(burst_[i], void*), order.bytes, sent + i);
+        WritePayload(rte_pktmbuf_mtod(burst_[i], void*), order.bytes, sent + i,
+                     rte_pktmbuf_mtod(burst_[(i + kPrefetchDistance) % kBurst], void*));
         burst_[i]->pkt_len = burst_[i]->data_len = LengthOf(sent + i, order.bytes);
       }
       for (uint16_t taken = 0; taken < kBurst;)

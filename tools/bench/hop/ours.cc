@@ -64,7 +64,7 @@ class Sender final : public Role, Task {
     uint64_t offset = queue_.pool().OffsetOf(block_) + used_;
     uint8_t* const pool = queue_.pool().data();
     for (uint32_t i = 0; i < count; ++i, offset += pitch) {
-      WritePayload(pool + offset, bytes, first + i);
+      WritePayload(pool + offset, bytes, first + i, pool + offset + kPrefetchDistance * pitch);
       burst[i] = {.offset = offset, .length = LengthOf(first + i, bytes)};
     }
     queue_.Publish({burst, count, count, uint64_t{count} * bytes, block_});

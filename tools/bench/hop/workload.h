@@ -5,6 +5,7 @@
 #include <cstring>
 #include <vector>
 
+#include "shm/ring.h"
 #include "tools/bench/common/machine.h"
 #include "tools/bench/common/report.h"
 #include "tools/bench/common/worker.h"
@@ -17,7 +18,9 @@ inline uint32_t LengthOf(uint64_t number, uint32_t bytes) {
 }
 
 // Writes all of the payload, in whole cache lines as a card would.
-inline void WritePayload(void* to, uint32_t bytes, uint64_t number) {
+// `later` is where a later payload will go, if known: a card, too, has many writes under way.
+inline void WritePayload(void* to, uint32_t bytes, uint64_t number, const void* later = nullptr) {
+  if (bytes != 0 && later != nullptr) shm::PrefetchForWriting(later);
   using Line [[gnu::vector_size(64), gnu::aligned(8), gnu::may_alias]] = uint64_t;
   const Line line = Line{} + number;
   for (uint32_t i = 0; i < (bytes + 63) / 64; ++i) static_cast<Line*>(to)[i] = line;

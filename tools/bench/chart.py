@@ -1,0 +1,45 @@
+"""Draws the driver benchmark: ./dev bench driver --json | python3 tools/bench/chart.py > FILE.svg"""
+
+import json
+import sys
+from html import escape
+
+WIDTH, LABELS, ROW = 760, 330, 22
+
+
+def best_rows(results: list[dict]) -> dict[str, list[dict]]:
+    """For each frame size, each side's fastest setting with compression and without."""
+    groups: dict[str, dict[tuple[bool, bool], dict]] = {}
+    for row in sorted((row for row in results if row["unit"] == "cycles"),
+                      key=lambda row: (int(row["group"].split()[0]), row["median"])):
+        kind = (row["name"].startswith("DPDK"), "compressed" not in row["name"])
+        groups.setdefault(row["group"], {}).setdefault(kind, row)
+    return {group: [rows[kind] for kind in sorted(rows)] for group, rows in groups.items()}
+
+
+def main() -> None:
+    groups = best_rows(json.load(sys.stdin)["results"])
+    scale = (WIDTH - LABELS - 50) / max(row["p75"] for rows in groups.values() for row in rows)
+    parts = ['<text x="10" y="20">Receive cost on a card model (shorter is better; '
+             'lines span the quartiles)</text>']
+    y = 28
+    for group, rows in groups.items():
+        y += ROW + 6
+        parts.append(f'<text x="10" y="{y}" font-weight="bold">{escape(group)}</text>')
+        for row in rows:
+            y += ROW
+            median, low, high = (LABELS + scale * row[key] for key in ("median", "p25", "p75"))
+            colour = "#9aa5b1" if row["name"].startswith("DPDK") else "#2b7bd6"
+            parts += [
+                f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(row["name"])}</text>',
+                f'<rect x="{LABELS}" y="{y - 13}" width="{median - LABELS:.1f}" height="16" '
+                f'fill="{colour}"/>',
+                f'<path d="M{low:.1f} {y - 5}H{high:.1f}" stroke="black"/>',
+                f'<text x="{high + 6:.1f}" y="{y}">{row["median"]:.1f}</text>']
+    print(f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + 16}" '
+          'font-family="sans-serif" font-size="13">',
+          '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>", sep="\n")
+
+
+if __name__ == "__main__":
+    main()
