@@ -1,0 +1,36 @@
+package(default_visibility = [
+    "//daemon/drivers:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+cc_library(
+    name = "parse",
+    srcs = ["parse.cc"],
+    hdrs = ["parse.h"],
+    deps = [
+        "//daemon/flow",
+        "//shm",
+    ],
+)
+
+# The stage that AF_XDP and capture files share.
+cc_library(
+    name = "software",
+    srcs = [
+        "classifier.cc",
+        "packer.cc",
+        "sink.cc",
+        "stage.cc",
+    ],
+    hdrs = [
+        "classifier.h",
+        "packer.h",
+        "sink.h",
+        "stage.h",
+    ],
+    deps = [
+        ":parse",
+        "//daemon/drivers",
+    ],
+)

@@ -1,0 +1,119 @@
+// Finds a pattern that a key matches, in a time that does not depend on how many patterns there
+// are.
+//
+// Patterns that share a mask share a hash table look-up, so a search costs one for each distinct
+// mask. Beyond a few masks, a cache of recent keys answers first.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "daemon/dataplane/poller.h"
+#include "daemon/flow/pattern.h"
+
+namespace nicd::software {
+
+class Sink;
+
+struct Target {
+  Sink* sink = nullptr;  // Null for no match.
+  uint32_t rule = 0;
+};
+
+class Classifier {
+ public:
+  struct Entry {
+    Pattern pattern;
+    Target target;
+  };
+
+  explicit Classifier(Poller& poller) : poller_(poller) {}
+
+  // On the control thread, which does all the allocating.
+  void Add(std::span<const Entry> entries);
+  void Remove(std::span<const Entry> entries);
+  size_t size() const { return size_; }
+
+  // On the poller.
+  Target Find(const Key& key) {
+    const auto words = std::bit_cast<Words>(key);
+    return live_.size() > kMasksWithoutCache ? FindThroughCache(words) : Search(words);
+  }
+
+ private:
+  using Words = std::array<uint64_t, sizeof(Key) / 8>;
+  static constexpr size_t kMasksWithoutCache = 2;
+  static constexpr size_t kCacheEntries = 8192;
+
+  struct Mask {
+    Words bits;
+    uint32_t id;
+    uint32_t patterns;
+  };
+  // Open addressing, at most half full. A pattern has a slot for each rule that has it.
+  struct Slot {
+    Words value;
+    uint32_t mask_id = 0;  // 0 in an empty slot. In the cache: the generation.
+    uint32_t rule = 0;
+    Sink* sink = nullptr;
+  };
+
+  [[gnu::always_inline]] static Words Masked(const Words& words, const Words& mask) {
+    Words masked;
+#pragma GCC unroll 7
+    for (size_t i = 0; i < words.size(); ++i) masked[i] = words[i] & mask[i];
+    return masked;
+  }
+
+  [[gnu::always_inline]] static bool Equal(const Words& a, const Words& b) {
+    uint64_t difference = 0;
+#pragma GCC unroll 7
+    for (size_t i = 0; i < a.size(); ++i) difference |= a[i] ^ b[i];
+    return difference == 0;
+  }
+
+  [[gnu::always_inline]] static size_t HashOf(const Words& words, uint32_t mask_id) {
+    const auto mix = [](uint64_t a, uint64_t b) {
+      const auto product =
+          static_cast<unsigned __int128>(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xc2b2ae3d27d4eb4f);
+      return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+    };
+    return mix(mix(words[0], words[1]) + mix(words[4], words[5]),
+               mix(words[2], words[3]) + words[6] + mask_id);
+  }
+
+  Target Search(const Words& words) const {
+    const size_t wrap = slots_.size() - 1;
+    for (const Mask& mask : live_) {
+      const Words value = Masked(words, mask.bits);
+      for (size_t at = HashOf(value, mask.id) & wrap; slots_[at].mask_id != 0;
+           at = (at + 1) & wrap) {
+        const Slot& slot = slots_[at];
+        if (slot.mask_id == mask.id && Equal(slot.value, value)) return {slot.sink, slot.rule};
+      }
+    }
+    return {};
+  }
+
+  Target FindThroughCache(const Words& words);
+  static void Insert(std::vector<Slot>& slots, const Slot& slot);
+  void Erase(const Slot& slot);
+  std::vector<Slot> Count(std::span<const Entry> entries, int change, std::vector<Mask>& masks);
+  void Install(std::vector<Mask>& masks);
+
+  // Changed only inside Poller::Run, so the control thread may read all but the cache.
+  std::vector<Mask> live_;
+  std::vector<Slot> slots_;
+  Words any_mask_ = {};  // The bits that some pattern looks at.
+  uint32_t generation_ = 0;
+  std::vector<Slot> cache_;
+
+  Poller& poller_;
+  size_t size_ = 0;
+  uint32_t last_mask_id_ = 0;
+};
+
+}  // namespace nicd::software

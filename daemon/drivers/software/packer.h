@@ -1,0 +1,65 @@
+// Copies frames into one queue's pool, as a striding RQ would place them.
+#pragma once
+
+#include <array>
+#include <cstring>
+
+#include "daemon/dataplane/queue.h"
+
+namespace nicd::software {
+
+// It lives on the queue's poller.
+class Packer {
+ public:
+  using Descriptors = std::array<shm::Descriptor, Burst::kMaxDescriptors>;
+
+  Packer(Queue& queue, uint32_t stride_bytes) : queue_(queue), stride_bytes_(stride_bytes) {}
+
+  Queue& queue() const { return queue_; }
+  bool CanEverHold(uint32_t length) const { return length <= queue_.pool().block_bytes(); }
+
+  // Whether Put may be called for a frame of `length`, with no Prepare.
+  bool Ready(uint32_t length) const { return next_ != limit_ && length <= block_end_ - offset_; }
+  bool has_burst() const { return burst_ != nullptr; }
+
+  // Publishes what is pending and begins a burst in `storage`, in a new block if `length` needs
+  // one. With `lossless` it fails unless every reader has room.
+  bool Prepare(uint32_t length, bool lossless, Descriptors* storage);
+
+  // Returns the descriptor, with its offset and length filled in.
+  shm::Descriptor& Put(const uint8_t* frame, uint32_t length) {
+    uint8_t* const to = pool_ + offset_;
+    if (length >= 32 &&
+        length <= 64) {  // The sizes at which the call would cost more than the copy.
+      std::memcpy(to, frame, 32);
+      std::memcpy(to + length - 32, frame + length - 32, 32);
+    } else {
+      std::memcpy(to, frame, length);
+    }
+    shm::Descriptor& descriptor = *next_++;
+    descriptor.offset = offset_;
+    descriptor.length = length;
+    offset_ += (length + stride_bytes_ - 1) & ~(stride_bytes_ - 1);
+    bytes_ += length;
+    return descriptor;
+  }
+
+  void Publish();
+  // Also gives up the burst's storage.
+  void Finish();
+  void DropBlock();
+
+ private:
+  shm::Descriptor* next_ = nullptr;
+  shm::Descriptor* limit_ = nullptr;
+  uint64_t offset_ = 0;
+  uint64_t block_end_ = 0;
+  uint64_t bytes_ = 0;
+  Queue& queue_;
+  uint8_t* const pool_ = queue_.pool().data();
+  const uint32_t stride_bytes_;
+  BlockId block_ = kNoBlock;
+  Descriptors* burst_ = nullptr;
+};
+
+}  // namespace nicd::software

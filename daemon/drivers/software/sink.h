@@ -1,0 +1,46 @@
+// One flow in the software stage.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "daemon/drivers/software/stage.h"
+
+namespace nicd::software {
+
+inline constexpr uint32_t kDefaultStrideBytes = 256;
+
+class Sink final : public Receiver {
+ public:
+  Sink(Stage& stage, const FlowOptions& options, Queues queues);
+  ~Sink() override;
+
+  absl::Status AddRules(std::span<const Rule> rules) override;
+  void RemoveRules(std::span<const uint32_t> ids) override;
+  absl::Status HashAddressesOnly() override;
+  std::optional<uint64_t> Matched() override;
+  absl::Status Health() const override { return absl::OkStatus(); }
+
+  // --- On the poller.
+
+  bool hash_ports() const { return hash_ports_; }
+  Packer& PackerFor(uint32_t hash) {
+    return packers_[queue_count_ == 1 ? 0 : QueueOfHash(hash, queue_count_)];
+  }
+  std::span<Packer> packers() { return packers_; }
+  Sink* next() const { return next_; }
+
+ private:
+  std::vector<Classifier::Entry> EntriesOf(std::span<const Rule> rules);
+  void Remove(std::span<const Rule> rules);
+
+  bool hash_ports_;
+  const uint32_t queue_count_;
+  std::vector<Packer> packers_;
+  Stage& stage_;
+  Classifier& layer_;
+  std::map<uint32_t, Rule> rules_;
+  Sink* next_ = nullptr;
+};
+
+}  // namespace nicd::software
