@@ -1,15 +1,18 @@
-"""Draws the driver benchmark: ./dev bench driver --json | python3 tools/bench/chart.py > FILE.svg"""
+"""Draws a chart: ./dev bench driver --json | python3 tools/bench/chart.py > FILE.svg"""
 
 import json
 import sys
 from html import escape
+from typing import Any
+
+Row = dict[str, Any]
 
 WIDTH, LABELS, ROW = 760, 330, 22
 
 
-def best_rows(results: list[dict]) -> dict[str, list[dict]]:
+def best_rows(results: list[Row]) -> dict[str, list[Row]]:
     """For each frame size, each side's fastest setting with compression and without."""
-    groups: dict[str, dict[tuple[bool, bool], dict]] = {}
+    groups: dict[str, dict[tuple[bool, bool], Row]] = {}
     for row in sorted((row for row in results if row["unit"] == "cycles"),
                       key=lambda row: (int(row["group"].split()[0]), row["median"])):
         kind = (row["name"].startswith("DPDK"), "compressed" not in row["name"])

@@ -18,8 +18,8 @@ void StartEal(const std::string& scratch, std::vector<std::string> arguments) {
 
 rte_mempool* StartPort(const PortSetup& setup) {
   rte_mempool* pool =
-      rte_pktmbuf_pool_create("packets", setup.descriptors + 4095, RTE_MEMPOOL_CACHE_MAX_SIZE,
-                              0, setup.buffer_bytes + RTE_PKTMBUF_HEADROOM, SOCKET_ID_ANY);
+      rte_pktmbuf_pool_create("packets", setup.descriptors + 4095, RTE_MEMPOOL_CACHE_MAX_SIZE, 0,
+                              setup.buffer_bytes + RTE_PKTMBUF_HEADROOM, SOCKET_ID_ANY);
   rte_eth_conf port = {};
   port.rxmode.mtu = setup.mtu;
   port.rxmode.offloads = setup.rx_offloads;

@@ -13,12 +13,11 @@ class Dpdk final : public Contender {
     StartEal(scratch, {"-a", "0000:51:00.0,dv_flow_en=0,rxqs_min_mprq=1," + device_arguments});
     // Checksum flags are on, as ours always are. Timestamps are not: they would end compression.
     PortSetup setup = {.rx_offloads = RTE_ETH_RX_OFFLOAD_CHECKSUM};
-    if (bytes > setup.buffer_bytes)
-      {
- // In a striding queue it counts strides, of which such a frame takes five.
- const uint16_t descriptors = device_arguments.starts_with("mprq_en=1") ? 4096 : 1024;
- setup = {descriptors, 9216, 9000, setup.rx_offloads};
-}
+    if (bytes > setup.buffer_bytes) {
+      // In a striding queue it counts strides, of which such a frame takes five.
+      const uint16_t descriptors = device_arguments.starts_with("mprq_en=1") ? 4096 : 1024;
+      setup = {descriptors, 9216, 9000, setup.rx_offloads};
+    }
     StartPort(setup);
     Require(rte_eth_promiscuous_enable(0) == 0, "DPDK could not make its port promiscuous");
   }
