@@ -16,6 +16,7 @@ cc_library(
         "//daemon/dataplane",
         "//daemon/drivers",
         "//daemon/drivers/mlx5",
+        "//daemon/drivers/pcap",
         "//daemon/flow",
         "//daemon/util:log",
         "//proto:nicd",

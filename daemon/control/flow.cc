@@ -66,8 +66,22 @@ absl::Status Flow::MakeQueues() {
   return absl::OkStatus();
 }
 
+void Flow::Detach(uint64_t id) {
+  EndReading(id);
+  attachments_.erase(id);
+}
+
+void Flow::BeginReading(uint64_t id) {
+  if (reading_.insert(id).second) driver_.CountReaders(+1);
+}
+
+void Flow::EndReading(uint64_t id) {
+  if (reading_.erase(id) > 0) driver_.CountReaders(-1);
+}
+
 void Flow::Close(std::optional<shm::EndReason> reason) {
-  // First, so that the packets which readers still hold are never overwritten.
+  while (!reading_.empty()) EndReading(*reading_.begin());
+  // Before the readers go, so that the packets which readers still hold are never overwritten.
   receiver_.reset();
   for (const Rule& rule : std::exchange(rules_, {})) Leave(rule);
   while (!attachments_.empty()) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -48,7 +49,11 @@ class Flow {
   absl::StatusOr<uint32_t> QuotaBlocks(uint32_t queue, uint64_t bytes) const;
 
   void Attach(uint64_t id, Attachment& attachment) { attachments_.emplace(id, &attachment); }
-  void Detach(uint64_t id) { attachments_.erase(id); }
+  void Detach(uint64_t id);
+
+  // For a source that waits for readers: after all lanes have started, and before any stops.
+  void BeginReading(uint64_t id);
+  void EndReading(uint64_t id);
 
   v1::Flow Describe() const;
   v1::FlowStats Stats();
@@ -80,6 +85,7 @@ class Flow {
   std::vector<std::unique_ptr<Queue>> queues_;
   std::unique_ptr<Receiver> receiver_;
   std::map<uint64_t, Attachment*> attachments_;
+  std::set<uint64_t> reading_;
 };
 
 }  // namespace nicd

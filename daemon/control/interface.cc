@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/control/spec.h"
 #include "daemon/drivers/mlx5/mlx5_driver.h"
+#include "daemon/drivers/pcap/pcap_driver.h"
 #include "daemon/util/text.h"
 
 namespace nicd {
@@ -16,11 +17,33 @@ std::string Names(const std::vector<verbs::Port>& ports) {
 
 constexpr char kNoDevices[] = "this machine has no RDMA device (is the mlx5_ib module loaded?)";
 
+constexpr std::string_view kFilePrefix = "pcap:";
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenFile(const Host& host, v1::InterfaceSpec& spec) {
+  const auto chosen = [](const std::string& value) { return !value.empty() && value != "auto"; };
+  if (chosen(spec.driver()) || chosen(spec.rx_mode()) || spec.port() != 0) {
+    return Invalid("--driver, --rx-mode and --port do not apply to a capture file; leave them out");
+  }
+  const std::string path = spec.device().substr(kFilePrefix.size());
+  if (spec.name().empty()) spec.set_name(replay::NameForFile(path));
+  if (!spec.has_wait_readers()) spec.set_wait_readers(1);
+  return replay::OpenDriver(host, {path, spec.speed(), spec.loop(), spec.wait_readers()});
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
                                                            v1::InterfaceSpec spec) {
   if (!spec.name().empty()) NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
+  if (spec.device().starts_with(kFilePrefix)) {
+    std::unique_ptr<Interface> interface(new Interface);
+    NICD_ASSIGN_OR_RETURN(interface->driver_, OpenFile(host, spec));
+    interface->spec_ = std::move(spec);
+    return interface;
+  }
+  if (spec.speed() != 0 || spec.loop() || spec.has_wait_readers()) {
+    return Invalid("--speed, --loop and --wait-readers apply only to pcap:FILE; leave them out");
+  }
   const std::optional<verbs::Port> port = verbs::FindPort(spec.device(), spec.port());
   if (!port) {
     const std::vector<verbs::Port> ports = verbs::ListPorts();

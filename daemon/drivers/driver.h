@@ -97,6 +97,9 @@ class Driver {
   // `queues` were made by the plan for these options, and outlive the receiver.
   virtual absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
                                                          Queues queues) = 0;
+
+  // A client has begun (+1) to read all its queues of a flow, or is about to stop (-1).
+  virtual void CountReaders(int /*change*/) {}
 };
 
 // What a driver lives in.

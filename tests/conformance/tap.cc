@@ -38,10 +38,12 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   subscription->Start(far_.get());
   attachment_.lanes[queue] = std::move(subscription);
   flow.Attach(near_.get(), attachment_);
+  flow.BeginReading(near_.get());
 }
 
 void Tap::Detach(std::optional<shm::EndReason> reason) {
   if (flow_ == nullptr) return;
+  flow_->EndReading(near_.get());
   for (const auto& [queue, lane] : attachment_.lanes) lane->Stop(reason);
   attachment_.lanes.clear();
   std::exchange(flow_, nullptr)->Detach(near_.get());

@@ -1,5 +1,6 @@
 #include "tools/nicctl/commands.h"
 
+#include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
@@ -39,15 +40,33 @@ absl::Status Assign(const absl::StatusOr<Items>& items, Field* field) {
   return items.status();
 }
 
+// nicd has another working directory than its caller.
+absl::StatusOr<std::string> WithAbsolutePath(const std::string& device) {
+  const std::string prefix = "pcap:";
+  if (!device.starts_with(prefix)) return device;
+  if (device == prefix)
+    return absl::InvalidArgumentError("pcap: needs a file, as in pcap:feed.pcap");
+  std::error_code error;
+  const std::string path = std::filesystem::absolute(device.substr(prefix.size()), error);
+  if (!error) return prefix + path;
+  return absl::FailedPreconditionError("cannot find the working directory: " + error.message());
+}
+
 }  // namespace
 
 absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options) {
   v1::AddInterfaceRequest request;
   v1::InterfaceSpec& spec = *request.mutable_spec();
-  spec.set_device(options.device);
+  const absl::StatusOr<std::string> device = WithAbsolutePath(options.device);
+  if (!device.ok()) return device.status();
+  spec.set_device(*device);
   spec.set_name(options.name);
   spec.set_rx_mode(options.rx_mode);
   spec.set_port(options.port);
+  spec.set_driver(options.driver);
+  spec.set_speed(options.speed);
+  spec.set_loop(options.loop);
+  if (options.wait_readers) spec.set_wait_readers(*options.wait_readers);
   return CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
 }
 

@@ -1,7 +1,9 @@
 #include "tools/nicctl/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 
+#include "absl/strings/numbers.h"
 #include "daemon/util/size.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
@@ -73,6 +75,21 @@ void AddMatchFlags(CLI::App* app, MatchOptions& match) {
   }
 }
 
+void AddFileFlags(CLI::App* app, InterfaceOptions& interface) {
+  const auto set_speed = [&interface](const std::string& text) {
+    if (!absl::SimpleAtod(text, &interface.speed) || !std::isnormal(interface.speed) ||
+        interface.speed < 0) {
+      throw CLI::ValidationError("--speed", "must be a number above 0, such as 1 or 0.5");
+    }
+  };
+  app->add_option_function<std::string>("--speed", set_speed,
+                                        "Play a file at this multiple of its recorded pace")
+      ->type_name("FACTOR");
+  app->add_flag("--loop", interface.loop, "Play a file again and again");
+  AddNumber(app, "--wait-readers", "reader count", 0, UINT32_MAX, interface.wait_readers,
+            "Play a file once this many are attached (default 1)");
+}
+
 void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   AddText(app, "--name", "NAME", flow.name, "Default: from the first rule, as in udp-12345");
   AddText(app, "--interface", "NAME", flow.interface, "Default: the only one");
@@ -138,13 +155,16 @@ class CommandLine {
   void DeclareInterfaceCommands() {
     CLI::App* app = Declare("add-interface", "Take packets from a device",
                             [this] { return AddInterface(global_, interface_); });
-    AddText(app, "DEVICE", "", interface_.device, "mlx5_0, a PCI address or a network device")
+    AddText(app, "DEVICE", "", interface_.device,
+            "mlx5_0, a PCI address, a network device or pcap:FILE")
         ->required();
     AddText(app, "--name", "NAME", interface_.name, "Default: the device's name");
     AddText(app, "--rx-mode", "MODE", interface_.rx_mode,
             "auto (default), striding, striding-scatter, legacy or verbs");
     AddNumber(app, "--port", "device port", 1, UINT8_MAX, interface_.port,
               "The device's port (default 1)");
+    AddText(app, "--driver", "DRIVER", interface_.driver, "auto (default), mlx5 or xdp");
+    AddFileFlags(app, interface_);
 
     app = Declare("remove-interface", "Release a device",
                   [this] { return RemoveInterface(global_, name_, force_); });
@@ -192,6 +212,13 @@ class CommandLine {
               "Stop after this many packets");
     AddNumber(app, "--queue", "queue", 0, shm::kMaxQueues - 1, capture_.queue,
               "Read only this queue");
+    AddNumber(app, "-s,--snap-length", "snap length", 14, 262144, capture_.snap_length,
+              "Keep only this many bytes of each packet");
+    AddSize(app, "--rotate-size", capture_.rotate_bytes, "Start a new file rather than pass SIZE");
+    AddNumber(app, "--rotate-seconds", "number of seconds", 1, 366 * 86400, capture_.rotate_seconds,
+              "Start a new file after this long");
+    AddNumber(app, "--keep", "file count", 1, 1'000'000, capture_.keep_files,
+              "When rotating, delete all but the newest N files");
   }
 
   CLI::App app_{"Controls nicd, which hands a network card's packets to ordinary processes.",

@@ -22,8 +22,11 @@ struct MatchOptions {
 
 // Here and below, zero or empty leaves the choice to the daemon.
 struct InterfaceOptions {
-  std::string device, name, rx_mode;
+  std::string device, name, rx_mode, driver;
   uint32_t port = 0;
+  double speed = 0;
+  bool loop = false;
+  std::optional<uint32_t> wait_readers;
 };
 
 struct FlowOptions {
@@ -44,6 +47,10 @@ struct CaptureOptions {
   std::string file;    // "-" is standard output.
   uint64_t count = 0;  // 0: no limit.
   std::optional<uint32_t> queue;
+  uint32_t snap_length = 0;  // Here and below, 0 is no limit.
+  uint64_t rotate_bytes = 0;
+  uint32_t rotate_seconds = 0;
+  uint32_t keep_files = 0;
 };
 
 }  // namespace nicd::ctl

@@ -34,6 +34,7 @@ absl::Status Session::Start(EventLoop& loop) {
 
 void Session::Close(std::optional<shm::EndReason> reason) {
   if (state_ == State::kAttached) {
+    flow_->EndReading(id_);
     // A client that wrote nonsense for one queue is detached from all.
     for (const auto& [index, lane] : attachment_.lanes) {
       if (!lane->Cheated()) continue;
@@ -155,6 +156,7 @@ Session::Result Session::OnMapped() {
     }
   }
   for (const auto& [index, lane] : attachment_.lanes) lane->Start(socket_.get());
+  flow_->BeginReading(id_);
   state_ = State::kAttached;
   deadline_ = {};
   acceptance_.lanes = 0;

@@ -1,6 +1,7 @@
 // Copies frames into one queue's pool, as a striding RQ would place them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -29,8 +30,10 @@ class Packer {
   // Returns the descriptor, with its offset and length filled in.
   shm::Descriptor& Put(const uint8_t* frame, uint32_t length) {
     uint8_t* const to = pool_ + offset_;
-    if (length >= 32 &&
-        length <= 64) {  // The sizes at which the call would cost more than the copy.
+    // Readers share these lines from the block's last use, and taking one back is slow.
+    shm::PrefetchForWriting(pool_ +
+                            std::min(offset_ + kStridesAhead * stride_bytes_, block_end_ - 1));
+    if (length >= 32 && length <= 64) {  // Here a call would cost more than the copy.
       std::memcpy(to, frame, 32);
       std::memcpy(to + length - 32, frame + length - 32, 32);
     } else {
@@ -50,6 +53,8 @@ class Packer {
   void DropBlock();
 
  private:
+  static constexpr uint64_t kStridesAhead = 16;
+
   shm::Descriptor* next_ = nullptr;
   shm::Descriptor* limit_ = nullptr;
   uint64_t offset_ = 0;

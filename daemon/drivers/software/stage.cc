@@ -22,9 +22,9 @@ uint32_t HashFor(const Sink& sink, const Parsed& parsed) {
 }
 
 [[gnu::always_inline]] inline void Put(Packer& packer, const Frame& frame, const Parsed& parsed,
-                                       uint32_t hash, uint32_t rule) {
+                                       uint32_t hash, uint32_t rule, uint64_t time_shift) {
   shm::Descriptor& descriptor = packer.Put(frame.data, frame.length);
-  descriptor.nanoseconds = frame.nanoseconds;
+  descriptor.nanoseconds = frame.nanoseconds + time_shift;
   descriptor.hash = hash;
   descriptor.rule = rule;
   descriptor.flags =
@@ -50,13 +50,16 @@ QueuePlan Stage::Plan(const FlowOptions& options) const {
   const auto block_bytes =
       static_cast<uint32_t>(std::clamp(std::bit_floor(options.pool_bytes / kBlocksInSmallPool),
                                        kSmallestBlockBytes, kLargestBlockBytes));
+  std::vector<std::string> notes;
+  if (options.compress) notes.emplace_back("not compressed: only a ConnectX card can do that");
   return {.block_bytes = block_bytes,
           .stride_bytes = stride_bytes,
           .shape = {.driver_blocks = 1,
                     .descriptors_per_block = block_bytes / stride_bytes,
                     .clock = clock_},
           .numa_node = numa_node_,
-          .pollers = std::vector<Poller*>(options.queues, &poller_)};
+          .pollers = std::vector<Poller*>(options.queues, &poller_),
+          .notes = std::move(notes)};
 }
 
 std::unique_ptr<Receiver> Stage::Open(const FlowOptions& options, Queues queues) {
@@ -87,7 +90,7 @@ bool Stage::Prepare(Packer& packer, uint32_t length, bool lossless) {
 }
 
 // Any frame, to any number of flows: to all of them or, if one has no room, to none.
-bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless) {
+bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift) {
   struct Copy {
     Packer* packer;
     uint32_t hash;
@@ -110,7 +113,7 @@ bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless) {
   }
   for (const Copy& copy : std::span(copies.data(), count)) {
     if (fits(*copy.packer)) {
-      Put(*copy.packer, frame, parsed, copy.hash, copy.rule);
+      Put(*copy.packer, frame, parsed, copy.hash, copy.rule, time_shift);
     } else {
       copy.packer->Publish();
       copy.packer->queue().ReportLoss(shm::GapReason::kReceiveError, 1);
@@ -119,7 +122,7 @@ bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless) {
   return true;
 }
 
-size_t Stage::Offer(std::span<const Frame> frames, bool lossless) {
+size_t Stage::Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift) {
   Classifier* const only_layer = used_layer_count_ == 1 ? used_layers_[0] : nullptr;
   std::array<Parsed, kParsedAhead> batch;
   size_t done = 0;
@@ -137,11 +140,11 @@ size_t Stage::Offer(std::span<const Frame> frames, bool lossless) {
       const uint32_t hash = HashFor(*target.sink, parsed);
       if (Packer& packer = target.sink->PackerFor(hash);
           packer.Ready(frame.length) && frame.length > 0) {
-        Put(packer, frame, parsed, hash, target.rule);
+        Put(packer, frame, parsed, hash, target.rule, time_shift);
         continue;
       }
     }
-    if (!Deliver(frame, parsed, lossless)) break;
+    if (!Deliver(frame, parsed, lossless, time_shift)) break;
   }
   FinishBursts();
   return done;

@@ -45,7 +45,8 @@ class Stage {
 
   // Delivers the frames in order. With `lossless` it stops before the first for which some reader
   // has no room. Returns how many it has dealt with, those that match nothing included.
-  size_t Offer(std::span<const Frame> frames, bool lossless);
+  // `time_shift` is added to each frame's time.
+  size_t Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift = 0);
 
   // For every queue of every flow. End also holds for flows that are added later.
   void ReportLoss(shm::GapReason reason);
@@ -56,7 +57,7 @@ class Stage {
   static constexpr size_t kLayers = 1 + kMirrorRanks;  // The owners, and each rank of mirrors.
   static constexpr size_t kOpenBursts = 64;
 
-  bool Deliver(const Frame& frame, const Parsed& parsed, bool lossless);
+  bool Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift);
   bool Prepare(Packer& packer, uint32_t length, bool lossless);
   void FinishBursts();
   void ListLayers();

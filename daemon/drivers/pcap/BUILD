@@ -1,0 +1,12 @@
+# Plays capture files through the software stage.
+cc_library(
+    name = "pcap",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//daemon/control:__pkg__"],
+    deps = [
+        "//daemon/drivers/software",
+        "//daemon/util:log",
+        "@pcap",
+    ],
+)

@@ -1,0 +1,108 @@
+#include "daemon/drivers/pcap/pcap_driver.h"
+
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "daemon/drivers/pcap/player.h"
+#include "shm/attach.h"
+
+namespace nicd::replay {
+namespace {
+
+constexpr double kSlowest = 1e-6;
+constexpr double kFastest = 1e6;
+constexpr uint32_t kMostAwaitedReaders = 4096;
+
+class PcapDriver final : public Driver {
+ public:
+  PcapDriver(Poller& poller, Options options, std::unique_ptr<Loader> loader)
+      : poller_(poller), options_(std::move(options)), loader_(std::move(loader)) {}
+
+  ~PcapDriver() override {
+    if (added_) poller_.Remove(player_);
+  }
+
+  absl::Status Start() {
+    NICD_RETURN_IF_ERROR(poller_.Add(player_));
+    added_ = true;
+    CountReaders(0);
+    return absl::OkStatus();
+  }
+
+  InterfaceInfo Describe() const override {
+    const bool paced = options_.speed > 0;
+    return {.driver = "pcap",
+            .health = Health(),
+            .rx_mode = paced ? "paced" : "lossless",
+            .rx_mode_reason = paced ? absl::StrCat(options_.speed, " times the recorded pace")
+                                    : "as fast as the slowest reader"};
+  }
+
+  InterfaceCounters ReadCounters() override { return {}; }
+  Multicast* multicast() override { return nullptr; }
+
+  absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
+    return stage_.Plan(options);
+  }
+
+  absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
+                                                 Queues queues) override {
+    return stage_.Open(options, queues);
+  }
+
+  void CountReaders(int change) override {
+    readers_ += change;
+    begun_ |= readers_ >= options_.wait_readers;
+    const bool like_a_wire = options_.speed > 0 && options_.wait_readers == 0;
+    poller_.Run([&] { player_.SetPlaying(begun_ && (readers_ > 0 || like_a_wire)); });
+  }
+
+ private:
+  absl::Status Health() const {
+    std::optional<shm::EndReason> ended;
+    poller_.Run([&] { ended = player_.ended(); });
+    if (!ended) return absl::OkStatus();
+    if (ended == shm::EndReason::kInputDamaged) return loader_->damage();
+    return Refused("the file has been played to its end");
+  }
+
+  Poller& poller_;
+  const Options options_;
+  const std::unique_ptr<Loader> loader_;
+  software::Stage stage_{poller_, shm::Clock::kCapture, std::nullopt};
+  Player player_{poller_, *loader_, stage_, options_.speed};
+  bool added_ = false;
+  bool begun_ = false;
+  uint32_t readers_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options) {
+  const bool sensible_speed = options.speed >= kSlowest && options.speed <= kFastest;
+  if (options.speed != 0 && !sensible_speed) {
+    return Invalid("--speed must be from 0.000001 to 1000000, not ", options.speed);
+  }
+  if (options.wait_readers > kMostAwaitedReaders) {
+    return Invalid("--wait-readers can be at most ", kMostAwaitedReaders);
+  }
+  NICD_ASSIGN_OR_RETURN(auto loader, Loader::Start(options.path, options.loop));
+  auto driver = std::make_unique<PcapDriver>(*host.pollers.Place(1, std::nullopt).front(), options,
+                                             std::move(loader));
+  NICD_RETURN_IF_ERROR(driver->Start());
+  return std::unique_ptr<Driver>(std::move(driver));
+}
+
+std::string NameForFile(const std::string& path) {
+  std::string name;
+  for (const char c : std::filesystem::path(path).stem().string()) {
+    if (absl::ascii_isalnum(c)) {
+      name += c;
+    } else if (!name.empty() && absl::ascii_isalnum(name.back())) {
+      name += c == '.' || c == '_' ? c : '-';
+    }
+  }
+  return name.empty() ? "pcap" : name.substr(0, shm::kMaxNameBytes);
+}
+
+}  // namespace nicd::replay
