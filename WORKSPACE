@@ -20,6 +20,12 @@ system_library(
 )
 
 system_library(
+    name = "bpf",
+    debian = "libbpf-dev",
+    modules = ["libbpf"],
+)
+
+system_library(
     name = "cli11",
     debian = "libcli11-dev",
     modules = ["CLI11"],

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
@@ -58,6 +59,16 @@ std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::stri
     if (name == absl::string_view(text, strnlen(text, ETH_GSTRING_LEN))) return values->data[i];
   }
   return std::nullopt;
+}
+
+uint32_t CountReceiveQueues(const std::string& netdev) {
+  Request<ethtool_channels> channels(ETHTOOL_GCHANNELS, 0);
+  return channels.Send(netdev) ? std::max(1U, channels->rx_count + channels->combined_count) : 1;
+}
+
+bool StripsVlanTags(const std::string& netdev) {
+  Request<ethtool_value> flags(ETHTOOL_GFLAGS, 0);
+  return flags.Send(netdev) && (flags->data & ETH_FLAG_RXVLAN) != 0;
 }
 
 }  // namespace nicd

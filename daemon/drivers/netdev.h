@@ -12,4 +12,10 @@ namespace nicd {
 // One line of `ethtool -S`.
 std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::string_view name);
 
+// As `ethtool -l` has it; 1 for a device that does not say.
+uint32_t CountReceiveQueues(const std::string& netdev);
+
+// Whether `ethtool -k` shows rx-vlan-offload on.
+bool StripsVlanTags(const std::string& netdev);
+
 }  // namespace nicd

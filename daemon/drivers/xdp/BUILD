@@ -1,0 +1,32 @@
+# The AF_XDP driver, for any Ethernet device.
+
+# BPF has no headers of its own for <asm/...>, so it borrows the host's.
+genrule(
+    name = "select_bpf",
+    srcs = [
+        "maps.h",
+        "select.bpf.c",
+    ],
+    outs = ["select.bpf.inc"],
+    cmd = """clang-16 -target bpf -O2 -g -fdebug-compilation-dir=. -Wall -Wextra -Werror \\
+        -I. -idirafter /usr/include/$$(gcc -print-multiarch) \\
+        -c $(location select.bpf.c) -o $@.o && od -An -v -tu1 $@.o | sed 's/[0-9]\\+/&,/g' >$@ &&
+        rm $@.o""",
+)
+
+cc_library(
+    name = "xdp",
+    srcs = glob(["*.cc"]) + ["select.bpf.inc"],
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon/control:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//daemon/drivers",
+        "//daemon/drivers/software",
+        "//daemon/util:log",
+        "@absl",
+        "@bpf",
+    ],
+)

@@ -1,0 +1,48 @@
+// The program on a device and a polled socket on each of its queues, in the best mode that works.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/drivers/xdp/filter.h"
+#include "daemon/drivers/xdp/link.h"
+#include "daemon/drivers/xdp/receive_task.h"
+
+namespace nicd::xdp {
+
+class Attachment {
+ public:
+  // `rx_mode` is auto, zero-copy, native or generic.
+  static absl::StatusOr<std::unique_ptr<Attachment>> Create(const Link& link,
+                                                            const std::string& rx_mode,
+                                                            const Filter& filter,
+                                                            software::Stage& stage, Poller& poller);
+  ~Attachment();
+
+  const std::string& mode() const { return mode_; }
+  const std::string& reason() const { return reason_; }
+
+  // Whether this still takes every frame from the device as it is now.
+  bool Covers(const Link& link) const;
+
+  uint64_t Drops() const;
+
+  // Delivers the frames that the program has already taken.
+  void Drain();
+
+ private:
+  explicit Attachment(Poller& poller) : poller_(poller) {}
+  absl::Status AttachProgram(const std::string& rx_mode, const Filter& filter);
+  absl::StatusOr<std::vector<Socket>> OpenSockets(const Link& link, bool zero_copy, bool fragments);
+
+  Poller& poller_;
+  uint32_t ifindex_ = 0;
+  bool scatter_ = false;
+  std::string mode_;
+  std::string reason_;
+  shm::Fd program_link_;
+  std::vector<std::unique_ptr<ReceiveTask>> tasks_;  // By queue; all on the poller.
+};
+
+}  // namespace nicd::xdp

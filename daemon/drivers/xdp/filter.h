@@ -1,0 +1,61 @@
+// The XDP program and its maps, which say what frames it takes from the kernel.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/flow/pattern.h"
+#include "daemon/util/status.h"
+#include "shm/fd.h"
+
+struct bpf_object;
+
+namespace nicd::xdp {
+
+class Filter {
+ public:
+  static absl::StatusOr<Filter> Load();
+
+  // Whether the program can see frames that span several buffers.
+  bool fragments() const { return fragments_; }
+
+  // The program stays on the device for as long as the descriptor is open, and no longer.
+  // AlreadyExists if the device has another.
+  absl::StatusOr<shm::Fd> Attach(uint32_t ifindex, bool native) const;
+
+  // The kernel forgets a socket when it is closed.
+  absl::Status SetSocket(uint32_t queue, int socket) const;
+
+  // Patterns are counted. Add is all or nothing.
+  absl::Status Add(std::span<const Pattern> patterns);
+  void Remove(std::span<const Pattern> patterns);
+
+ private:
+  struct Close {
+    void operator()(bpf_object* object) const;
+  };
+  struct Slot {
+    Key mask;
+    uint32_t patterns;
+  };
+
+  Filter() = default;
+  int TryLoad(bool fragments);
+  absl::Status Insert(const Pattern& pattern);
+  void Erase(const Pattern& pattern);
+  uint32_t SlotOf(const Key& mask) const;
+  bool WriteSlot(uint32_t slot, const Key& mask, uint64_t state) const;
+
+  std::unique_ptr<bpf_object, Close> object_;  // Owns the four descriptors below.
+  int program_ = -1;
+  int masks_ = -1;
+  int patterns_ = -1;
+  int sockets_ = -1;
+  bool fragments_ = false;
+  std::vector<Slot> slots_;
+  absl::flat_hash_map<Pattern, uint32_t> users_;
+};
+
+}  // namespace nicd::xdp

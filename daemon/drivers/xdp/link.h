@@ -1,0 +1,37 @@
+// Network devices as netlink describes them. Unlike sysfs, it follows the network namespace.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/util/status.h"
+#include "shm/fd.h"
+
+namespace nicd::xdp {
+
+struct Link {
+  std::string name;
+  std::string kind;  // Such as "bond" or "veth". Empty for hardware.
+  std::string mac;
+  uint32_t index = 0;
+  uint32_t parent = 0;  // Of a VLAN device, if in this namespace.
+  uint32_t master = 0;
+  uint32_t mtu = 0;
+  uint32_t carrier_losses = 0;
+  uint64_t missed = 0;  // Frames that the device had no room for.
+  bool ethernet = false;
+  bool up = false;  // And with a carrier.
+};
+
+absl::StatusOr<std::vector<Link>> ListLinks();
+
+// NotFound if there is none.
+absl::StatusOr<Link> FindLink(const std::string& name);
+
+// A socket that becomes readable when any device changes, until DiscardLinkEvents.
+absl::StatusOr<shm::Fd> WatchLinks();
+void DiscardLinkEvents(int socket);
+
+}  // namespace nicd::xdp

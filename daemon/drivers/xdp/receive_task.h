@@ -1,0 +1,36 @@
+// Moves frames from one socket's receive ring through the stage, and gives their chunks back.
+#pragma once
+
+#include <vector>
+
+#include "daemon/drivers/software/stage.h"
+#include "daemon/drivers/xdp/socket.h"
+
+namespace nicd::xdp {
+
+class ReceiveTask final : public Task {
+ public:
+  ReceiveTask(Socket socket, software::Stage& stage);
+
+  Socket& socket() { return socket_; }
+
+  bool Poll() override;
+  int wake_fd() const override { return socket_.fd(); }
+  Nanos Arm() override { return kNever; }  // The socket is readable while its ring has frames.
+
+  // Delivers what is in the ring now.
+  void Drain();
+
+ private:
+  void Gather(const xdp_desc& piece, uint64_t nanoseconds);
+
+  Socket socket_;
+  software::Stage& stage_;
+  uint32_t position_ = 0;  // In the receive ring. The fill ring is one lap ahead.
+
+  // A frame that spans chunks is put together here.
+  std::vector<uint8_t> whole_;
+  uint32_t gathered_ = 0;
+};
+
+}  // namespace nicd::xdp

@@ -1,0 +1,114 @@
+#include "daemon/drivers/xdp/socket.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <cstring>
+
+#include "daemon/util/clock.h"
+
+namespace nicd::xdp {
+namespace {
+
+// The kernel frees a queue some tens of milliseconds after its last socket is closed.
+constexpr Nanos kBusyPatience = 2 * kSecond;
+constexpr useconds_t kBusyPauseMicroseconds = 2000;
+
+absl::StatusOr<Memory> Map(size_t bytes, int flags, int fd, uint64_t offset) {
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags | MAP_POPULATE, fd,
+                       static_cast<off_t>(offset));
+  if (address == MAP_FAILED) return SystemError("mapping an AF_XDP socket's memory");
+  return Memory(static_cast<uint8_t*>(address), Unmap{bytes});
+}
+
+template <typename Entry>
+absl::StatusOr<Ring<Entry>> MapRing(int fd, uint64_t page, const xdp_ring_offset& offsets,
+                                    uint32_t size) {
+  NICD_ASSIGN_OR_RETURN(Memory memory,
+                        Map(offsets.desc + size * sizeof(Entry), MAP_SHARED, fd, page));
+  return Ring<Entry>(std::move(memory), offsets, size);
+}
+
+}  // namespace
+
+void Unmap::operator()(uint8_t* address) const { munmap(address, bytes); }
+
+absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode) {
+  Socket result;
+  result.mode_ = mode;
+  result.fd_.Reset(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
+  if (!result.fd_) {
+    if (errno == EPERM) return Refused("nicd needs CAP_NET_RAW for an AF_XDP socket");
+    if (errno == EAFNOSUPPORT) return Refused("this kernel lacks AF_XDP (CONFIG_XDP_SOCKETS)");
+    return SystemError("opening an AF_XDP socket");
+  }
+  NICD_RETURN_IF_ERROR(result.MakeRings());
+  NICD_RETURN_IF_ERROR(result.Bind(ifindex, queue));
+  return result;
+}
+
+absl::Status Socket::MakeRings() {
+  constexpr size_t kUmemBytes = size_t{kReceiveChunks} * kChunkBytes;
+  NICD_ASSIGN_OR_RETURN(umem_, Map(kUmemBytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  // Later kernels read the padding at the end as a field.
+  xdp_umem_reg umem;
+  std::memset(&umem, 0, sizeof umem);
+  umem.addr = reinterpret_cast<uintptr_t>(umem_.get());
+  umem.len = kUmemBytes;
+  umem.chunk_size = kChunkBytes;
+  if (setsockopt(fd(), SOL_XDP, XDP_UMEM_REG, &umem, sizeof umem) != 0) {
+    if (errno != ENOBUFS) return SystemError("registering an AF_XDP socket's memory");
+    return Exhausted("each of its queues needs ", kUmemBytes >> 20,
+                     " MiB of locked memory; give nicd CAP_IPC_LOCK, or raise ulimit -l");
+  }
+  // The kernel wants a completion ring even of a socket that only receives.
+  for (const int ring : {XDP_RX_RING, XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING}) {
+    if (setsockopt(fd(), SOL_XDP, ring, &kReceiveChunks, sizeof kReceiveChunks) != 0) {
+      return SystemError("making an AF_XDP ring");
+    }
+  }
+  xdp_mmap_offsets offsets = {};
+  socklen_t length = sizeof offsets;
+  if (getsockopt(fd(), SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &length) != 0) {
+    return SystemError("finding the AF_XDP rings");
+  }
+  NICD_ASSIGN_OR_RETURN(rx_,
+                        MapRing<xdp_desc>(fd(), XDP_PGOFF_RX_RING, offsets.rx, kReceiveChunks));
+  NICD_ASSIGN_OR_RETURN(
+      fill_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_FILL_RING, offsets.fr, kReceiveChunks));
+  for (uint32_t i = 0; i < kReceiveChunks; ++i) fill_[i] = uint64_t{i} * kChunkBytes;
+  fill_.ProduceTo(kReceiveChunks);
+  return absl::OkStatus();
+}
+
+absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue) const {
+  const sockaddr_xdp address = {
+      .sxdp_family = AF_XDP,
+      .sxdp_flags =
+          static_cast<uint16_t>(XDP_USE_NEED_WAKEUP | (mode_.zero_copy ? XDP_ZEROCOPY : XDP_COPY) |
+                                (mode_.scatter ? kBindScatter : 0)),
+      .sxdp_ifindex = ifindex,
+      .sxdp_queue_id = queue};
+  const Nanos deadline = Now() + kBusyPatience;
+  while (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
+    if (errno != EBUSY) return absl::UnimplementedError(ErrorText(errno));
+    if (Now() > deadline) {
+      return Refused("another program has an AF_XDP socket on its queue ", queue, "; stop that");
+    }
+    usleep(kBusyPauseMicroseconds);
+  }
+  return absl::OkStatus();
+}
+
+void Socket::WakeReceive() const { recv(fd(), nullptr, 0, MSG_DONTWAIT); }
+
+uint64_t Socket::Drops() const {
+  xdp_statistics counters = {};
+  socklen_t length = sizeof counters;
+  getsockopt(fd(), SOL_XDP, XDP_STATISTICS, &counters, &length);
+  // When the kernel copies, rx_dropped already includes an empty fill ring.
+  return counters.rx_dropped + counters.rx_ring_full +
+         (mode_.zero_copy ? counters.rx_fill_ring_empty_descs : 0);
+}
+
+}  // namespace nicd::xdp

@@ -1,0 +1,99 @@
+// An AF_XDP socket on one queue of a device, with its own packet memory (the UMEM) and rings.
+#pragma once
+
+#include <linux/if_xdp.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "daemon/util/status.h"
+#include "shm/fd.h"
+
+namespace nicd::xdp {
+
+// From Linux 6.6, and so not in every <linux/if_xdp.h>.
+inline constexpr uint16_t kBindScatter = 1 << 4;  // XDP_USE_SG.
+inline constexpr uint32_t kContinued = 1;         // XDP_PKT_CONTD.
+
+struct Unmap {
+  size_t bytes;
+  void operator()(uint8_t* address) const;
+};
+using Memory = std::unique_ptr<uint8_t, Unmap>;
+
+// A ring shared with the kernel. Positions run freely and wrap at 2^32.
+template <typename Entry>
+class Ring {
+ public:
+  Ring() = default;
+  Ring(Memory memory, const xdp_ring_offset& offsets, uint32_t size)
+      : producer_(reinterpret_cast<uint32_t*>(memory.get() + offsets.producer)),
+        consumer_(reinterpret_cast<uint32_t*>(memory.get() + offsets.consumer)),
+        flags_(reinterpret_cast<uint32_t*>(memory.get() + offsets.flags)),
+        entries_(reinterpret_cast<Entry*>(memory.get() + offsets.desc)),
+        mask_(size - 1),
+        memory_(std::move(memory)) {}
+
+  Entry& operator[](uint32_t position) const { return entries_[position & mask_]; }
+  uint32_t produced() const { return Load(producer_); }
+  uint32_t consumed() const { return Load(consumer_); }
+  void ProduceTo(uint32_t position) { Store(producer_, position); }
+  void ConsumeTo(uint32_t position) { Store(consumer_, position); }
+  bool needs_wakeup() const { return (Load(flags_) & XDP_RING_NEED_WAKEUP) != 0; }
+
+ private:
+  static uint32_t Load(uint32_t* word) {
+    return std::atomic_ref(*word).load(std::memory_order_acquire);
+  }
+  static void Store(uint32_t* word, uint32_t value) {
+    std::atomic_ref(*word).store(value, std::memory_order_release);
+  }
+
+  uint32_t* producer_ = nullptr;
+  uint32_t* consumer_ = nullptr;
+  uint32_t* flags_ = nullptr;
+  Entry* entries_ = nullptr;
+  uint32_t mask_ = 0;
+  Memory memory_;
+};
+
+class Socket {
+ public:
+  static constexpr uint32_t kChunkBytes = 4096;
+  static constexpr uint32_t kChunkPayloadBytes = kChunkBytes - 256;  // XDP_PACKET_HEADROOM.
+  static constexpr uint32_t kReceiveChunks = 2048;                   // The first in the UMEM.
+
+  struct Mode {
+    bool zero_copy;
+    bool scatter;  // A frame may span chunks.
+  };
+
+  // Every receive chunk starts in the fill ring. Unimplemented if the device or the kernel lacks
+  // the mode.
+  static absl::StatusOr<Socket> Open(uint32_t ifindex, uint32_t queue, Mode mode);
+
+  int fd() const { return fd_.get(); }
+  uint8_t* At(uint64_t address) const { return umem_.get() + address; }
+  Ring<xdp_desc>& rx() { return rx_; }
+  Ring<uint64_t>& fill() { return fill_; }
+
+  // Tells a zero-copy driver that has run dry that the fill ring has chunks again.
+  void WakeReceive() const;
+
+  // Frames that the kernel dropped for want of a chunk or of room in the ring.
+  uint64_t Drops() const;
+
+ private:
+  Socket() = default;
+  absl::Status MakeRings();
+  absl::Status Bind(uint32_t ifindex, uint32_t queue) const;
+
+  Mode mode_ = {};
+  Memory umem_;
+  shm::Fd fd_;
+  Ring<xdp_desc> rx_;
+  Ring<uint64_t> fill_;
+};
+
+}  // namespace nicd::xdp

@@ -1,0 +1,211 @@
+#include "daemon/drivers/xdp/xdp_driver.h"
+
+#include "absl/strings/str_join.h"
+#include "daemon/drivers/netdev.h"
+#include "daemon/drivers/xdp/attachment.h"
+#include "daemon/util/log.h"
+#include "daemon/util/text.h"
+
+namespace nicd::xdp {
+namespace {
+
+// A change in the number of queues is no link event, and a failed attachment deserves another try.
+constexpr Nanos kCheckInterval = 2 * kSecond;
+
+// The stage's receiver, with the interface's health.
+class XdpReceiver final : public Receiver {
+ public:
+  XdpReceiver(std::unique_ptr<Receiver> sink, const absl::Status& health)
+      : sink_(std::move(sink)), health_(health) {}
+
+  absl::Status AddRules(std::span<const Rule> rules) override { return sink_->AddRules(rules); }
+  void RemoveRules(std::span<const uint32_t> ids) override { sink_->RemoveRules(ids); }
+  absl::Status HashAddressesOnly() override { return sink_->HashAddressesOnly(); }
+  std::optional<uint64_t> Matched() override { return sink_->Matched(); }
+  absl::Status Health() const override { return health_; }
+
+ private:
+  std::unique_ptr<Receiver> sink_;
+  const absl::Status& health_;
+};
+
+class XdpDriver final : public Driver, private software::Selector {
+ public:
+  XdpDriver(const Host& host, Link link, std::string rx_mode, Filter filter)
+      : loop_(host.loop),
+        poller_(*host.pollers.Place(1, std::nullopt).front()),
+        rx_mode_(std::move(rx_mode)),
+        link_(std::move(link)),
+        filter_(std::move(filter)),
+        stage_(poller_, shm::Clock::kRealtime, std::nullopt, this) {}
+
+  absl::Status Start() {
+    NICD_ASSIGN_OR_RETURN(events_, WatchLinks());
+    NICD_ASSIGN_OR_RETURN(watch_, loop_.Watch(events_.get(), [this] { Check(); }));
+    NICD_RETURN_IF_ERROR(Attach());
+    Check();
+    return absl::OkStatus();
+  }
+
+  InterfaceInfo Describe() const override {
+    return {.driver = "xdp",
+            .identity = "netdev/" + link_.name,
+            .health = health_,
+            .rx_mode = attachment_ ? attachment_->mode() : "",
+            .rx_mode_reason = attachment_ ? attachment_->reason() : "",
+            .device = link_.name,
+            .netdev = link_.name,
+            .mac = link_.mac,
+            .mtu = link_.mtu};
+  }
+
+  InterfaceCounters ReadCounters() override {
+    InterfaceCounters counters = counters_;
+    counters.out_of_buffer = earlier_drops_ + (attachment_ ? attachment_->Drops() : 0);
+    if (const auto link = FindLink(link_.name); link.ok()) counters.port_drops = link->missed;
+    return counters;
+  }
+
+  Multicast* multicast() override { return &multicast_; }
+
+  absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
+    if (options.mirror_rank) {
+      return Refused(
+          "AF_XDP cannot mirror: a frame goes either to nicd or to the kernel; attach another "
+          "reader to the flow that owns the packets, or use tcpdump for those that none owns");
+    }
+    QueuePlan plan = stage_.Plan(options);
+    if (link_.kind.empty() && StripsVlanTags(link_.name)) {
+      plan.notes.push_back(absl::StrCat(link_.name,
+                                        " removes VLAN tags before nicd sees them; to keep them, "
+                                        "run ethtool -K ",
+                                        link_.name, " rxvlan off"));
+    }
+    return plan;
+  }
+
+  absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
+                                                 Queues queues) override {
+    return std::make_unique<XdpReceiver>(stage_.Open(options, queues), health_);
+  }
+
+ private:
+  absl::Status Select(std::span<const Pattern> patterns) override { return filter_.Add(patterns); }
+
+  void Deselect(std::span<const Pattern> patterns) override {
+    filter_.Remove(patterns);
+    if (attachment_) attachment_->Drain();
+  }
+
+  absl::Status Attach() {
+    NICD_ASSIGN_OR_RETURN(attachment_,
+                          Attachment::Create(link_, rx_mode_, filter_, stage_, poller_));
+    if (const absl::Status status = multicast_.Bind(link_.name); !status.ok()) {
+      log::Warn(link_.name, ": ", status.message());
+    }
+    return absl::OkStatus();
+  }
+
+  // The gap follows the frames that came before it.
+  void ReportLoss(shm::GapReason reason) {
+    attachment_->Drain();
+    poller_.Run([&] { stage_.ReportLoss(reason); });
+  }
+
+  void Detach(shm::GapReason reason) {
+    ReportLoss(reason);
+    earlier_drops_ += attachment_->Drops();
+    attachment_.reset();
+  }
+
+  void Check() {
+    DiscardLinkEvents(events_.get());
+    timer_ = loop_.After(kCheckInterval, [this] { Check(); });
+    const absl::StatusOr<Link> link = FindLink(link_.name);
+    if (!link.ok() && !absl::IsNotFound(link.status())) return;
+    const absl::Status health = Follow(link);
+    if (health == health_) return;
+    health_ = health;
+    log::Write(health.ok() ? log::Level::kInfo : log::Level::kWarning,
+               absl::StrCat(link_.name, ": ", health.ok() ? "receiving again" : health.message()));
+  }
+
+  // Catches up with the device, and returns its health.
+  absl::Status Follow(const absl::StatusOr<Link>& link) {
+    if (attachment_ && (!link.ok() || link->index != link_.index)) {
+      ++counters_.device_failures;
+      Detach(shm::GapReason::kDeviceFailure);
+    }
+    if (!link.ok()) return absl::UnavailableError("the device has gone");
+    if (attachment_ && link_.up && (!link->up || link->carrier_losses != link_.carrier_losses)) {
+      ++counters_.link_downs;
+      ReportLoss(shm::GapReason::kLinkDown);
+    }
+    if (attachment_ && !attachment_->Covers(*link)) Detach(shm::GapReason::kQueueReset);
+    link_ = *link;
+    if (!attachment_) NICD_RETURN_IF_ERROR(Attach());
+    return link_.up ? absl::OkStatus() : absl::UnavailableError("the link is down");
+  }
+
+  EventLoop& loop_;
+  Poller& poller_;
+  const std::string rx_mode_;
+  Link link_;  // As last seen.
+  Filter filter_;
+  software::Stage stage_;
+  Multicast multicast_;
+  std::unique_ptr<Attachment> attachment_;  // Null while the device is away.
+  absl::Status health_;
+  InterfaceCounters counters_;
+  uint64_t earlier_drops_ = 0;
+  shm::Fd events_;
+  EventLoop::Handle watch_;
+  EventLoop::Handle timer_;
+};
+
+// A device on top of others would see frames late, and without their tags.
+absl::Status CheckKind(const Link& link) {
+  if (!link.ethernet) return Refused("it is not an Ethernet device");
+  const bool vlan = link.kind == "vlan";
+  if (!vlan && link.kind != "bond" && link.kind != "team") return absl::OkStatus();
+  NICD_ASSIGN_OR_RETURN(const std::vector<Link> links, ListLinks());
+  std::vector<std::string> names;
+  for (const Link& other : links) {
+    if (vlan ? other.index == link.parent : other.master == link.index) names.push_back(other.name);
+  }
+  if (vlan) {
+    return Refused("it is a VLAN device; add ", names.empty() ? "its parent" : names.front(),
+                   " instead, and give its flows --vlan");
+  }
+  return Refused("it is a ", link.kind, "; add its members instead (",
+                 names.empty() ? "it has none yet" : absl::StrJoin(names, ", "), ")");
+}
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenNetdev(const Host& host, const std::string& netdev,
+                                                   const std::string& rx_mode) {
+  NICD_ASSIGN_OR_RETURN(Link link, FindLink(netdev));
+  NICD_RETURN_IF_ERROR(CheckKind(link));
+  NICD_ASSIGN_OR_RETURN(Filter filter, Filter::Load());
+  auto driver = std::make_unique<XdpDriver>(host, std::move(link), rx_mode, std::move(filter));
+  NICD_RETURN_IF_ERROR(driver->Start());
+  return driver;
+}
+
+}  // namespace
+
+bool IsNetdev(const std::string& name) { return FindLink(name).ok(); }
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const std::string& netdev,
+                                                   const std::string& rx_mode) {
+  const std::string mode = rx_mode.empty() ? "auto" : rx_mode;
+  if (mode != "auto" && mode != "zero-copy" && mode != "native" && mode != "generic") {
+    return Invalid("AF_XDP has no receive mode ", Quoted(mode),
+                   "; the modes are auto, zero-copy, native and generic");
+  }
+  auto driver = OpenNetdev(host, netdev, mode);
+  if (!driver.ok())
+    return WithContext(absl::StrCat("cannot use ", Quoted(netdev)), driver.status());
+  return driver;
+}
+
+}  // namespace nicd::xdp
