@@ -64,3 +64,37 @@ cc_test(
         "@grpc",
     ],
 )
+
+cc_test(
+    name = "capture_test",
+    size = "medium",
+    srcs = ["capture_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":fixture",
+        "@pcap",
+    ],
+)
+
+cc_test(
+    name = "pcap_test",
+    size = "medium",
+    srcs = ["pcap_test.cc"],
+    copts = COPTS,
+    tags = ["asan"],
+    deps = [
+        ":fixture",
+        "//client:nicd",
+    ],
+)
+
+cc_test(
+    name = "xdp_test",
+    size = "medium",
+    srcs = ["xdp_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":fixture",
+        "//tests/support:network",
+    ],
+)

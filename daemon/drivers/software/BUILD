@@ -34,3 +34,15 @@ cc_library(
         "//daemon/drivers",
     ],
 )
+
+cc_test(
+    name = "software_test",
+    size = "small",
+    srcs = ["software_test.cc"],
+    copts = ["-O0"],
+    tags = ["asan"],
+    deps = [
+        ":software",
+        "@gtest",
+    ],
+)

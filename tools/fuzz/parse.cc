@@ -1,0 +1,42 @@
+// The header parser stays within the frame, and what it reports is consistent.
+// Sources: daemon/drivers/software/parse.cc
+#include "daemon/drivers/software/parse.h"
+
+#include <cstdlib>
+
+#include "shm/descriptor.h"
+
+namespace {
+
+void Require(bool condition) {
+  if (!condition) std::abort();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace nicd;
+  software::Parsed parsed;
+  software::Parse(data, size, parsed);
+  const auto has = [&](int flags) { return (parsed.flags & flags) != 0; };
+  const bool ports = has(shm::kTcp | shm::kUdp);
+  Require(has(shm::kIpv4 | shm::kIpv6) == (parsed.ip_offset != 0));
+  Require(ports == (parsed.l4_offset != 0) && ports == ((parsed.key.traits & Key::kHasPorts) != 0));
+  if (parsed.ip_offset != 0) Require(parsed.ip_offset + (has(shm::kIpv4) ? 20U : 40U) <= size);
+  if (ports) {
+    Require(!has(shm::kFragment) && parsed.l4_offset >= parsed.ip_offset + 20);
+    const size_t end = parsed.l4_offset + (has(shm::kTcp) ? 20 : 8);
+    Require(end <= size);
+    software::Parsed without_payload;
+    software::Parse(data, end, without_payload);
+    Require(without_payload.key == parsed.key);
+  } else {
+    Require(parsed.key.src_port == 0 && parsed.key.dst_port == 0);
+  }
+
+  Key reply = parsed.key;
+  std::swap(reply.src_ip, reply.dst_ip);
+  std::swap(reply.src_port, reply.dst_port);
+  Require(software::Hash(reply, true) == software::Hash(parsed.key, true));
+  return 0;
+}
