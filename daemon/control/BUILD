@@ -17,6 +17,7 @@ cc_library(
         "//daemon/drivers",
         "//daemon/drivers/mlx5",
         "//daemon/drivers/pcap",
+        "//daemon/drivers/xdp",
         "//daemon/flow",
         "//daemon/util:log",
         "//proto:nicd",

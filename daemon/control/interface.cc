@@ -4,6 +4,7 @@
 #include "daemon/control/spec.h"
 #include "daemon/drivers/mlx5/mlx5_driver.h"
 #include "daemon/drivers/pcap/pcap_driver.h"
+#include "daemon/drivers/xdp/xdp_driver.h"
 #include "daemon/util/text.h"
 
 namespace nicd {
@@ -30,6 +31,19 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenFile(const Host& host, v1::Interface
   return replay::OpenDriver(host, {path, spec.speed(), spec.loop(), spec.wait_readers()});
 }
 
+// The network device to open with AF_XDP, or nothing if the request is for the mlx5 driver.
+absl::StatusOr<std::optional<std::string>> NetdevForXdp(const v1::InterfaceSpec& spec,
+                                                        const std::optional<verbs::Port>& port) {
+  const std::string& driver = spec.driver();
+  if (driver == "xdp") return port && !port->netdev.empty() ? port->netdev : spec.device();
+  if (!driver.empty() && driver != "auto" && driver != "mlx5") {
+    return Invalid("there is no driver ", Quoted(driver), "; the drivers are auto, mlx5 and xdp");
+  }
+  const bool card = driver == "mlx5" || (port ? port->mlx5 : spec.port() != 0);
+  if (card || !xdp::IsNetdev(spec.device())) return std::nullopt;
+  return spec.device();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
@@ -45,6 +59,16 @@ absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
     return Invalid("--speed, --loop and --wait-readers apply only to pcap:FILE; leave them out");
   }
   const std::optional<verbs::Port> port = verbs::FindPort(spec.device(), spec.port());
+  NICD_ASSIGN_OR_RETURN(const std::optional<std::string> netdev, NetdevForXdp(spec, port));
+  if (netdev) {
+    if (spec.name().empty()) spec.set_name(*netdev);
+    NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
+    if (spec.rx_mode().empty()) spec.set_rx_mode("auto");
+    std::unique_ptr<Interface> interface(new Interface);
+    NICD_ASSIGN_OR_RETURN(interface->driver_, xdp::OpenDriver(host, *netdev, spec.rx_mode()));
+    interface->spec_ = std::move(spec);
+    return interface;
+  }
   if (!port) {
     const std::vector<verbs::Port> ports = verbs::ListPorts();
     return absl::NotFoundError(

@@ -240,7 +240,7 @@ TEST_P(Conformance, RandomRulesAgreeWithAReferenceMatcher) {
     bed_.RemoveRule(name, 1);
   }
   size_t hits = 0;
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < 8 || (hits <= 200 && round < 32); ++round) {
     for (Subject& flow : flows) {
       if (!flow.rules.empty())
         bed_.RemoveRule(flow.name, flow.rules.extract(flow.rules.begin()).key());
