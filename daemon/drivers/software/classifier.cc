@@ -6,12 +6,21 @@ namespace nicd::software {
 
 Target Classifier::FindThroughCache(const Words& words) {
   const Words value = Masked(words, any_mask_);
-  Slot& cached = cache_[HashOf(value, 0) % kCacheEntries];
-  if (cached.mask_id != generation_ || !Equal(cached.value, value)) {
-    const Target target = Search(words);
-    cached = {value, generation_, target.rule, target.sink};
+  // A miss costs a look-up for each mask, so with many masks it pays to look further for a hit.
+  const size_t ways = std::min<size_t>(live_.size(), 16);
+  const size_t home = HashOf(value, 0);
+  Slot* victim = &cache_[home % kCacheEntries];
+  for (size_t way = 0; way < ways; ++way) {
+    Slot& cached = cache_[(home + way) % kCacheEntries];
+    if (cached.mask_id != generation_) {
+      victim = &cached;
+      break;
+    }
+    if (Equal(cached.value, value)) return {cached.sink, cached.rule};
   }
-  return {cached.sink, cached.rule};
+  const Target target = Search(words);
+  *victim = {value, generation_, target.rule, target.sink};
+  return target;
 }
 
 void Classifier::Insert(std::vector<Slot>& slots, const Slot& slot) {

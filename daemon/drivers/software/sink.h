@@ -8,7 +8,7 @@
 
 namespace nicd::software {
 
-inline constexpr uint32_t kDefaultStrideBytes = 256;
+inline constexpr uint32_t kDefaultStrideBytes = 64;  // A copy can pack frames line by line.
 
 class Sink final : public Receiver {
  public:
