@@ -4,10 +4,21 @@ cc_library(
     hdrs = ["capture.h"],
     visibility = ["//tools/nicctl:__pkg__"],
     deps = [
-        ":pcap_writer",
+        ":output",
         "//client:nicd",
         "//tools/nicctl:options",
         "//tools/nicctl/output:text",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "output",
+    srcs = ["output.cc"],
+    hdrs = ["output.h"],
+    deps = [
+        ":pcap_writer",
+        "//tools/nicctl:options",
         "@absl",
     ],
 )

@@ -11,7 +11,7 @@
 #include <nicd/nicd.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "tools/nicctl/capture/pcap_writer.h"
+#include "tools/nicctl/capture/output.h"
 #include "tools/nicctl/output/text.h"
 
 namespace nicd::ctl {
@@ -49,14 +49,16 @@ void HandleSignals() {
 }
 
 // Signals stay blocked from the check until the sleep, so that none can fall between them.
-void SleepUntilReadableOrStopped(int fd) {
+// Returns false if `output` is a pipe whose reader has left.
+bool SleepUntilReadableOrStopped(int fd, int output) {
   sigset_t stop_signals, before;
   sigemptyset(&stop_signals);
   for (const int signal : kStopSignals) sigaddset(&stop_signals, signal);
   pthread_sigmask(SIG_BLOCK, &stop_signals, &before);
-  pollfd readable = {.fd = fd, .events = POLLIN};
-  if (stop_requested_ns == 0) ppoll(&readable, 1, nullptr, &before);
+  pollfd watched[] = {{.fd = fd, .events = POLLIN}, {.fd = output}};
+  if (stop_requested_ns == 0) ppoll(watched, std::size(watched), nullptr, &before);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return (watched[1].revents & (POLLERR | POLLHUP)) == 0;
 }
 
 struct LossKind {
@@ -80,14 +82,17 @@ static_assert(kRestart == NICD_GAP_DEVICE_FAILURE + 1);
 
 class Recorder {
  public:
-  Recorder(Reader& reader, PcapWriter& writer, uint64_t count)
+  Recorder(Reader& reader, Output& writer, uint64_t count)
       : reader_(reader), writer_(writer), remaining_(count == 0 ? UINT64_MAX : count) {}
 
   absl::Status Run() {
     while (Wanted() && stop_requested_ns == 0) {
       if (RecordBatch() != 0) continue;
       status_ = writer_.Flush();
-      if (status_.ok() && !reader_.Arm()) SleepUntilReadableOrStopped(reader_.fd());
+      if (status_.ok() && !reader_.Arm() &&
+          !SleepUntilReadableOrStopped(reader_.fd(), writer_.fd())) {
+        status_ = absl::CancelledError("the pipe has closed");
+      }
     }
     if (Wanted()) Drain();
     return status_;
@@ -137,14 +142,16 @@ class Recorder {
     const Batch batch = reader_.TryReceive();
     if (batch.empty()) return 0;
     const uint64_t host_time = Now(CLOCK_REALTIME);
+    const std::chrono::nanoseconds now(Now(CLOCK_MONOTONIC));
     for (const Packet packet : batch) {
       if (packet.is_notice()) {
         Note(packet);
         continue;
       }
+      status_ = writer_.MakeRoom(packet.size(), now);
+      if (!status_.ok()) break;
       packet.CopyTo(writer_.Append(packet.nanoseconds().value_or(host_time), packet.size()));
-      if (writer_.full()) status_ = writer_.Flush();
-      if (--remaining_ == 0 || !status_.ok()) break;
+      if (--remaining_ == 0) break;
     }
     reader_.ReleaseAll();
     return batch.entries().size();
@@ -166,7 +173,7 @@ class Recorder {
   }
 
   Reader& reader_;
-  PcapWriter& writer_;
+  Output& writer_;
   uint64_t remaining_;
   absl::Status status_;
   uint64_t lost_packets_ = 0;
@@ -176,9 +183,10 @@ class Recorder {
 }  // namespace
 
 absl::Status Capture(const GlobalOptions& global, const CaptureOptions& options) try {
+  if (absl::Status status = Output::Check(options); !status.ok()) return status;
   // Attaching comes first, so that a refusal leaves an existing file alone.
   Reader reader(options.flow, {.run_dir = global.run_dir, .queue = options.queue});
-  absl::StatusOr<PcapWriter> writer = PcapWriter::Open(options.file);
+  absl::StatusOr<Output> writer = Output::Open(options);
   if (!writer.ok()) return writer.status();
   HandleSignals();
   std::cerr << "listening on " + Printable(options.flow) + "\n";

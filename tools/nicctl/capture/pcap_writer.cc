@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +18,7 @@ struct FileHeader {
   uint16_t major_version = 2;
   uint16_t minor_version = 4;
   uint32_t reserved[2] = {};
-  uint32_t snap_length = PcapWriter::kSnapLength;
+  uint32_t snap_length = 0;
   uint32_t link_type = 1;  // Ethernet.
 };
 static_assert(sizeof(FileHeader) == 24);
@@ -32,13 +33,14 @@ static_assert(sizeof(RecordHeader) == 16);
 
 }  // namespace
 
-PcapWriter::PcapWriter(shm::Fd fd, std::string path)
+PcapWriter::PcapWriter(shm::Fd fd, std::string path, size_t snap_length)
     : fd_(std::move(fd)),
       path_(std::move(path)),
+      snap_length_(std::min(snap_length, kSnapLength)),
       buffer_(kFlushBytes + sizeof(RecordHeader) + kSnapLength) {}
 
-absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path) {
-  PcapWriter writer(shm::Fd(), path);
+absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path, size_t snap_length) {
+  PcapWriter writer(shm::Fd(), path, snap_length);
   writer.fd_.Reset(path == "-"
                        ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                        : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
@@ -47,7 +49,7 @@ absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path) {
     return absl::InvalidArgumentError(
         "will not write packets to a terminal: name a file, or pipe into tcpdump -r -");
   }
-  const FileHeader header;
+  const FileHeader header = {.snap_length = static_cast<uint32_t>(writer.snap_length_)};
   std::memcpy(writer.buffer_.data(), &header, sizeof header);
   writer.used_ = sizeof header;
   if (absl::Status status = writer.Flush(); !status.ok()) return status;
@@ -59,7 +61,7 @@ std::span<uint8_t> PcapWriter::Append(uint64_t nanoseconds, size_t length) {
   const RecordHeader header = {
       .seconds = static_cast<uint32_t>(nanoseconds / kSecond),
       .nanoseconds = static_cast<uint32_t>(nanoseconds % kSecond),
-      .captured_length = static_cast<uint32_t>(std::min(length, kSnapLength)),
+      .captured_length = static_cast<uint32_t>(std::min(length, snap_length_)),
       .length = static_cast<uint32_t>(length),
   };
   uint8_t* record = &buffer_[used_];
@@ -67,6 +69,10 @@ std::span<uint8_t> PcapWriter::Append(uint64_t nanoseconds, size_t length) {
   used_ += sizeof header + header.captured_length;
   ++buffered_packets_;
   return {record + sizeof header, header.captured_length};
+}
+
+uint64_t PcapWriter::SizeWith(size_t length) const {
+  return written_bytes_ + used_ + sizeof(RecordHeader) + std::min(length, snap_length_);
 }
 
 absl::Status PcapWriter::Flush() {
@@ -97,6 +103,7 @@ absl::Status PcapWriter::Close() {
 }
 
 void PcapWriter::KeepWholeRecords(size_t bytes_written) {
+  off_t partial = static_cast<off_t>(bytes_written);
   // Until something has been written, the buffer holds the file's header and no record.
   for (size_t at = 0; written_bytes_ != 0 && at < bytes_written;) {
     RecordHeader header;
@@ -104,11 +111,16 @@ void PcapWriter::KeepWholeRecords(size_t bytes_written) {
     const size_t record_bytes = sizeof header + header.captured_length;
     at += record_bytes;
     if (at > bytes_written) break;
+    partial -= static_cast<off_t>(record_bytes);
     written_bytes_ += record_bytes;
     ++written_packets_;
   }
   // A pipe or a device cannot be cut, and standard output may hold more than our bytes.
-  if (path_ != "-") std::ignore = ftruncate(fd_.get(), static_cast<off_t>(written_bytes_));
+  struct stat file;
+  const off_t end = lseek(fd_.get(), 0, SEEK_CUR);
+  if (fstat(fd_.get(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size == end) {
+    std::ignore = ftruncate(fd_.get(), end - partial);
+  }
 }
 
 absl::Status PcapWriter::Failure(int error) const {
