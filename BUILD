@@ -30,3 +30,14 @@ genrule(
              rm $(@D)/libnicd.o""",
     visibility = ["//visibility:public"],
 )
+
+filegroup(
+    name = "python_packaging",
+    srcs = [
+        "MANIFEST.in",
+        "VERSION",
+        "pyproject.toml",
+        "setup.py",
+    ],
+    visibility = ["//client/python/tests:__pkg__"],
+)

@@ -38,3 +38,26 @@ cc_binary(
 )
 
 exports_files(["examples/receiver.cc"])
+
+cc_binary(
+    name = "minimal",
+    srcs = ["examples/minimal.c"],
+    deps = [":nicd"],
+)
+
+cc_binary(
+    name = "ab_gaps",
+    srcs = ["examples/ab_gaps.cc"],
+    deps = [":nicd"],
+)
+
+exports_files(["examples/vita49_spectrum.py"])
+
+# What setup.py compiles.
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "include/nicd/*",
+        "lib/*",
+    ]),
+)

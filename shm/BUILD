@@ -38,3 +38,12 @@ sh_test(
     srcs = ["wake_test.sh"],
     data = ["wake.pml"],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    visibility = ["//client/python/tests:__pkg__"],
+)

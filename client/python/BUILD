@@ -1,0 +1,15 @@
+# setup.py builds the same library without Bazel.
+cc_binary(
+    name = "nicd/libnicd-python.so",
+    srcs = ["batch.cc"],
+    linkshared = True,
+    deps = ["//client:nicd"],
+)
+
+filegroup(
+    name = "python",
+    srcs = glob(["nicd/*"]) + [":nicd/libnicd-python.so"],
+    visibility = ["//client:__subpackages__"],
+)
+
+exports_files(["batch.cc"])

@@ -1,0 +1,15 @@
+"""Packets from the nicd daemon's shared memory, with no copy. docs/python.md is the manual."""
+
+from .batch import Batch, Packet, Udp
+from .errors import (ClosedError, Error, LayoutError, LimitError, NoDaemonError, NotPermittedError,
+                     ReleasedError, StreamError, UnknownFlowError, UsageError)
+from .notices import End, EndReason, Flag, Gap, GapReason, Notice, Reset, Totals
+from .reader import Reader
+from .spans import Spans
+
+__all__ = [
+    "Batch", "ClosedError", "End", "EndReason", "Error", "Flag", "Gap", "GapReason", "LayoutError",
+    "LimitError", "NoDaemonError", "NotPermittedError", "Notice", "Packet", "Reader",
+    "ReleasedError", "Reset", "Spans", "StreamError", "Totals", "Udp", "UnknownFlowError",
+    "UsageError",
+]

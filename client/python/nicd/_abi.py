@@ -1,0 +1,75 @@
+"""<nicd/nicd.h> for ctypes, which releases the GIL during each call."""
+
+import ctypes
+import os
+from ctypes import c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint16, c_uint32
+from ctypes import c_uint64, c_void_p
+
+import numpy as np
+
+RESET, GAP, END = 1 << 13, 1 << 14, 1 << 15
+NOTICE = RESET | GAP | END
+ONE_QUEUE, NO_RECONNECT = 1, 2
+MEMORY_HOST = 0
+MAX_LINKS = 32
+
+ENTRY = np.dtype([
+    ("data", "u8"), ("nanoseconds", "u8"), ("length", "u4"), ("hash", "u4"), ("rule", "u4"),
+    ("flags", "u2"), ("region", "u2"), ("id", "u8"), ("queue", "u2"), ("memory", "u2"),
+    ("reason", "u4")])
+UDP = np.dtype([
+    ("data", "u8"), ("contiguous", "u4"), ("length", "u4"), ("offset", "u4"), ("ip_offset", "u4"),
+    ("source_port", "u2"), ("destination_port", "u2"), ("ip_version", "u2"), ("memory", "u2")])
+assert (ENTRY.itemsize, UDP.itemsize, ctypes.sizeof(c_void_p)) == (48, 32, 8)
+
+
+class Failure(ctypes.Structure):
+    _fields_ = [("code", c_int32), ("message", c_char * 508)]
+
+
+class Options(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("flags", c_uint32), ("run_dir", c_char_p),
+                ("quota_bytes", c_uint64), ("queue", c_uint32), ("ring_entries", c_uint32),
+                ("timeout_ns", c_int64)]
+
+
+class Region(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("queue", c_uint16), ("region", c_uint16), ("base", c_uint64),
+                ("bytes", c_uint64), ("memory", c_uint32), ("reserved", c_uint32)]
+
+
+class Info(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("state", c_uint32), ("flow_id", c_uint64),
+                ("quota_bytes", c_uint64), ("ring_entries", c_uint32), ("clock", c_uint32),
+                ("queues", c_uint32), ("flow_queues", c_uint32), ("regions", c_uint32),
+                ("protocol_version", c_uint32)]
+
+
+class Totals(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("reserved", c_uint32), ("delivered", c_uint64),
+                ("lost", c_uint64), ("resets", c_uint64), ("lost_by_reason", c_uint64 * 16),
+                ("gaps_by_reason", c_uint64 * 16)]
+
+
+lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libnicd-python.so"))
+
+
+def _declare(name: str, result: object, *arguments: object) -> None:
+    function = getattr(lib, name)
+    function.restype, function.argtypes = result, arguments
+
+
+_declare("nicd_arm", c_int, c_void_p)
+_declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
+_declare("nicd_detach", None, c_void_p)
+_declare("nicd_end_reason_name", c_char_p, c_uint32)
+_declare("nicd_fd", c_int, c_void_p)
+_declare("nicd_get_info", c_int, c_void_p, c_void_p)
+_declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)
+_declare("nicd_get_totals", c_int, c_void_p, c_void_p)
+_declare("nicd_last_error", c_char_p, c_void_p)
+_declare("nicd_pin_regions", c_int, c_void_p, c_void_p)
+_declare("nicd_python_find_udp", None, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
+_declare("nicd_receive", c_int, c_void_p, c_void_p, c_size_t)
+_declare("nicd_release", c_int, c_void_p, c_void_p, c_size_t)
+_declare("nicd_unpin_regions", None, c_void_p)

@@ -1,0 +1,42 @@
+# Not py_tests, whose launcher wants a program named `python`, which Debian lacks.
+HARNESS = [
+    "harness.py",
+    "//client/python",
+    "//daemon:nicd",
+    "//tools/nicctl",
+    "//tools/nicsim",
+]
+
+sh_test(
+    name = "reader_test",
+    size = "medium",
+    srcs = ["reader_test.py"],
+    data = HARNESS,
+)
+
+[sh_test(
+    name = suite.lower() + "_test",
+    size = "small",
+    srcs = ["examples_test.py"],
+    args = [suite],
+    data = HARNESS + [
+        "//client:ab_gaps",
+        "//client:examples/vita49_spectrum.py",
+        "//client:minimal",
+    ],
+) for suite in [
+    "Examples",
+    "Difi",
+]]
+
+sh_test(
+    name = "install_test",
+    size = "medium",
+    srcs = ["install_test.py"],
+    data = HARNESS + [
+        "//:python_packaging",
+        "//client:sources",
+        "//client/python:batch.cc",
+        "//shm:sources",
+    ],
+)

@@ -1,0 +1,165 @@
+#!/usr/bin/python3 -B
+import asyncio
+import gc
+import os
+import signal
+import sys
+import threading
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from harness import PATIENCE, DaemonTest, frame, wait_until
+
+import nicd
+
+
+def numbered(count, size=100):
+    return [number.to_bytes(4, "big") * (size // 4) for number in range(count)]
+
+
+def is_polling(thread):
+    return "poll" in Path(f"/proc/{thread}/wchan").read_text()
+
+
+class ReaderTest(DaemonTest):
+    def attach(self, *flags, **options):
+        self.add_flow(*flags)
+        return self.enterContext(nicd.Reader("f", **options))
+
+    def batch_of(self, frames, *flags):
+        reader = self.attach(*flags)
+        self.inject(frames)
+        self.finish(len(frames))
+        return reader.receive()
+
+    def test_iteration_resumes_after_a_break_and_ends_with_end(self):
+        reader = self.attach()
+        frames = [frame(payload) for payload in numbered(50)]
+        self.inject(frames)
+        self.finish(50)
+        got = [bytes(packet.data) for packet in islice(reader, 7)]
+        got += [bytes(item.data) if isinstance(item, nicd.Packet) else item for item in reader]
+        self.assertEqual(got[:-1], frames)
+        self.assertEqual(got[-1].reason, nicd.EndReason.FLOW_REMOVED)
+        self.assertEqual(reader.totals(), nicd.Totals(50, 0, 0))
+
+    def test_evenly_spaced_payloads_are_a_read_only_view(self):
+        payloads = numbered(20)
+        batch = self.batch_of([frame(payload) for payload in payloads])
+        view = batch.udp.payloads.view()
+        self.assertEqual([row.tobytes() for row in view], payloads)
+        self.assertTrue(np.may_share_memory(view, batch.frames.pool))
+        self.assertEqual(batch.lengths.tolist(), [142] * 20)
+        with self.assertRaises(ValueError):
+            batch.frames.pool.flags.writeable = True
+
+    def test_mixed_packets(self):
+        batch = self.batch_of([frame(b"abc"), frame(b"x" * 900, protocol=1),
+                               frame(b"defg", vlan=True), frame(b""), frame(b"hij")])
+        udp = batch.udp
+        self.assertEqual(udp.valid.tolist(), [True, False, True, True, True])
+        self.assertEqual(udp.lengths.tolist(), [3, 0, 4, 0, 3])
+        self.assertEqual(udp.destination_ports.tolist(), [4991, 0, 4991, 4991, 4991])
+        self.assertIsNone(udp.payloads.view())
+        self.assertRaises(nicd.LayoutError, udp.payloads.rows)
+        self.assertEqual(udp.payloads[udp.lengths >= 3].rows(3).tobytes(), b"abcdefhij")
+        self.assertEqual([each.udp_payload for each in batch], [b"abc", None, b"defg", b"", b"hij"])
+
+    def test_chains_are_joined_or_marked(self):
+        self.nicctl("add-interface", "mlx5_0", "--rx-mode", "legacy")
+        payloads = [os.urandom(size) for size in (1400, 30, 700)]
+        batch = self.batch_of([frame(each) for each in payloads], "--all", "--stride", "512")
+        self.assertEqual([packet.udp_payload for packet in batch], payloads)
+        self.assertEqual(batch.lengths.tolist(), [1442, 72, 742])
+        self.assertEqual(batch.udp.payloads.whole.tolist(), [False, True, False])
+
+    def test_every_loss_is_a_gap(self):
+        reader = self.attach(ring_entries=256)
+        self.inject(frame(payload) for payload in numbered(2000))
+        self.finish(2000)
+        items = list(reader.batches())
+        lost = sum(item.lost for item in items if isinstance(item, nicd.Gap))
+        self.assertGreater(lost, 0)
+        self.assertEqual(lost + sum(len(it) for it in items if isinstance(it, nicd.Batch)), 2000)
+
+    def test_views_outlive_release_the_daemon_and_close(self):
+        reader = self.attach()
+        self.inject([frame(b"first")])
+        first = reader.receive()
+        pool, data = first.frames.pool, next(iter(first)).data
+        self.inject([frame(b"held")])
+        held = reader.receive().hold()
+        self.assertRaises(nicd.ReleasedError, getattr, first, "frames")
+        self.stop_daemon()
+        self.assertIsNone(reader.receive(0.01))
+        self.assertEqual([packet.udp_payload for packet in held], [b"held"])
+        held.release()
+        reader.close()
+        del first, held
+        gc.collect()
+        self.assertIn(b"first", bytes(data))
+        self.assertIn(b"first", pool.tobytes())
+        mapping = f"{pool.ctypes.data:x}-"
+        del pool, data
+        self.assertNotIn(mapping, Path("/proc/self/maps").read_text())
+
+    def test_an_unclean_end_raises(self):
+        items = iter(self.attach(reconnect=False))
+        self.stop_daemon()
+        self.assertEqual(next(items).reason, nicd.EndReason.DAEMON_GONE)
+        self.assertRaises(nicd.StreamError, next, items)
+
+    def test_close_from_another_thread_ends_a_wait(self):
+        reader = self.attach()
+        self.assertIsNone(reader.receive(0.01))
+        with ThreadPoolExecutor(1) as pool:
+            thread = pool.submit(threading.get_native_id).result()
+            waiting = pool.submit(reader.receive)
+            wait_until(lambda: is_polling(thread))
+            self.assertRaisesRegex(nicd.UsageError, "another thread", reader.receive)
+            reader.close()
+            self.assertIsInstance(waiting.exception(PATIENCE), nicd.ClosedError)
+
+    def test_ctrl_c_ends_a_wait(self):
+        self.add_flow()
+        child = self.spawn([sys.executable, "-c", "import nicd, signal, sys\n"
+                            "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+                            "r = nicd.Reader('f'); print('ready', file=sys.stderr)\n"
+                            "try: r.receive()\n"
+                            "except KeyboardInterrupt: print(r.receive(0))"], "ready")
+        wait_until(lambda: is_polling(child.pid))
+        child.send_signal(signal.SIGINT)
+        self.assertEqual(child.communicate()[0], "None\n")
+
+    def test_asyncio_waits_cancels_and_closes(self):
+        reader = self.attach()
+        got = []
+
+        async def collect():
+            async for packet in reader:
+                got.append(bytes(packet.udp_payload))
+
+        async def main():
+            with self.assertRaises(TimeoutError):
+                await asyncio.wait_for(reader.receive_async(), 0.01)
+            task = asyncio.create_task(collect())
+            await asyncio.to_thread(self.inject, map(frame, numbered(30)))
+            await asyncio.to_thread(wait_until, lambda: len(got) == 30)
+            await asyncio.to_thread(reader.close)
+            with self.assertRaises(nicd.ClosedError):
+                await task
+
+        asyncio.run(main())
+        self.assertEqual(got, numbered(30))
+
+    def test_errors_name_their_cause(self):
+        self.assertRaisesRegex(nicd.UnknownFlowError, "absent", nicd.Reader, "absent")
+        self.assertRaises(nicd.NoDaemonError, nicd.Reader, "f", run_dir=self.dir)
+        self.assertRaisesRegex(nicd.UsageError, "queue", nicd.Reader, "f", queue=2**32)
+        self.assertRaisesRegex(nicd.UsageError, "NUL", nicd.Reader, "f\0g")
+
+
+unittest.main()

@@ -1,0 +1,36 @@
+"""Compiles the client library into the Python package, without Bazel."""
+
+from glob import glob
+
+from setuptools import Extension, setup  # type: ignore
+from setuptools.command.build_ext import build_ext  # type: ignore
+from wheel.bdist_wheel import bdist_wheel  # type: ignore
+
+
+class BuildPlainLibrary(build_ext):  # type: ignore
+    """ctypes loads the library, so its name carries no interpreter's tag."""
+
+    def get_ext_filename(self, name: str) -> str:
+        return name.replace(".", "/") + ".so"
+
+
+class WheelForAnyPython(bdist_wheel):  # type: ignore
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
+sources = ["client/python/batch.cc", *glob("client/lib/*.cc"), *glob("shm/*.cc")]
+setup(
+    ext_modules=[Extension(
+        "nicd.libnicd-python",
+        sources=sorted(path for path in sources if not path.endswith("_test.cc")),
+        depends=glob("client/include/nicd/*") + glob("client/lib/*.h") + glob("shm/*.h"),
+        include_dirs=[".", "client/include"],
+        extra_compile_args=["-std=c++20", "-g0", "-fno-exceptions", "-fno-rtti",
+                            "-fvisibility=hidden"],
+        extra_link_args=["-Wl,--as-needed", "-Wl,-Bsymbolic", "-Wl,-z,defs"],
+    )],
+    cmdclass={"build_ext": BuildPlainLibrary, "bdist_wheel": WheelForAnyPython},
+    # `build` would be Bazel's BUILD on a file system that ignores case.
+    options={"build": {"build_base": "build-python"}},
+)
