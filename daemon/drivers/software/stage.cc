@@ -17,6 +17,10 @@ constexpr uint64_t kLargestBlockBytes = 128 << 10;
 // passes.
 constexpr size_t kParsedAhead = 32;
 
+[[gnu::always_inline]] inline bool SameKey(const Parsed& a, const Parsed& b) {
+  return std::memcmp(&a.key, &b.key, sizeof(Key)) == 0;
+}
+
 uint32_t HashFor(const Sink& sink, const Parsed& parsed) {
   return Hash(parsed.key, sink.hash_ports());
 }
@@ -125,6 +129,9 @@ bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uin
 size_t Stage::Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift) {
   Classifier* const only_layer = used_layer_count_ == 1 ? used_layers_[0] : nullptr;
   std::array<Parsed, kParsedAhead> batch;
+  Target target;
+  uint32_t hash = 0;
+  Packer* packer = nullptr;
   size_t done = 0;
   for (; done < frames.size(); ++done) {
     if (done % kParsedAhead == 0) {
@@ -135,12 +142,17 @@ size_t Stage::Offer(std::span<const Frame> frames, bool lossless, uint64_t time_
     const Frame& frame = frames[done];
     const Parsed& parsed = batch[done % kParsedAhead];
     if (only_layer != nullptr) {  // The usual case: no mirror, and a burst that is open.
-      const Target target = only_layer->Find(parsed.key);
+      // Frames come in trains of one connection, and the rest of a train goes the way of its first.
+      if (done % kParsedAhead == 0 || !SameKey(parsed, batch[done % kParsedAhead - 1])) {
+        target = only_layer->Find(parsed.key);
+        if (target.sink != nullptr) {
+          hash = HashFor(*target.sink, parsed);
+          packer = &target.sink->PackerFor(hash);
+        }
+      }
       if (target.sink == nullptr) continue;
-      const uint32_t hash = HashFor(*target.sink, parsed);
-      if (Packer& packer = target.sink->PackerFor(hash);
-          packer.Ready(frame.length) && frame.length > 0) {
-        Put(packer, frame, parsed, hash, target.rule, time_shift);
+      if (packer->Ready(frame.length) && frame.length > 0) {
+        Put(*packer, frame, parsed, hash, target.rule, time_shift);
         continue;
       }
     }

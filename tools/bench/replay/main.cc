@@ -194,7 +194,8 @@ void MeasureMatching(Report& report) {
 
 void Run(Report& report) {
   report.Note(DescribeMachine());
-  report.Note("nicd parses, matches, hashes and copies each frame; the bare ring only writes it.");
+  report.Note("nicd parses and copies each frame; the bare ring only writes it.");
+  report.Note("The file holds one connection, so most frames reuse the match of the one before.");
   MeasureReplay(report);
   MeasureMatching(report);
 }
