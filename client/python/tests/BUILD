@@ -40,3 +40,15 @@ sh_test(
         "//shm:sources",
     ],
 )
+
+cc_test(
+    name = "reset_test",
+    size = "small",
+    srcs = ["reset_test.cc"],
+    copts = ["-O0"],
+    data = ["//client/python"],
+    deps = [
+        "//client/tests:fake_daemon",
+        "//tests/support:process",
+    ],
+)
