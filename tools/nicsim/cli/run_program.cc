@@ -126,7 +126,7 @@ class CommandLine {
 std::string FindLibrary() {
   const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
   for (const char* place : {"libnicsim.so", "../lib/nicd/libnicsim.so"}) {
-    const std::string path = (here / place).lexically_normal();
+    std::string path = (here / place).lexically_normal();
     if (access(path.c_str(), R_OK) != 0) continue;
     if (path.find_first_of(" :") == std::string::npos) return path;
     throw Error("LD_PRELOAD cannot name " + path + "; install to a path without spaces or colons");

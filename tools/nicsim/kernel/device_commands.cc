@@ -43,7 +43,8 @@ int Context::GetContext(const Call& call) {
       .cqe_version = cqe_v1_,
       .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
       .eth_min_inline =
-          device().profile().min_inline > 0 ? MLX5_USER_INLINE_MODE_L2 : MLX5_USER_INLINE_MODE_NONE,
+          static_cast<uint8_t>(device().profile().min_inline > 0 ? MLX5_USER_INLINE_MODE_L2
+                                                                 : MLX5_USER_INLINE_MODE_NONE),
       .clock_info_versions = Has(kClockInfo),
       .log_uar_size = 12,
       .num_uars_per_page = uars_per_page,
@@ -119,7 +120,7 @@ int Context::QueryPort(const Call& call) {
       .max_msg_sz = 1 << 30,
       .gid_tbl_len = 1,
       .pkey_tbl_len = 1,
-      .state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+      .state = static_cast<uint8_t>(up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN),
       .max_mtu = IBV_MTU_4096,
       .active_mtu = IBV_MTU_4096,
       .active_width = kFourLanes,
