@@ -59,6 +59,11 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
   v1::InterfaceSpec& spec = *request.mutable_spec();
   const absl::StatusOr<std::string> device = WithAbsolutePath(options.device);
   if (!device.ok()) return device.status();
+  absl::Status status = Assign(SplitList("--allow-send-user", options.allow_send_users),
+                               spec.mutable_allow_send_users());
+  status.Update(Assign(SplitList("--allow-send-group", options.allow_send_groups),
+                       spec.mutable_allow_send_groups()));
+  if (!status.ok()) return status;
   spec.set_device(*device);
   spec.set_name(options.name);
   spec.set_rx_mode(options.rx_mode);
@@ -100,6 +105,8 @@ absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   spec.set_readers(options.readers);
   spec.set_hash_addresses(options.hash_addresses);
   spec.set_stride_bytes(options.stride_bytes);
+  spec.set_dmabuf(options.dmabuf);
+  spec.set_split_bytes(options.split_bytes);
   return CallAndPrint<v1::Flow>(global, request, AddedFlowView);
 }
 

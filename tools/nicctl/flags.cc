@@ -102,6 +102,9 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   app->add_flag("--compress", flow.compress, "Trade per-packet time and hash for speed");
   app->add_flag("--mirror", flow.mirror, "Copy packets instead of taking them");
   app->add_flag("--hash-addresses", flow.hash_addresses, "Choose queues by address, not port");
+  app->add_flag("--dmabuf", flow.dmabuf, "Receive into a dma-buf that the reader brings");
+  AddSize(app, "--split", flow.split_bytes,
+          "With --dmabuf: keep this much of each frame on the host");
   AddList(app, "--allow-user", "USER", flow.allow_users, "Let this user read the flow");
   AddList(app, "--allow-group", "GROUP", flow.allow_groups, "Let this group read the flow");
   AddMatchFlags(app, flow.match);
@@ -164,6 +167,10 @@ class CommandLine {
     AddNumber(app, "--port", "device port", 1, UINT8_MAX, interface_.port,
               "The device's port (default 1)");
     AddText(app, "--driver", "DRIVER", interface_.driver, "auto (default), mlx5 or xdp");
+    AddList(app, "--allow-send-user", "USER", interface_.allow_send_users,
+            "Let this user send any frame");
+    AddList(app, "--allow-send-group", "GROUP", interface_.allow_send_groups,
+            "Let this group send any frame");
     AddFileFlags(app, interface_);
 
     app = Declare("remove-interface", "Release a device",

@@ -104,6 +104,11 @@ class FlagsTest : public testing::Test {
 TEST_F(FlagsTest, EveryFlagReachesTheDaemon) {
   EXPECT_EQ(RequestOf("add-interface mlx5_0 --name a --rx-mode verbs --port 2"),
             R"(spec { device: "mlx5_0" name: "a" rx_mode: "verbs" port: 2 })");
+  EXPECT_EQ(RequestOf("add-interface --allow-send-user u,7 --allow-send-group g eth0"),
+            R"(spec { device: "eth0" allow_send_users: "u" allow_send_users: "7" )"
+            R"(allow_send_groups: "g" })");
+  EXPECT_EQ(RequestOf("add-flow --all --dmabuf --split 42"),
+            "spec { rules { all: true } dmabuf: true split_bytes: 42 }");
   EXPECT_EQ(RequestOf("remove-interface --force a"), R"(name: "a" force: true)");
   EXPECT_EQ(RequestOf("add-flow --all --name f --interface a --queues 010 --buffer 1g --compress "
                       "--mirror --allow-user u,v --allow-user 7 --allow-group g --readers 3 "

@@ -23,6 +23,7 @@ struct MatchOptions {
 // Here and below, zero or empty leaves the choice to the daemon.
 struct InterfaceOptions {
   std::string device, name, rx_mode, driver;
+  std::vector<std::string> allow_send_users, allow_send_groups;
   uint32_t port = 0;
   double speed = 0;
   bool loop = false;
@@ -40,6 +41,8 @@ struct FlowOptions {
   bool compress = false;
   bool mirror = false;
   bool hash_addresses = false;
+  bool dmabuf = false;
+  uint32_t split_bytes = 0;
 };
 
 struct CaptureOptions {

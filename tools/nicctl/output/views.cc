@@ -70,6 +70,11 @@ std::string FlowDetails(const v1::Flow& flow) {
   table.Add({"stride", spec.stride_bytes() == 0 ? "default" : FormatSize(spec.stride_bytes())});
   table.Add({"compress", yes_no(spec.compress())});
   table.Add({"mirror", yes_no(spec.mirror())});
+  if (spec.dmabuf()) {
+    table.Add({"dma-buf", spec.split_bytes() == 0
+                              ? "whole frames"
+                              : absl::StrCat("from byte ", spec.split_bytes())});
+  }
   table.Add({"hash addresses", yes_no(spec.hash_addresses())});
   table.Add({"readers", absl::StrCat(flow.attached_readers(), " attached; default quotas for ",
                                      spec.readers())});
@@ -85,6 +90,19 @@ std::string InterfaceCounters(const v1::Stats& stats) {
         {port.name(), IfPresent(port.has_dropped_port_packets(), port.dropped_port_packets()),
          IfPresent(port.has_dropped_out_of_buffer_packets(), port.dropped_out_of_buffer_packets()),
          port.link_downs(), port.device_failures()});
+  }
+  return table.Render();
+}
+
+std::string SenderCounters(const v1::Stats& stats) {
+  Table table = {"INTERFACE", "SENDER", "POLLER",  "PID",    "UID",    "PROCESS",
+                 "ACCEPTED",  "BYTES",  "REFUSED", "RESETS", "PENDING"};
+  for (const v1::InterfaceStats& port : stats.interfaces()) {
+    for (const v1::SenderStats& sender : port.senders()) {
+      table.Add({port.name(), sender.id(), sender.poller(), sender.pid(), sender.uid(),
+                 sender.process(), sender.accepted_packets(), sender.accepted_bytes(),
+                 sender.refused_packets(), sender.resets(), sender.pending_descriptors()});
+    }
   }
   return table.Render();
 }
@@ -203,7 +221,8 @@ std::string FlowDetailsView(const v1::ListFlowsResponse& list) {
 std::string AddedRulesView(const v1::AddRulesResponse& added) { return RulesTable(added.rules()); }
 
 std::string StatsView(const v1::Stats& stats) {
-  return Paragraphs({InterfaceCounters(stats), FlowCounters(stats), PollerCounters(stats)});
+  return Paragraphs({InterfaceCounters(stats), SenderCounters(stats), FlowCounters(stats),
+                     PollerCounters(stats)});
 }
 
 }  // namespace nicd::ctl
