@@ -3,6 +3,7 @@ NICD_1 {
   global:
     nicd_arm;
     nicd_attach;
+    nicd_build_udp;
     nicd_detach;
     nicd_end_reason_name;
     nicd_entry_offset;
@@ -20,6 +21,18 @@ NICD_1 {
     nicd_receive_wait;
     nicd_release;
     nicd_release_all;
+    nicd_send;
+    nicd_sender_alloc;
+    nicd_sender_arm;
+    nicd_sender_close;
+    nicd_sender_completed;
+    nicd_sender_fd;
+    nicd_sender_flush;
+    nicd_sender_get_info;
+    nicd_sender_last_error;
+    nicd_sender_open;
+    nicd_sender_outcome;
+    nicd_sender_wait;
     nicd_set_region_base;
     nicd_strerror;
     nicd_unpin_regions;

@@ -11,6 +11,7 @@ cc_library(
         "fd.h",
         "region.h",
         "ring.h",
+        "send_ring.h",
     ],
     copts = [
         "-fno-exceptions",

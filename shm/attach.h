@@ -31,7 +31,16 @@ inline constexpr char kDefaultRunDir[] = "/run/nicd";
 inline constexpr char kAttachSocket[] = "attach.sock";
 inline constexpr char kControlSocket[] = "control.sock";
 
-enum class MessageType : uint32_t { kRead = 1, kVerdict = 2, kLane = 3, kMapped = 4 };
+enum class MessageType : uint32_t {
+  kRead = 1,
+  kVerdict = 2,
+  kLane = 3,
+  kMapped = 4,
+  kSend = 5,  // A Request that names an interface; `quota_bytes` is the size of the buffers.
+  kSendOffer = 6,
+  kReadInto = 7,  // As kRead, for a flow that the client backs. A DeviceMemory follows at once.
+  kDeviceMemory = 8,
+};
 
 enum class Refusal : uint32_t {
   kNone = 0,
@@ -97,6 +106,28 @@ struct Lane {
 };
 static_assert(sizeof(Lane) == 72 && offsetof(Lane, regions) == 40);
 inline constexpr size_t kMaxMessageFds = 2 + kMaxRegionsPerQueue;
+
+// For a sender, in place of the Lanes. Carries descriptors: the completion ring, the submit ring
+// and the buffers. The client faults in all three and seals the last two.
+struct SendOffer {
+  MessageType type = MessageType::kSendOffer;
+  uint32_t entries = 0;
+  uint64_t buffer_bytes = 0;
+  uint32_t longest_frame = 0;
+  uint8_t mac[6] = {};
+  uint8_t poller_sleeps = 0;  // If not, the doorbell is never needed.
+  uint8_t reserved[5] = {};
+};
+static_assert(sizeof(SendOffer) == 32);
+
+// Carries a dma-buf, of which this range is to back the flow.
+struct DeviceMemory {
+  MessageType type = MessageType::kDeviceMemory;
+  uint32_t reserved = 0;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+};
+static_assert(sizeof(DeviceMemory) == 24);
 
 // The client has faulted in every ring, and mapped and sealed every cursor page.
 struct Mapped {

@@ -77,6 +77,8 @@ const char* nicd_strerror(int status) {
       return "an IP fragment";
     case NICD_E_TRUNCATED:
       return "the frame is cut short";
+    case NICD_E_NOT_SENT:
+      return "some packets may not have been sent";
     case NICD_E_MALFORMED:
       return "the packet's headers contradict each other";
     default:

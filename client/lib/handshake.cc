@@ -12,6 +12,27 @@
 namespace nicd::lib {
 namespace {
 
+// Absolute where that fits, so that reattaching survives a chdir.
+bool AttachAddress(const char* run_dir, sockaddr_un* address) {
+  char here[sizeof address->sun_path];
+  char absolute[2 * sizeof here];
+  if (run_dir[0] != '/' && getcwd(here, sizeof here) != nullptr &&
+      snprintf(absolute, sizeof absolute, "%s/%s", here, run_dir) > 0 &&
+      shm::SocketAddress(absolute, shm::kAttachSocket, address)) {
+    return true;
+  }
+  return shm::SocketAddress(run_dir, shm::kAttachSocket, address);
+}
+
+template <typename Message>
+Message As(const unsigned char* bytes) {
+  Message message;
+  memcpy(&message, bytes, sizeof message);
+  return message;
+}
+
+}  // namespace
+
 int StatusOf(shm::Refusal refusal) {
   switch (refusal) {
     case shm::Refusal::kVersion:
@@ -35,26 +56,36 @@ int StatusOf(shm::Refusal refusal) {
   }
 }
 
-// Absolute where that fits, so that reattaching survives a chdir.
-bool AttachAddress(const char* run_dir, sockaddr_un* address) {
-  char here[sizeof address->sun_path];
-  char absolute[2 * sizeof here];
-  if (run_dir[0] != '/' && getcwd(here, sizeof here) != nullptr &&
-      snprintf(absolute, sizeof absolute, "%s/%s", here, run_dir) > 0 &&
-      shm::SocketAddress(absolute, shm::kAttachSocket, address)) {
-    return true;
+int FindDaemon(const char* given, sockaddr_un* address, nicd_error* error) {
+  const bool own_dir = given != nullptr && *given != '\0';
+  const char* run_dir = own_dir ? given : shm::RunDir();
+  if (!AttachAddress(run_dir, address)) {
+    return Fail(error, NICD_E_ARGUMENT,
+                "the run directory is too long for a socket's path of %zu bytes: %s",
+                sizeof address->sun_path - 1, run_dir);
   }
-  return shm::SocketAddress(run_dir, shm::kAttachSocket, address);
+  return NICD_OK;
 }
 
-template <typename Message>
-Message As(const unsigned char* bytes) {
-  Message message;
-  memcpy(&message, bytes, sizeof message);
-  return message;
+int Connect(int socket, const sockaddr_un& address, nicd_error* error) {
+  if (connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
+    return NICD_OK;
+  }
+  switch (errno) {
+    case EAGAIN:
+      return Fail(error, NICD_E_TIMEOUT, "nicd is not accepting connections at %s",
+                  address.sun_path);
+    case EACCES:
+    case EPERM:
+      return Fail(error, NICD_E_PERMISSION,
+                  "cannot connect to %s: %m; check the modes of the socket and its directories",
+                  address.sun_path);
+    default:
+      return Fail(error, NICD_E_NO_DAEMON,
+                  "nicd is not running at %s (%m); start it, or set NICD_RUN_DIR",
+                  address.sun_path);
+  }
 }
-
-}  // namespace
 
 int Handshake::Configure(const char* flow, const nicd_options& options, nicd_error* error) {
   if (flow == nullptr || *flow == '\0' || strlen(flow) > shm::kMaxNameBytes) {
@@ -75,13 +106,7 @@ int Handshake::Configure(const char* flow, const nicd_options& options, nicd_err
     return Fail(error, NICD_E_ARGUMENT, "a ring has at most %u entries, not %u",
                 shm::kMaxRingEntries, options.ring_entries);
   }
-  const bool own_dir = options.run_dir != nullptr && *options.run_dir != '\0';
-  const char* run_dir = own_dir ? options.run_dir : shm::RunDir();
-  if (!AttachAddress(run_dir, &address_)) {
-    return Fail(error, NICD_E_ARGUMENT,
-                "the run directory is too long for a socket's path of %zu bytes: %s",
-                sizeof address_.sun_path - 1, run_dir);
-  }
+  if (FindDaemon(options.run_dir, &address_, error) != NICD_OK) return error->code;
   memcpy(request_.name, flow, strlen(flow));
   request_.queue = one_queue ? static_cast<int32_t>(options.queue) : shm::kAllQueues;
   request_.quota_bytes = options.quota_bytes;
@@ -91,21 +116,8 @@ int Handshake::Configure(const char* flow, const nicd_options& options, nicd_err
 
 int Handshake::Start(int socket, nicd_error* error) {
   refused_ = false;
-  if (connect(socket, reinterpret_cast<const sockaddr*>(&address_), sizeof address_) == 0) {
-    return Send(socket, &request_, sizeof request_, error);
-  }
-  switch (errno) {
-    case EAGAIN:
-      return Fail(error, NICD_E_TIMEOUT, "nicd is not accepting connections at %s", path());
-    case EACCES:
-    case EPERM:
-      return Fail(error, NICD_E_PERMISSION,
-                  "cannot connect to %s: %m; check the modes of the socket and its directories",
-                  path());
-    default:
-      return Fail(error, NICD_E_NO_DAEMON,
-                  "nicd is not running at %s (%m); start it, or set NICD_RUN_DIR", path());
-  }
+  if (Connect(socket, address_, error) != NICD_OK) return error->code;
+  return Send(socket, &request_, sizeof request_, error);
 }
 
 int Handshake::Continue(int socket, nicd_error* error) {

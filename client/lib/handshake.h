@@ -11,6 +11,11 @@
 
 namespace nicd::lib {
 
+// Shared with senders. `given` is a run directory, or null or empty for the default.
+int FindDaemon(const char* given, sockaddr_un* address, nicd_error* error);
+int Connect(int socket, const sockaddr_un& address, nicd_error* error);
+int StatusOf(shm::Refusal refusal);
+
 class Handshake {
  public:
   static constexpr int kPending = 1;

@@ -56,6 +56,7 @@ sh_test(
     data = [
         "//:libnicd.a",
         "//client:include/nicd/nicd.h",
+        "//client:include/nicd/send.h",
         "//client:libnicd.so.1",
     ],
 )

@@ -12,13 +12,13 @@ dynamic() { readelf -d "$library" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p"; }
 
 diff <(echo libnicd.so.1) <(dynamic SONAME)
 diff <(echo libc.so.6) <(dynamic NEEDED)
-diff <(grep -oP '^NICD_API .*?\Knicd_\w+(?=\()' client/include/nicd/nicd.h | sort) \
+diff <(grep -ohP '^NICD_API .*?\Knicd_\w+(?=\()' client/include/nicd/{nicd,send}.h | sort) \
   <(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sed 's/@@NICD_[0-9.]*$/ /' |
     sed 's/[^ ]$/& (unversioned)/; s/ $//' | sort)
 if nm -D --undefined-only "$library" | grep -E ' (_Z|pthread_create|clone)'; then exit 1; fi
 
 cat >"$TEST_TMPDIR/user.c" <<'C'
-#include <nicd/nicd.h>
+#include <nicd/send.h>
 int main(void) {
   nicd_reader* reader;
   return nicd_attach("feed", NULL, &reader, NULL) != NICD_E_NO_DAEMON;

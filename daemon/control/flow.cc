@@ -34,20 +34,59 @@ absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec 
                     .stride_bytes = spec.stride_bytes(),
                     .compress = spec.compress(),
                     .hash_ports = !spec.hash_addresses() && AllNameAProtocol(rules),
+                    .dmabuf = spec.dmabuf(),
+                    .split_bytes = spec.split_bytes(),
                     .mirror_rank = mirror_rank};
   spec.clear_rules();
+  if (spec.dmabuf()) spec.set_readers(1);
   flow->spec_ = std::move(spec);
-  NICD_RETURN_IF_ERROR(flow->MakeQueues());
-  NICD_ASSIGN_OR_RETURN(flow->receiver_, driver.Open(flow->options_, flow->queues_));
   NICD_RETURN_IF_ERROR(flow->AddRules(rules));
+  NICD_RETURN_IF_ERROR(flow->takes_dmabuf() ? flow->Plan().status() : flow->Start());
   return flow;
+}
+
+absl::Status Flow::Start() {
+  const absl::Status status = [&] {
+    NICD_RETURN_IF_ERROR(MakeQueues());
+    NICD_ASSIGN_OR_RETURN(receiver_, driver_.Open(options_, queues_));
+    return Install(rules_);
+  }();
+  if (!status.ok()) {
+    receiver_.reset();  // Before Close, which would leave groups that were never joined.
+    Close(std::nullopt);
+  }
+  return status;
+}
+
+absl::Status Flow::StartInto(shm::Fd dmabuf, uint64_t offset, uint64_t bytes) {
+  constexpr uint64_t kPartAlignment = 4096;
+  const uint64_t part = bytes / options_.queues / kPartAlignment * kPartAlignment;
+  if (part < kMinPoolBytes || part > kMaxPoolBytes || offset > uint64_t{1} << 56) {
+    return Invalid("each of the ", options_.queues, " queue(s) of flow ", name(), " needs from ",
+                   BytesText(kMinPoolBytes), " to ", BytesText(kMaxPoolBytes),
+                   " of the dma-buf, not ", BytesText(part));
+  }
+  options_.pool_bytes = part;
+  dmabuf_ = std::move(dmabuf);
+  dmabuf_offset_ = offset;
+  return Start();
+}
+
+absl::StatusOr<QueuePlan> Flow::Plan() {
+  NICD_ASSIGN_OR_RETURN(QueuePlan plan, driver_.Plan(options_));
+  if (takes_dmabuf() && !plan.takes_dmabuf) {
+    return Refused("only an mlx5 interface can write to a dma-buf; leave out --dmabuf");
+  }
+  return plan;
 }
 
 Flow::~Flow() { Close(std::nullopt); }
 
 absl::Status Flow::MakeQueues() {
-  NICD_ASSIGN_OR_RETURN(const QueuePlan plan, driver_.Plan(options_));
-  const uint64_t blocks = options_.pool_bytes / plan.block_bytes;
+  NICD_ASSIGN_OR_RETURN(const QueuePlan plan, Plan());
+  const bool split = plan.payload_block_bytes != 0;
+  const uint64_t blocks =
+      options_.pool_bytes / (split ? plan.payload_block_bytes : plan.block_bytes);
   const uint64_t spare = blocks - std::min<uint64_t>(blocks, plan.shape.driver_blocks);
   const uint64_t most_readers = spare / kMinQuotaBlocks;
   if (most_readers < std::max(1U, spec_.readers())) {
@@ -59,9 +98,16 @@ absl::Status Flow::MakeQueues() {
   spec_.set_stride_bytes(plan.stride_bytes);
   notes_ = plan.notes;
   for (Poller* poller : plan.pollers) {
-    NICD_ASSIGN_OR_RETURN(Pool pool,
-                          Pool::Create(options_.pool_bytes, plan.block_bytes, plan.numa_node));
-    queues_.push_back(std::make_unique<Queue>(*poller, std::move(pool), plan.shape));
+    const DeviceRegion part = {dmabuf_.get(), dmabuf_offset_ + queues_.size() * options_.pool_bytes,
+                               options_.pool_bytes};
+    absl::StatusOr<Pool> pool =
+        takes_dmabuf() && !split
+            ? Pool::OnDevice(part, plan.block_bytes)
+            : Pool::Create(split ? blocks * plan.block_bytes : options_.pool_bytes,
+                           plan.block_bytes, plan.numa_node);
+    NICD_RETURN_IF_ERROR(pool.status());
+    if (split) pool->SetPayloads(part);
+    queues_.push_back(std::make_unique<Queue>(*poller, *std::move(pool), plan.shape));
   }
   return absl::OkStatus();
 }
@@ -82,12 +128,15 @@ void Flow::EndReading(uint64_t id) {
 void Flow::Close(std::optional<shm::EndReason> reason) {
   while (!reading_.empty()) EndReading(*reading_.begin());
   // Before the readers go, so that the packets which readers still hold are never overwritten.
-  receiver_.reset();
-  for (const Rule& rule : std::exchange(rules_, {})) Leave(rule);
+  if (std::exchange(receiver_, nullptr) != nullptr) {
+    for (const Rule& rule : rules_) Leave(rule);
+  }
   while (!attachments_.empty()) {
     const auto evict = attachments_.begin()->second->evict;
     evict(reason);
   }
+  queues_.clear();
+  dmabuf_.Reset();
 }
 
 void Flow::Leave(const Rule& rule) {
@@ -123,7 +172,8 @@ absl::Status Flow::AddRules(std::span<Rule> rules) {
   }
   uint32_t id = last_rule_id_;
   for (Rule& rule : rules) rule.id = ++id;
-  NICD_RETURN_IF_ERROR(Install(rules));
+  if (running()) NICD_RETURN_IF_ERROR(Install(rules));
+  options_.hash_ports &= AllNameAProtocol(rules);
   last_rule_id_ = id;
   rules_.insert(rules_.end(), rules.begin(), rules.end());
   return absl::OkStatus();
@@ -137,11 +187,11 @@ absl::Status Flow::RemoveRules(std::span<const uint32_t> ids) {
                                               "; nicctl list-flows shows its rules"));
     }
   }
-  receiver_->RemoveRules(ids);
+  if (running()) receiver_->RemoveRules(ids);
   const std::set<uint32_t> doomed(ids.begin(), ids.end());
   std::erase_if(rules_, [&](const Rule& rule) {
     if (!doomed.contains(rule.id)) return false;
-    Leave(rule);
+    if (running()) Leave(rule);
     return true;
   });
   return absl::OkStatus();
@@ -177,11 +227,14 @@ v1::Flow Flow::Describe() const {
   *flow.mutable_spec() = spec_;
   flow.mutable_spec()->set_hash_addresses(!options_.hash_ports);
   for (const Rule& rule : rules_) *flow.mutable_spec()->add_rules() = ToProto(rule);
-  const absl::Status health = receiver_->Health();
+  const absl::Status health =
+      running() ? receiver_->Health()
+                : absl::UnavailableError("waiting for a reader to bring a dma-buf");
   flow.set_state(health.ok() ? "up" : "down");
   flow.set_state_reason(Message(health));
-  flow.set_huge_pages(
-      std::ranges::all_of(queues_, [](const auto& queue) { return queue->pool().huge_pages(); }));
+  flow.set_huge_pages(running() && std::ranges::all_of(queues_, [](const auto& queue) {
+                        return queue->pool().huge_pages();
+                      }));
   flow.set_attached_readers(attachments_.size());
   for (const std::string& note : notes_) flow.add_notes(note);
   const Multicast* multicast = driver_.multicast();

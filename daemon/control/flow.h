@@ -35,7 +35,13 @@ class Flow {
                                                       std::optional<uint32_t> mirror_rank);
   ~Flow();
 
+  // For a flow that a client backs: starts receiving into that range, a part for each queue.
+  absl::Status StartInto(shm::Fd dmabuf, uint64_t offset, uint64_t bytes);
+  bool takes_dmabuf() const { return options_.dmabuf; }
+  bool running() const { return receiver_ != nullptr; }
+
   // Stops the driver, then lets the readers go with `reason`; with none they will try to return.
+  // The flow keeps its rules, and can be started again.
   void Close(std::optional<shm::EndReason> reason);
 
   // Gives the rules their ids. The caller has ruled out overlap with other flows.
@@ -68,6 +74,8 @@ class Flow {
  private:
   explicit Flow(Driver& driver) : driver_(driver) {}
 
+  absl::Status Start();
+  absl::StatusOr<QueuePlan> Plan();
   absl::Status MakeQueues();
   absl::Status Install(std::span<const Rule> rules);
   void Leave(const Rule& rule);
@@ -82,6 +90,8 @@ class Flow {
   std::vector<Rule> rules_;  // In the order of their ids.
   uint32_t last_rule_id_ = 0;
   uint32_t default_quota_ = 0;
+  shm::Fd dmabuf_;  // Keeps the memory alive for as long as the card may write there.
+  uint64_t dmabuf_offset_ = 0;
   std::vector<std::unique_ptr<Queue>> queues_;
   std::unique_ptr<Receiver> receiver_;
   std::map<uint64_t, Attachment*> attachments_;

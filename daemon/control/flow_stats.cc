@@ -69,7 +69,7 @@ v1::FlowStats Flow::Stats() {
     stats.set_received_packets(stats.received_packets() + queue.received_packets());
     stats.set_received_bytes(stats.received_bytes() + queue.received_bytes());
   }
-  if (const std::optional<uint64_t> matched = receiver_->Matched())
+  if (const std::optional<uint64_t> matched = running() ? receiver_->Matched() : std::nullopt)
     stats.set_matched_packets(*matched);
   return stats;
 }

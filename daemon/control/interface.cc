@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/control/spec.h"
 #include "daemon/drivers/mlx5/mlx5_driver.h"
+#include "daemon/drivers/netdev.h"
 #include "daemon/drivers/pcap/pcap_driver.h"
 #include "daemon/drivers/xdp/xdp_driver.h"
 #include "daemon/util/text.h"
@@ -49,8 +50,10 @@ absl::StatusOr<std::optional<std::string>> NetdevForXdp(const v1::InterfaceSpec&
 absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
                                                            v1::InterfaceSpec spec) {
   if (!spec.name().empty()) NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
+  std::unique_ptr<Interface> interface(new Interface);
+  NICD_ASSIGN_OR_RETURN(interface->send_grant_,
+                        Grant::Resolve(spec.allow_send_users(), spec.allow_send_groups()));
   if (spec.device().starts_with(kFilePrefix)) {
-    std::unique_ptr<Interface> interface(new Interface);
     NICD_ASSIGN_OR_RETURN(interface->driver_, OpenFile(host, spec));
     interface->spec_ = std::move(spec);
     return interface;
@@ -64,7 +67,6 @@ absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
     if (spec.name().empty()) spec.set_name(*netdev);
     NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
     if (spec.rx_mode().empty()) spec.set_rx_mode("auto");
-    std::unique_ptr<Interface> interface(new Interface);
     NICD_ASSIGN_OR_RETURN(interface->driver_, xdp::OpenDriver(host, *netdev, spec.rx_mode()));
     interface->spec_ = std::move(spec);
     return interface;
@@ -76,7 +78,6 @@ absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
                      spec.port() != 0 ? absl::StrCat(" with a port ", spec.port()) : "", "; ",
                      ports.empty() ? kNoDevices : "the RDMA devices are " + Names(ports)));
   }
-  std::unique_ptr<Interface> interface(new Interface);
   NICD_ASSIGN_OR_RETURN(interface->driver_, mlx5::OpenDriver(host, *port, spec.rx_mode()));
   if (spec.name().empty()) spec.set_name(spec.device());
   NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
@@ -84,6 +85,10 @@ absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
   spec.set_port(port->number);
   interface->spec_ = std::move(spec);
   return interface;
+}
+
+Interface::~Interface() {
+  while (!senders_.empty()) senders_.begin()->second->Evict();
 }
 
 absl::StatusOr<v1::InterfaceSpec> Interface::TheOnlyPort() {
@@ -118,6 +123,7 @@ v1::Interface Interface::Describe() const {
   proto.set_netdev(info.netdev);
   proto.set_pci_address(info.pci_address);
   proto.set_mac(info.mac);
+  for (const std::string& address : AddressesOf(info.netdev)) proto.add_addresses(address);
   if (info.mtu) proto.set_mtu(*info.mtu);
   if (info.numa_node) proto.set_numa_node(*info.numa_node);
   return proto;
@@ -131,6 +137,7 @@ v1::InterfaceStats Interface::Stats() const {
   if (counters.out_of_buffer) stats.set_dropped_out_of_buffer_packets(*counters.out_of_buffer);
   stats.set_link_downs(counters.link_downs);
   stats.set_device_failures(counters.device_failures);
+  for (const auto& [id, sending] : senders_) (*stats.add_senders() = sending->Stats()).set_id(id);
   return stats;
 }
 

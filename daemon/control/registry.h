@@ -28,7 +28,10 @@ class Registry {
   absl::StatusOr<v1::Stats> GetStats(const v1::GetStatsRequest& request);
 
   // Stops every flow and lets its readers go without END, so that they wait for the next daemon.
-  void Shutdown() { flows_.clear(); }
+  void Shutdown() {
+    flows_.clear();
+    interfaces_.clear();
+  }
 
   absl::StatusOr<Flow*> FindFlow(const std::string& name) const;
   absl::StatusOr<Interface*> FindInterface(const std::string& name) const;

@@ -138,6 +138,11 @@ absl::Status CompleteSpec(v1::FlowSpec& spec) {
   if (spec.readers() > Queue::kMaxReaders) {
     return Invalid("a queue can have ", Queue::kMaxReaders, " readers, not ", spec.readers());
   }
+  if (spec.split_bytes() != 0 && (!spec.dmabuf() || spec.split_bytes() < 14)) {
+    return Invalid("--split needs --dmabuf, and at least the 14 bytes of an Ethernet header");
+  }
+  if (spec.dmabuf() && spec.readers() > 1)
+    return Invalid("a --dmabuf flow has one reader, which brings its memory; leave out --readers");
   const uint32_t stride = spec.stride_bytes();
   if (stride != 0 && (!std::has_single_bit(stride) || stride < 64 || stride > 8192)) {
     return Invalid("--stride must be a power of two from 64 to 8192, not ", stride);

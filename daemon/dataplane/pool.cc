@@ -73,11 +73,22 @@ absl::StatusOr<Pool> Pool::Create(uint64_t bytes, uint32_t block_bytes,
     const int error = errno;
     return SystemError(absl::StrCat("creating a pool of ", BytesText(bytes)), error);
   }
-  pool.block_bytes_ = block_bytes;
-  pool.references_.resize(bytes / block_bytes);
-  for (BlockId block = pool.blocks(); block-- > 0;) pool.free_.push_back(block);
-  pool.free_count_ = pool.blocks();
+  pool.Cut(bytes, block_bytes);
   return pool;
+}
+
+Pool Pool::OnDevice(const DeviceRegion& region, uint32_t block_bytes) {
+  Pool pool;
+  pool.device_ = region;
+  pool.Cut(region.bytes, block_bytes);
+  return pool;
+}
+
+void Pool::Cut(uint64_t bytes, uint32_t block_bytes) {
+  block_bytes_ = block_bytes;
+  references_.resize(bytes / block_bytes);
+  for (BlockId block = blocks(); block-- > 0;) free_.push_back(block);
+  free_count_ = blocks();
 }
 
 }  // namespace nicd

@@ -14,12 +14,26 @@ namespace nicd {
 using BlockId = uint32_t;
 inline constexpr BlockId kNoBlock = ~BlockId{0};
 
+// A range of a client's dma-buf, which the daemon never maps.
+struct DeviceRegion {
+  int fd;
+  uint64_t offset;
+  uint64_t bytes;
+};
+
 // The counts live in private memory and belong to the queue's poller.
 class Pool {
  public:
   // Faults in every page, on `numa_node` if it can, and as huge pages if there are enough.
   static absl::StatusOr<Pool> Create(uint64_t bytes, uint32_t block_bytes,
                                      std::optional<uint32_t> numa_node);
+
+  // Blocks that lie wholly in device memory: there is no fd() and no data().
+  static Pool OnDevice(const DeviceRegion& region, uint32_t block_bytes);
+
+  // For a pool of headers: block n's payloads are the nth of as many equal parts of `region`.
+  void SetPayloads(const DeviceRegion& region) { device_ = region; }
+  const std::optional<DeviceRegion>& device() const { return device_; }
 
   int fd() const { return fd_.get(); }
   uint8_t* data() const { return mapping_.data(); }
@@ -46,6 +60,7 @@ class Pool {
 
  private:
   Pool() = default;
+  void Cut(uint64_t bytes, uint32_t block_bytes);
 
   shm::Fd fd_;
   shm::Mapping mapping_;
@@ -54,6 +69,7 @@ class Pool {
   uint32_t free_count_ = 0;
   uint32_t block_bytes_ = 0;
   bool huge_pages_ = false;
+  std::optional<DeviceRegion> device_;
 };
 
 }  // namespace nicd

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "daemon/dataplane/client_memory.h"
+
 namespace nicd {
 namespace {
 
 using shm::GapReason;
-
-constexpr Nanos kWakeUpInterval = 20 * kMicrosecond;
 
 // A reader that is over its quota would otherwise have its ring filled with a gap for each burst.
 constexpr Nanos kUnreadGapInterval = 10 * kMillisecond;
@@ -124,11 +124,8 @@ Nanos Reader::WakeIfAsked(Nanos now) {
   if (now < next_wakeup_) return next_wakeup_;
   announced_ = ring_.head();
   if (ring_.WantsWakeUp()) {
-    // If the socket is full the reader has wake-ups to read; if closed, the control thread knows.
-    const char byte = 0;
-    send(socket_, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    next_wakeup_ = SendWakeUp(socket_, now);
     ++counters_.wakeups;
-    next_wakeup_ = now + kWakeUpInterval;
   }
   return kNever;
 }

@@ -1,16 +1,11 @@
 #include "daemon/dataplane/subscription.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <array>
 #include <bit>
+#include <vector>
 
 namespace nicd {
 namespace {
-
-using shm::Mapping;
 
 constexpr uint32_t kLargestDefaultRing = 1 << 18;
 
@@ -20,18 +15,6 @@ uint32_t RingEntries(const Queue& queue, uint32_t quota_blocks, uint32_t asked) 
       uint64_t{quota_blocks} * queue.shape().descriptors_per_block + shm::RingWriter::kClosingSlots;
   const uint64_t wanted = std::min<uint64_t>(useful, asked != 0 ? asked : kLargestDefaultRing);
   return std::bit_ceil(std::clamp<uint64_t>(wanted, shm::kMinRingEntries, shm::kMaxRingEntries));
-}
-
-// Sealed, since a client that could punch holes could stall the poller. Faulted in by the client,
-// which is then charged for the memory: it can keep that after it has detached.
-absl::Status CheckPrepared(const shm::Fd& region, absl::string_view what) {
-  struct stat status = {};
-  if (!shm::IsSealed(region.get()) || fstat(region.get(), &status) != 0 ||
-      status.st_blocks * 512 < status.st_size) {
-    return Invalid("the client has not faulted in and sealed its ", what,
-                   "; use nicd's client library");
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -52,14 +35,10 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
   std::unique_ptr<Subscription> self(
       new Subscription(queue, quota_blocks, RingEntries(queue, quota_blocks, ring_entries)));
   const size_t ring_bytes = shm::RingBytes(self->ring_entries_);
-  self->ring_fd_ = shm::CreateRegion("nicd-ring", ring_bytes);
-  if (!self->ring_fd_) return SystemError("creating a ring");
-  self->ring_ = Mapping::Of(self->ring_fd_.get(), ring_bytes, Mapping::Access::kReadWrite,
-                            Mapping::Pages::kOnDemand);
-  if (!self->ring_ || !shm::SealRegion(self->ring_fd_.get())) return SystemError("mapping a ring");
+  NICD_ASSIGN_OR_RETURN(self->ring_, DaemonWritten::Create("nicd-ring", ring_bytes));
   // The client may read the header as soon as it has the ring.
-  self->writer_ =
-      shm::RingWriter(self->ring_.data(), nullptr, self->ring_entries_, queue.shape().clock);
+  self->writer_ = shm::RingWriter(self->ring_.mapping.data(), nullptr, self->ring_entries_,
+                                  queue.shape().clock);
   self->cursor_fd_ = shm::CreateRegion("nicd-cursor", sizeof(shm::CursorPage));
   if (!self->cursor_fd_) return SystemError("creating a cursor page");
   return self;
@@ -67,29 +46,27 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
 
 bool Subscription::Offer(int socket, uint32_t queue_index) {
   const Pool& pool = queue_.pool();
-  const shm::Lane lane = {
+  shm::Lane lane = {
       .queue = queue_index,
-      .ring_bytes = ring_.size(),
+      .ring_bytes = ring_.mapping.size(),
       .cursor_bytes = sizeof(shm::CursorPage),
       .quota_bytes = uint64_t{quota_blocks_} * pool.block_bytes(),
-      .region_count = 1,
-      .regions = {{.bytes = pool.bytes()}},
   };
-  const std::array fds = {ring_fd_.get(), cursor_fd_.get(), pool.fd()};
+  std::vector fds = {ring_.fd.get(), cursor_fd_.get()};
+  if (pool.data() != nullptr) {
+    lane.regions[lane.region_count++] = {.bytes = pool.bytes()};
+    fds.push_back(pool.fd());
+  }
+  if (const std::optional<DeviceRegion>& device = pool.device()) {
+    lane.regions[lane.region_count++] = {.bytes = device->bytes, .kind = shm::RegionKind::kDmaBuf};
+  }
   return shm::SendMessage(socket, &lane, sizeof lane, fds);
 }
 
 absl::Status Subscription::MapMemory() {
-  const shm::Fd ring_fd = std::move(ring_fd_);
-  const shm::Fd cursor_fd = std::move(cursor_fd_);
-  NICD_RETURN_IF_ERROR(CheckPrepared(ring_fd, "ring"));
-  NICD_RETURN_IF_ERROR(CheckPrepared(cursor_fd, "cursor page"));
-  cursor_ = Mapping::Of(cursor_fd.get(), sizeof(shm::CursorPage), Mapping::Access::kRead);
-  if (!cursor_) return SystemError("mapping a cursor page");
-  madvise(ring_.data(), ring_.size(), MADV_POPULATE_WRITE);
-  // Keeps them out of swap, as far as the locked-memory limit goes.
-  mlock(cursor_.data(), cursor_.size());
-  mlock(ring_.data(), ring_.size());
+  NICD_RETURN_IF_ERROR(ring_.Adopt("ring"));
+  NICD_ASSIGN_OR_RETURN(
+      cursor_, MapClientWritten(std::move(cursor_fd_), sizeof(shm::CursorPage), "cursor page"));
   writer_.set_cursor_page(cursor_.data());
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "daemon/dataplane/client_memory.h"
 #include "daemon/dataplane/queue.h"
 #include "shm/attach.h"
 
@@ -45,9 +46,8 @@ class Subscription {
   Queue& queue_;
   const uint32_t quota_blocks_;
   const uint32_t ring_entries_;
-  shm::Fd ring_fd_;
   shm::Fd cursor_fd_;
-  shm::Mapping ring_;
+  DaemonWritten ring_;
   shm::Mapping cursor_;
   shm::RingWriter writer_;  // Until the reader takes it over.
   std::unique_ptr<Reader> reader_;

@@ -14,6 +14,7 @@ cc_library(
     ],
     deps = [
         "//daemon/dataplane",
+        "//daemon/dataplane/send",
         "//daemon/flow",
         "//daemon/util",
         "@absl",

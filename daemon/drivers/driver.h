@@ -26,6 +26,8 @@ struct FlowOptions {
   uint32_t stride_bytes = 0;  // 0: the driver chooses.
   bool compress = false;
   bool hash_ports = false;
+  bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
+  uint32_t split_bytes = 0;
   std::optional<uint32_t> mirror_rank;  // Set for a mirror. Overlapping mirrors differ in it.
 };
 
@@ -33,6 +35,8 @@ struct FlowOptions {
 struct QueuePlan {
   uint32_t block_bytes = 0;
   uint32_t stride_bytes = 0;
+  bool takes_dmabuf = false;
+  uint32_t payload_block_bytes = 0;  // With a split: what each block takes of the dma-buf.
   Queue::Shape shape = {};
   std::optional<uint32_t> numa_node;
   std::vector<Poller*> pollers;  // One for each queue.
@@ -58,6 +62,19 @@ class Receiver {
 
   // Why no packet can arrive at present, if so.
   virtual absl::Status Health() const = 0;
+};
+
+class Sender;
+
+struct SendPlan {
+  Poller* poller = nullptr;
+  uint32_t longest_frame = 0;
+};
+
+// A driver's side of one sender. Once it is destroyed, nothing reads the sender's buffers.
+class Transmitter {
+ public:
+  virtual ~Transmitter() = default;
 };
 
 struct InterfaceInfo {
@@ -100,6 +117,16 @@ class Driver {
 
   // A client has begun (+1) to read all its queues of a flow, or is about to stop (-1).
   virtual void CountReaders(int /*change*/) {}
+
+  virtual absl::StatusOr<SendPlan> PlanSender() {
+    return Refused("this kind of interface cannot send");
+  }
+
+  // Connects `sender`, which is on the plan's poller and outlives the transmitter, to a queue of
+  // its own.
+  virtual absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& /*sender*/) {
+    return PlanSender().status();
+  }
 };
 
 // What a driver lives in.

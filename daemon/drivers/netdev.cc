@@ -1,15 +1,19 @@
 #include "daemon/drivers/netdev.h"
 
+#include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
+#include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <vector>
 
+#include "daemon/flow/address.h"
 #include "shm/fd.h"
 
 namespace nicd {
@@ -38,6 +42,28 @@ class Request {
 };
 
 }  // namespace
+
+std::vector<std::string> AddressesOf(const std::string& netdev) {
+  ifaddrs* first = nullptr;
+  if (netdev.empty() || getifaddrs(&first) != 0) return {};
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::vector<std::string> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const sockaddr* address = entry->ifa_addr;
+    if (netdev != entry->ifa_name || address == nullptr) continue;
+    Prefix host = {.ipv6 = address->sa_family == AF_INET6};
+    if (host.ipv6) {
+      std::memcpy(host.bytes.data(), &reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr,
+                  16);
+    } else if (address->sa_family == AF_INET) {
+      std::memcpy(host.bytes.data(), &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 4);
+    } else {
+      continue;
+    }
+    addresses.push_back(ToString(host.Host(0)));
+  }
+  return addresses;
+}
 
 std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::string_view name) {
   Request<ethtool_sset_info> sets(ETHTOOL_GSSET_INFO, sizeof(uint32_t));

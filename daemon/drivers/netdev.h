@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 
 namespace nicd {
+
+// Its IP addresses, as text.
+std::vector<std::string> AddressesOf(const std::string& netdev);
 
 // One line of `ethtool -S`.
 std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::string_view name);

@@ -35,6 +35,26 @@ absl::StatusOr<Mr> Register(ibv_pd* pd, void* address, size_t bytes, unsigned ac
       "); raise it (ulimit -l, LimitMEMLOCK=), grant CAP_IPC_LOCK, or use a smaller buffer");
 }
 
+absl::StatusOr<Mr> RegisterDmaBuf(ibv_pd* pd, int fd, uint64_t offset, size_t bytes, int access) {
+  if (Mr mr{ibv_reg_dmabuf_mr(pd, offset, bytes, offset, fd, access)}) return mr;
+  const std::string cause = ErrorText(errno);
+  return Refused(pd->context->device->name, " refused the dma-buf: ", cause,
+                 "; it must be a real one that covers the range, on Linux 5.12 or later with "
+                 "on-demand paging");
+}
+
+absl::StatusOr<ThreadDomain> ThreadDomain::Create(ibv_pd* parent) {
+  ibv_context* context = parent->context;
+  ThreadDomain domain;
+  ibv_td_init_attr td_attributes = {};
+  NICD_ASSIGN_OR_RETURN(domain.td,
+                        Own<Td>(ibv_alloc_td(context, &td_attributes), "ibv_alloc_td", context));
+  ibv_parent_domain_init_attr attributes = {.pd = parent, .td = domain.td.get()};
+  NICD_ASSIGN_OR_RETURN(domain.pd, Own<Pd>(ibv_alloc_parent_domain(context, &attributes),
+                                           "ibv_alloc_parent_domain", context));
+  return domain;
+}
+
 absl::StatusOr<Channel> CreateChannel(ibv_context* context) {
   NICD_ASSIGN_OR_RETURN(Channel channel, Own<Channel>(ibv_create_comp_channel(context),
                                                       "ibv_create_comp_channel", context));

@@ -55,6 +55,17 @@ inline absl::Status Check(int error, absl::string_view call, const ibv_context* 
 
 absl::StatusOr<Mr> Register(ibv_pd* pd, void* address, size_t bytes, unsigned access);
 
+// The card addresses the range by its offset in the dma-buf.
+absl::StatusOr<Mr> RegisterDmaBuf(ibv_pd* pd, int fd, uint64_t offset, size_t bytes, int access);
+
+// QPs made on `pd` share a doorbell register of their own, and the library takes no lock for them.
+struct ThreadDomain {
+  static absl::StatusOr<ThreadDomain> Create(ibv_pd* parent);
+
+  Td td;
+  Pd pd;
+};
+
 // A channel whose descriptor does not block.
 absl::StatusOr<Channel> CreateChannel(ibv_context* context);
 

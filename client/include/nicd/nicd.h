@@ -29,7 +29,7 @@ enum nicd_status {
   NICD_E_LIMIT = -7,     /* Too many readers on the queue, or connections by this user. */
   NICD_E_RESOURCES = -8, /* This process or the daemon is out of memory or descriptors. */
   NICD_E_DOWN = -9,      /* The flow exists but has no queues at present. */
-  NICD_E_TIMEOUT = -10,  /* Only from nicd_attach: a receive that times out returns 0. */
+  NICD_E_TIMEOUT = -10,  /* Not from a receive, which returns 0 when it times out. */
   NICD_E_PROTOCOL = -11,
   NICD_E_SYSTEM = -12,
   NICD_E_INTERRUPTED = -13,
@@ -40,7 +40,8 @@ enum nicd_status {
   NICD_E_NOT_UDP = -18,
   NICD_E_FRAGMENT = -19,
   NICD_E_TRUNCATED = -20,
-  NICD_E_MALFORMED = -21
+  NICD_E_MALFORMED = -21,
+  NICD_E_NOT_SENT = -22
 };
 
 typedef struct nicd_error {

@@ -41,9 +41,9 @@ ClientSocket::~ClientSocket() {
   fd_.Reset();
 }
 
-ssize_t ClientSocket::Receive(void* message, size_t bytes) const {
+ssize_t ClientSocket::Receive(void* message, size_t bytes, std::span<shm::Fd> fds) const {
   const Impatience impatience;
-  return shm::ReceiveMessage(get(), message, bytes);
+  return shm::ReceiveMessage(get(), message, bytes, fds);
 }
 
 void ClientSocket::Refuse(shm::Refusal refusal, std::string_view message) const {

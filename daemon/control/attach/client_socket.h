@@ -20,8 +20,8 @@ class ClientSocket {
 
   int get() const { return fd_.get(); }
 
-  // As shm::ReceiveMessage. Descriptors are discarded.
-  ssize_t Receive(void* message, size_t bytes) const;
+  // As shm::ReceiveMessage. Descriptors beyond `fds` are discarded.
+  ssize_t Receive(void* message, size_t bytes, std::span<shm::Fd> fds = {}) const;
 
   // Tells the client why not. Whether it hears is its own affair.
   void Refuse(shm::Refusal refusal, std::string_view message) const;

@@ -10,6 +10,13 @@ namespace nicd {
 
 using shm::Refusal;
 
+Refusal Session::RefusalFor(const absl::Status& status) {
+  if (absl::IsUnavailable(status)) return Refusal::kDown;
+  return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status)
+             ? Refusal::kBadArgument
+             : Refusal::kResources;
+}
+
 Session::Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry,
                  std::function<void()> destroy)
     : id_(id),
@@ -21,6 +28,10 @@ Session::Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry
 
 Session::~Session() {
   if (flow_ != nullptr) flow_->Detach(id_);
+  attachment_.lanes.clear();
+  // The card has stopped writing by the time that the client sees its socket close.
+  if (backs_flow_) flow_->Close(std::nullopt);
+  if (interface_ != nullptr) interface_->senders().erase(id_);
 }
 
 absl::Status Session::Start(EventLoop& loop) {
@@ -53,18 +64,30 @@ void Session::Close(std::optional<shm::EndReason> reason) {
 
 void Session::OnReadable() {
   shm::Request message;
-  const ssize_t bytes = socket_.Receive(&message, sizeof message);
+  // Only a client that has been found to have permission gets to hand us a descriptor.
+  shm::Fd dmabuf;
+  const ssize_t bytes = socket_.Receive(&message, sizeof message,
+                                        {&dmabuf, state_ == State::kAwaitingMemory ? 1U : 0U});
   if (bytes < 0 && errno == EAGAIN) return;
   if (bytes <= 0 || state_ == State::kAttached) {
     Close(std::nullopt);
+    return;
+  }
+  if (state_ == State::kSending) {
+    sending_->Rouse();
     return;
   }
   Result failure =
       Failure{Refusal::kMalformed, "nicd expected another message; use its client library"};
   if (state_ == State::kAwaitingRequest) {
     failure = OnRequest(message, bytes);
+  } else if (state_ == State::kAwaitingMemory) {
+    shm::DeviceMemory memory;
+    std::memcpy(static_cast<void*>(&memory), &message, sizeof memory);
+    if (memory.type == shm::MessageType::kDeviceMemory && dmabuf)
+      failure = OnDeviceMemory(memory, std::move(dmabuf));
   } else if (message.type == shm::MessageType::kMapped) {
-    failure = OnMapped();
+    failure = sending_ ? StartSending() : OnMapped();
   }
   if (failure) {
     log::Debug("refused pid ", peer_.pid, ": ", failure->message);
@@ -85,10 +108,14 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
                      " to ", request.newest_version, " and nicd ", shm::kOldestVersion, " to ",
                      shm::kNewestVersion, "; upgrade the older one")};
   }
-  if (request.type != shm::MessageType::kRead || bytes < sizeof request ||
-      request.name[shm::kMaxNameBytes] != '\0') {
+  const bool sends = request.type == shm::MessageType::kSend;
+  const bool brings_memory = request.type == shm::MessageType::kReadInto;
+  if ((request.type != shm::MessageType::kRead && !sends && !brings_memory) ||
+      bytes < sizeof request || request.name[shm::kMaxNameBytes] != '\0') {
     return Failure{Refusal::kMalformed, "nicd cannot read this request; use its client library"};
   }
+
+  if (sends) return OnSendRequest(request, version);
 
   const absl::StatusOr<Flow*> found = registry_.FindFlow(request.name);
   if (!found.ok()) return Failure{Refusal::kUnknownFlow, Message(found.status())};
@@ -103,10 +130,42 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
                    absl::StrCat("no permission to read flow ", flow.name(), " as ", peer_.User(),
                                 "; it must be added with --allow-user or --allow-group")};
   }
+  if (brings_memory != flow.takes_dmabuf() || (brings_memory && request.queue != shm::kAllQueues)) {
+    return Failure{
+        Refusal::kBadArgument,
+        absl::StrCat("flow ", flow.name(),
+                     flow.takes_dmabuf() ? " takes a dma-buf; attach to all its queues, with one"
+                                         : " takes no dma-buf; add it with --dmabuf")};
+  }
+  flow_ = &flow;
+  flow.Attach(id_, attachment_);
+  acceptance_.version = version;
+  if (!brings_memory) return Admit(request);
+  request_ = request;
+  state_ = State::kAwaitingMemory;
+  return std::nullopt;
+}
+
+Session::Result Session::OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd dmabuf) {
+  if (flow_->running()) {
+    return Failure{Refusal::kLimit,
+                   absl::StrCat("flow ", flow_->name(),
+                                " already has the one reader that a --dmabuf flow can have")};
+  }
+  flow_->Detach(id_);  // A start that fails evicts whoever is attached.
+  const absl::Status status = flow_->StartInto(std::move(dmabuf), memory.offset, memory.bytes);
+  if (!status.ok()) return Failure{RefusalFor(status), Message(status)};
+  flow_->Attach(id_, attachment_);
+  backs_flow_ = true;
+  return Admit(request_);
+}
+
+Session::Result Session::Admit(const shm::Request& request) {
+  Flow& flow = *flow_;
   if (Result failure = Subscribe(flow, request)) return failure;
 
   acceptance_ = {.flow_id = flow.id(),
-                 .version = version,
+                 .version = acceptance_.version,
                  .lanes = static_cast<uint16_t>(attachment_.lanes.size()),
                  .flow_queues = static_cast<uint16_t>(flow.queues().size())};
   bool sent = shm::SendMessage(socket_.get(), &acceptance_, sizeof acceptance_);
@@ -129,8 +188,6 @@ Session::Result Session::Subscribe(Flow& flow, const shm::Request& request) {
     return Failure{Refusal::kBadArgument, absl::StrCat("a ring can have ", shm::kMaxRingEntries,
                                                        " entries; ask for fewer")};
   }
-  flow_ = &flow;
-  flow.Attach(id_, attachment_);
   for (int32_t index = all ? 0 : request.queue; index < (all ? queues : request.queue + 1);
        ++index) {
     Queue& queue = *flow.queues()[index];

@@ -25,17 +25,23 @@ class Session {
   const Peer& peer() const { return peer_; }
 
  private:
-  enum class State { kAwaitingRequest, kAwaitingMapped, kAttached };
+  enum class State { kAwaitingRequest, kAwaitingMemory, kAwaitingMapped, kAttached, kSending };
   struct Failure {
     shm::Refusal refusal;
     std::string message;
   };
   using Result = std::optional<Failure>;
 
+  static shm::Refusal RefusalFor(const absl::Status& status);
+
   void OnReadable();
   Result OnRequest(const shm::Request& request, size_t bytes);
+  Result OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd dmabuf);
+  Result Admit(const shm::Request& request);
   Result Subscribe(Flow& flow, const shm::Request& request);
+  Result OnSendRequest(const shm::Request& request, uint16_t version);
   Result OnMapped();
+  Result StartSending();
   void Close(std::optional<shm::EndReason> reason);
 
   const uint64_t id_;
@@ -45,8 +51,12 @@ class Session {
   const std::function<void()> destroy_;
   State state_ = State::kAwaitingRequest;
   shm::Verdict acceptance_;
+  shm::Request request_;  // While the device memory is awaited.
   Flow* flow_ = nullptr;
+  bool backs_flow_ = false;
   Attachment attachment_;
+  Interface* interface_ = nullptr;  // Set with sending_.
+  std::unique_ptr<Sending> sending_;
   EventLoop::Handle watch_;
   EventLoop::Handle deadline_;
 };

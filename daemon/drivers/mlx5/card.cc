@@ -60,6 +60,7 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_CQE_COMPRESION) != 0 && dv.cqe_comp_caps.max_num > 0) {
     can.mini_cqe_formats = dv.cqe_comp_caps.supported_format;
   }
+  can.multi_packet_send = (dv.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
   mlx5dv_clock_info clock = {};
   can.clock = device.hca_core_clock != 0 && mlx5dv_get_clock_info(context, &clock) == 0;
   return can;
@@ -119,6 +120,25 @@ absl::Status FitChained(const Capabilities& can, uint32_t block_bytes, uint32_t 
   return absl::OkStatus();
 }
 
+absl::Status FitSplit(const Capabilities& can, uint32_t block_bytes, uint32_t longest_frame,
+                      uint32_t split_bytes, Layout& layout) {
+  if (const char* obstacle = Obstacle(can, RxMode::kLegacy))
+    return Refused("no --split here: ", obstacle);
+  if (split_bytes >= longest_frame)
+    return Invalid("--split must be below the longest frame, of ", longest_frame, " bytes");
+  constexpr uint32_t kPayloadAlignment = 256;  // As GPUs align their own allocations.
+  const auto round_up = [](uint32_t bytes, uint32_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+  };
+  layout = {.mode = RxMode::kLegacy,
+            .stride_bytes = split_bytes,
+            .pitch = round_up(split_bytes, kBufferSpacing),
+            .strides_per_wqe = 1,
+            .payload_bytes = round_up(longest_frame - split_bytes, kPayloadAlignment)};
+  layout.wqes_per_block = std::bit_floor(std::max(1U, block_bytes / layout.payload_bytes));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Card>> Card::Open(const verbs::Port& port) {
@@ -144,6 +164,15 @@ bool Card::LinkIsUp() const {
   ibv_port_attr attributes = {};
   return ibv_query_port(context(), port.number, &attributes) == 0 &&
          attributes.state == IBV_PORT_ACTIVE;
+}
+
+ibv_pd* Card::DomainOfPoller(uint32_t poller) {
+  if (!thread_domains.contains(poller)) {
+    absl::StatusOr<verbs::ThreadDomain> domain = verbs::ThreadDomain::Create(pd.get());
+    if (!domain.ok()) return pd.get();  // An 8-byte doorbell is safe on a shared register too.
+    thread_domains.emplace(poller, *std::move(domain));
+  }
+  return thread_domains.at(poller).pd.get();
 }
 
 const char* Name(RxMode mode) {
@@ -173,14 +202,20 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
   const auto block_bytes = static_cast<uint32_t>(std::clamp<uint64_t>(
       std::bit_floor(options.pool_bytes / kBlocksPerPool), kSmallestWqeBytes, kLargestBlockBytes));
   Layout layout = {.mode = mode, .stride_bytes = options.stride_bytes};
-  NICD_RETURN_IF_ERROR(mode == RxMode::kStriding && can.striding
-                           ? FitStriding(*can.striding, block_bytes, layout)
-                           : FitChained(can, block_bytes, longest_frame, layout));
+  if (options.split_bytes != 0) {
+    NICD_RETURN_IF_ERROR(FitSplit(can, block_bytes, longest_frame, options.split_bytes, layout));
+  } else if (mode == RxMode::kStriding && can.striding) {
+    NICD_RETURN_IF_ERROR(FitStriding(*can.striding, block_bytes, layout));
+  } else {
+    NICD_RETURN_IF_ERROR(FitChained(can, block_bytes, longest_frame, layout));
+  }
 
   // The card gets an eighth of the pool, or a quarter where small frames waste most of a buffer.
   // A striding ring of one WQE would stop after that one.
   const uint64_t share =
-      options.pool_bytes / layout.block_bytes() / (mode == RxMode::kStriding ? 8 : 4);
+      options.pool_bytes /
+      (layout.payload_bytes != 0 ? layout.payload_block_bytes() : layout.block_bytes()) /
+      (layout.mode == RxMode::kStriding ? 8 : 4);
   layout.posted_blocks = std::bit_floor(std::clamp<uint64_t>(share, 2, can.max_wqes));
   while (layout.posted_blocks > 2 &&
          (layout.wqes() > can.max_wqes ||

@@ -3,6 +3,7 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -23,6 +24,7 @@ struct Capabilities {
   uint32_t max_segments = 0;
   uint32_t max_cqes = 0;
   bool clock = false;
+  bool multi_packet_send = false;
 };
 
 struct Card {
@@ -31,10 +33,15 @@ struct Card {
   ibv_context* context() const { return handle.get(); }
   bool LinkIsUp() const;
 
+  // A protection domain whose QPs share a doorbell register that no other poller has. It is the
+  // plain one if the card has no register left.
+  ibv_pd* DomainOfPoller(uint32_t poller);
+
   verbs::Port port;
   verbs::Context handle;
   verbs::Pd pd;
   Capabilities can;
+  std::map<uint32_t, verbs::ThreadDomain> thread_domains;  // By poller.
 };
 
 const char* Name(RxMode mode);

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "daemon/drivers/mlx5/receiver.h"
+#include "daemon/drivers/mlx5/transmitter.h"
 #include "daemon/drivers/netdev.h"
 #include "daemon/util/log.h"
 #include "daemon/util/text.h"
@@ -84,8 +85,11 @@ class Mlx5Driver final : public Driver {
     }
     QueuePlan plan = {.block_bytes = layout.block_bytes(),
                       .stride_bytes = layout.stride_bytes,
+                      .takes_dmabuf = true,
+                      .payload_block_bytes = layout.payload_block_bytes(),
                       .shape = {.driver_blocks = layout.posted_blocks,
-                                .descriptors_per_block = layout.strides_per_block(),
+                                .descriptors_per_block = layout.strides_per_block() *
+                                                         (layout.payload_bytes != 0 ? 2 : 1),
                                 .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone},
                       .numa_node = port_.numa_node,
                       .pollers = host_.pollers.Place(options.queues, port_.numa_node)};
@@ -110,6 +114,26 @@ class Mlx5Driver final : public Driver {
     return receiver;
   }
 
+  absl::StatusOr<SendPlan> PlanSender() override {
+    if (!card_) return DeviceGone();
+    if (!card_->can.mlx5)
+      return Refused("sending needs an mlx5 device; add ", port_.netdev,
+                     " with --driver xdp instead");
+    const std::vector<Poller*> pollers =
+        host_.pollers.Place(transmitters_.size() + 1, port_.numa_node);
+    return SendPlan{pollers.back(), LongestFrame()};
+  }
+
+  absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
+    if (!card_) return DeviceGone();
+    auto transmitter = std::make_unique<Mlx5Transmitter>(
+        sender, alarm_.get(), [this](Mlx5Transmitter* gone) { transmitters_.erase(gone); });
+    transmitter->SetLink(link_up_);
+    NICD_RETURN_IF_ERROR(transmitter->Build(*card_));
+    transmitters_.insert(transmitter.get());
+    return transmitter;
+  }
+
  private:
   // A device can come back under another name.
   const std::string& StableName() const {
@@ -129,8 +153,11 @@ class Mlx5Driver final : public Driver {
 
   absl::StatusOr<Layout> LayoutFor(const FlowOptions& options) const {
     if (!card_) return DeviceGone();
-    const uint32_t mtu = std::min(Mtu().value_or(kLargestMtu), kLargestMtu);
-    return ChooseLayout(card_->can, choice_.mode, options, mtu + kLongestLinkHeader);
+    return ChooseLayout(card_->can, choice_.mode, options, LongestFrame());
+  }
+
+  uint32_t LongestFrame() const {
+    return std::min(Mtu().value_or(kLargestMtu), kLargestMtu) + kLongestLinkHeader;
   }
 
   absl::Status OpenCard() {
@@ -182,12 +209,14 @@ class Mlx5Driver final : public Driver {
 
   void Blame(const void* object, bool needs_rebuild) {
     for (Mlx5Receiver* receiver : receivers_) receiver->Blame(object, needs_rebuild);
+    for (Mlx5Transmitter* transmitter : transmitters_) transmitter->Blame(object);
     OnAlarm();
   }
 
   void OnLink(bool up) {
     if (std::exchange(link_up_, up) == up) return;
     log::Warn(port_.device, ": link ", up ? "up" : "down");
+    for (Mlx5Transmitter* transmitter : transmitters_) transmitter->SetLink(up);
     if (up) return;
     ++counters_.link_downs;
     for (Mlx5Receiver* receiver : receivers_) receiver->ReportLoss(shm::GapReason::kLinkDown);
@@ -200,6 +229,7 @@ class Mlx5Driver final : public Driver {
       receiver->Dismantle(DeviceGone());
       receiver->ReportLoss(shm::GapReason::kDeviceFailure);
     }
+    for (Mlx5Transmitter* transmitter : transmitters_) transmitter->Dismantle();
     event_watch_ = {};
     card_.reset();
     ScheduleRepair(kRetryInterval);
@@ -223,6 +253,10 @@ class Mlx5Driver final : public Driver {
     }
     bool whole = true;
     for (Mlx5Receiver* receiver : receivers_) whole &= receiver->Repair(*card_);
+    for (Mlx5Transmitter* transmitter : transmitters_) {
+      transmitter->SetLink(link_up_);
+      whole &= transmitter->Repair(*card_);
+    }
     return whole;
   }
 
@@ -233,6 +267,7 @@ class Mlx5Driver final : public Driver {
   bool link_up_ = false;
   Multicast multicast_;
   absl::flat_hash_set<Mlx5Receiver*> receivers_;
+  absl::flat_hash_set<Mlx5Transmitter*> transmitters_;
 
   InterfaceCounters counters_;
   SinceOpened out_of_buffer_;

@@ -13,8 +13,15 @@ absl::StatusOr<std::unique_ptr<ReceiveQueue>> ReceiveQueue::Create(const Card& c
                                                                    Queue& queue, int alarm_fd) {
   std::unique_ptr<ReceiveQueue> self(new ReceiveQueue(card, queue));
   const Pool& pool = queue.pool();
-  NICD_ASSIGN_OR_RETURN(
-      self->mr_, verbs::Register(card.pd.get(), pool.data(), pool.bytes(), IBV_ACCESS_LOCAL_WRITE));
+  if (pool.data() != nullptr) {
+    NICD_ASSIGN_OR_RETURN(self->mr_, verbs::Register(card.pd.get(), pool.data(), pool.bytes(),
+                                                     IBV_ACCESS_LOCAL_WRITE));
+  }
+  if (const std::optional<DeviceRegion>& device = pool.device()) {
+    NICD_ASSIGN_OR_RETURN(self->device_mr_,
+                          verbs::RegisterDmaBuf(card.pd.get(), device->fd, device->offset,
+                                                device->bytes, IBV_ACCESS_LOCAL_WRITE));
+  }
   if (!queue.poller().core()) {
     NICD_ASSIGN_OR_RETURN(self->channel_, verbs::CreateChannel(card.context()));
   }
@@ -23,10 +30,11 @@ absl::StatusOr<std::unique_ptr<ReceiveQueue>> ReceiveQueue::Create(const Card& c
                                                       : self->CreateQp(layout));
   const RxRing::Setup setup = {.queue = queue,
                                .layout = layout,
-                               .lkey = self->mr_->lkey,
+                               .lkey = (self->mr_ ? self->mr_ : self->device_mr_)->lkey,
                                .clock_context = card.can.clock ? card.context() : nullptr,
                                .channel = self->channel_.get(),
-                               .alarm_fd = alarm_fd};
+                               .alarm_fd = alarm_fd,
+                               .payload_lkey = self->device_mr_ ? self->device_mr_->lkey : 0};
   NICD_RETURN_IF_ERROR(self->CreateRing(setup, mini_cqe_format != 0));
   NICD_RETURN_IF_ERROR(queue.poller().Add(*self->ring_));
   self->polled_ = true;

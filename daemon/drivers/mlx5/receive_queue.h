@@ -49,6 +49,7 @@ class ReceiveQueue {
   const Card& card_;
   Queue& queue_;
   verbs::Mr mr_;
+  verbs::Mr device_mr_;
   verbs::Channel channel_;
   verbs::Cq cq_;
   ibv_cq_ex* extended_cq_ = nullptr;

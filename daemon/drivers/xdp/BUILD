@@ -23,6 +23,7 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//daemon/dataplane/send",
         "//daemon/drivers",
         "//daemon/drivers/software",
         "//daemon/util:log",

@@ -26,6 +26,8 @@ class Attachment {
   // Whether this still takes every frame from the device as it is now.
   bool Covers(const Link& link) const;
 
+  Socket& send_socket() { return tasks_.front()->socket(); }
+
   uint64_t Drops() const;
 
   // Delivers the frames that the program has already taken.

@@ -42,23 +42,23 @@ absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode)
     if (errno == EAFNOSUPPORT) return Refused("this kernel lacks AF_XDP (CONFIG_XDP_SOCKETS)");
     return SystemError("opening an AF_XDP socket");
   }
-  NICD_RETURN_IF_ERROR(result.MakeRings());
+  NICD_RETURN_IF_ERROR(result.MakeRings(/*sends=*/queue == 0));
   NICD_RETURN_IF_ERROR(result.Bind(ifindex, queue));
   return result;
 }
 
-absl::Status Socket::MakeRings() {
-  constexpr size_t kUmemBytes = size_t{kReceiveChunks} * kChunkBytes;
-  NICD_ASSIGN_OR_RETURN(umem_, Map(kUmemBytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+absl::Status Socket::MakeRings(bool sends) {
+  const size_t umem_bytes = size_t{kReceiveChunks + (sends ? kSendChunks : 0)} * kChunkBytes;
+  NICD_ASSIGN_OR_RETURN(umem_, Map(umem_bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   // Later kernels read the padding at the end as a field.
   xdp_umem_reg umem;
   std::memset(&umem, 0, sizeof umem);
   umem.addr = reinterpret_cast<uintptr_t>(umem_.get());
-  umem.len = kUmemBytes;
+  umem.len = umem_bytes;
   umem.chunk_size = kChunkBytes;
   if (setsockopt(fd(), SOL_XDP, XDP_UMEM_REG, &umem, sizeof umem) != 0) {
     if (errno != ENOBUFS) return SystemError("registering an AF_XDP socket's memory");
-    return Exhausted("each of its queues needs ", kUmemBytes >> 20,
+    return Exhausted("each of its queues needs up to ", umem_bytes >> 20,
                      " MiB of locked memory; give nicd CAP_IPC_LOCK, or raise ulimit -l");
   }
   // The kernel wants a completion ring even of a socket that only receives.
@@ -66,6 +66,9 @@ absl::Status Socket::MakeRings() {
     if (setsockopt(fd(), SOL_XDP, ring, &kReceiveChunks, sizeof kReceiveChunks) != 0) {
       return SystemError("making an AF_XDP ring");
     }
+  }
+  if (sends && setsockopt(fd(), SOL_XDP, XDP_TX_RING, &kSendChunks, sizeof kSendChunks) != 0) {
+    return SystemError("making an AF_XDP ring");
   }
   xdp_mmap_offsets offsets = {};
   socklen_t length = sizeof offsets;
@@ -78,6 +81,10 @@ absl::Status Socket::MakeRings() {
       fill_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_FILL_RING, offsets.fr, kReceiveChunks));
   for (uint32_t i = 0; i < kReceiveChunks; ++i) fill_[i] = uint64_t{i} * kChunkBytes;
   fill_.ProduceTo(kReceiveChunks);
+  if (!sends) return absl::OkStatus();
+  NICD_ASSIGN_OR_RETURN(tx_, MapRing<xdp_desc>(fd(), XDP_PGOFF_TX_RING, offsets.tx, kSendChunks));
+  NICD_ASSIGN_OR_RETURN(completions_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_COMPLETION_RING,
+                                                        offsets.cr, kReceiveChunks));
   return absl::OkStatus();
 }
 
@@ -101,6 +108,8 @@ absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue) const {
 }
 
 void Socket::WakeReceive() const { recv(fd(), nullptr, 0, MSG_DONTWAIT); }
+
+int Socket::WakeSend() const { return send(fd(), nullptr, 0, MSG_DONTWAIT) < 0 ? errno : 0; }
 
 uint64_t Socket::Drops() const {
   xdp_statistics counters = {};

@@ -63,6 +63,7 @@ class Socket {
   static constexpr uint32_t kChunkBytes = 4096;
   static constexpr uint32_t kChunkPayloadBytes = kChunkBytes - 256;  // XDP_PACKET_HEADROOM.
   static constexpr uint32_t kReceiveChunks = 2048;                   // The first in the UMEM.
+  static constexpr uint32_t kSendChunks = 512;  // After them, in the socket that sends.
 
   struct Mode {
     bool zero_copy;
@@ -70,23 +71,29 @@ class Socket {
   };
 
   // Every receive chunk starts in the fill ring. Unimplemented if the device or the kernel lacks
-  // the mode.
+  // the mode. Only the socket on queue 0 can send.
   static absl::StatusOr<Socket> Open(uint32_t ifindex, uint32_t queue, Mode mode);
 
   int fd() const { return fd_.get(); }
   uint8_t* At(uint64_t address) const { return umem_.get() + address; }
   Ring<xdp_desc>& rx() { return rx_; }
   Ring<uint64_t>& fill() { return fill_; }
+  Ring<xdp_desc>& tx() { return tx_; }
+  Ring<uint64_t>& completions() { return completions_; }
+  Mode mode() const { return mode_; }
 
   // Tells a zero-copy driver that has run dry that the fill ring has chunks again.
   void WakeReceive() const;
+
+  // Has the kernel look at the transmit ring. Returns 0, or the errno.
+  int WakeSend() const;
 
   // Frames that the kernel dropped for want of a chunk or of room in the ring.
   uint64_t Drops() const;
 
  private:
   Socket() = default;
-  absl::Status MakeRings();
+  absl::Status MakeRings(bool sends);
   absl::Status Bind(uint32_t ifindex, uint32_t queue) const;
 
   Mode mode_ = {};
@@ -94,6 +101,8 @@ class Socket {
   shm::Fd fd_;
   Ring<xdp_desc> rx_;
   Ring<uint64_t> fill_;
+  Ring<xdp_desc> tx_;
+  Ring<uint64_t> completions_;
 };
 
 }  // namespace nicd::xdp

@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/drivers/netdev.h"
 #include "daemon/drivers/xdp/attachment.h"
+#include "daemon/drivers/xdp/send_queue.h"
 #include "daemon/util/log.h"
 #include "daemon/util/text.h"
 
@@ -11,6 +12,8 @@ namespace {
 
 // A change in the number of queues is no link event, and a failed attachment deserves another try.
 constexpr Nanos kCheckInterval = 2 * kSecond;
+
+constexpr uint32_t kTaggedHeaderBytes = 18;
 
 // The stage's receiver, with the interface's health.
 class XdpReceiver final : public Receiver {
@@ -37,7 +40,8 @@ class XdpDriver final : public Driver, private software::Selector {
         rx_mode_(std::move(rx_mode)),
         link_(std::move(link)),
         filter_(std::move(filter)),
-        stage_(poller_, shm::Clock::kRealtime, std::nullopt, this) {}
+        stage_(poller_, shm::Clock::kRealtime, std::nullopt, this),
+        send_queue_(poller_) {}
 
   absl::Status Start() {
     NICD_ASSIGN_OR_RETURN(events_, WatchLinks());
@@ -89,6 +93,14 @@ class XdpDriver final : public Driver, private software::Selector {
     return std::make_unique<XdpReceiver>(stage_.Open(options, queues), health_);
   }
 
+  absl::StatusOr<SendPlan> PlanSender() override {
+    return SendPlan{&poller_, std::min(link_.mtu + kTaggedHeaderBytes, SendQueue::kLongestFrame)};
+  }
+
+  absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
+    return send_queue_.Open(sender);
+  }
+
  private:
   absl::Status Select(std::span<const Pattern> patterns) override { return filter_.Add(patterns); }
 
@@ -100,6 +112,7 @@ class XdpDriver final : public Driver, private software::Selector {
   absl::Status Attach() {
     NICD_ASSIGN_OR_RETURN(attachment_,
                           Attachment::Create(link_, rx_mode_, filter_, stage_, poller_));
+    send_queue_.SetSocket(&attachment_->send_socket());
     if (const absl::Status status = multicast_.Bind(link_.name); !status.ok()) {
       log::Warn(link_.name, ": ", status.message());
     }
@@ -115,6 +128,7 @@ class XdpDriver final : public Driver, private software::Selector {
   void Detach(shm::GapReason reason) {
     ReportLoss(reason);
     earlier_drops_ += attachment_->Drops();
+    send_queue_.SetSocket(nullptr);
     attachment_.reset();
   }
 
@@ -124,6 +138,7 @@ class XdpDriver final : public Driver, private software::Selector {
     const absl::StatusOr<Link> link = FindLink(link_.name);
     if (!link.ok() && !absl::IsNotFound(link.status())) return;
     const absl::Status health = Follow(link);
+    send_queue_.SetLink(health.ok());
     if (health == health_) return;
     health_ = health;
     log::Write(health.ok() ? log::Level::kInfo : log::Level::kWarning,
@@ -153,6 +168,7 @@ class XdpDriver final : public Driver, private software::Selector {
   Link link_;  // As last seen.
   Filter filter_;
   software::Stage stage_;
+  SendQueue send_queue_;
   Multicast multicast_;
   std::unique_ptr<Attachment> attachment_;  // Null while the device is away.
   absl::Status health_;

@@ -12,6 +12,7 @@ cc_library(
     ],
     deps = [
         "//daemon/dataplane",
+        "//daemon/dataplane/send",
         "@verbs",
     ],
 )

@@ -19,7 +19,8 @@ DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq
       wq_record_(wq.dbrec + MLX5_RCV_DBR) {
   // Only the addresses change from here on.
   const uint32_t segments = layout_.segments_per_wqe();
-  const uint32_t length = layout_.stride_bytes * (layout_.strides_per_wqe / segments);
+  const uint32_t length =
+      layout_.stride_bytes * (layout_.mode == RxMode::kStriding ? layout_.strides_per_wqe : 1);
   const uint32_t first = layout_.striding() ? 1 : 0;  // Behind a header that a cyclic ring ignores.
   std::memset(wqes_, 0, size_t{layout_.wqes()} * wqe_bytes_);
   for (size_t wqe = 0; wqe < layout_.wqes(); ++wqe) {
@@ -28,6 +29,8 @@ DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq
       list[i] = i - first < segments ? DataSegment{htobe32(length), htobe32(lkey_), 0}
                                      : DataSegment{0, htobe32(kTerminatorLkey), 0};
     }
+    if (layout_.payload_bytes != 0)
+      list[1] = {htobe32(layout_.payload_bytes), htobe32(setup.payload_lkey), 0};
   }
 }
 
@@ -50,7 +53,7 @@ void DirectRing::Receive() {
   Burst::Storage spare;
   const std::span<Descriptor, Burst::kMaxDescriptors> burst(queue_.BurstStorage(spare),
                                                             spare.size());
-  const uint32_t longest_chain = kMode == RxMode::kStriding ? 1 : layout_.strides_per_wqe;
+  const uint32_t longest_chain = kMode == RxMode::kStriding ? 1 : layout_.segments_per_wqe();
   const Descriptor* const last_start = burst.data() + burst.size() - longest_chain;
   const uint32_t block_end = layout_.strides_per_block();
 
@@ -198,12 +201,15 @@ template <RxMode kMode>
     if (stride_index != layout_.strides_per_wqe - left) [[unlikely]]
       return Outcome::kBroken;
   }
-  if (length - 1 >= strides * layout_.stride_bytes) [[unlikely]]
+  const uint32_t payload_bytes = kMode == RxMode::kLegacy ? layout_.payload_bytes : 0;
+  if (length - 1 >= strides * layout_.stride_bytes + payload_bytes) [[unlikely]]
     return Outcome::kBroken;
 
   if constexpr (kMode == RxMode::kStriding) {
     out.next->offset = block_offset_ + uint64_t{stride_} * layout_.pitch;
     out.next++->length = length;
+  } else if (payload_bytes != 0 && length > layout_.stride_bytes) {
+    Split(length, out);
   } else {
     out.next = Chain(out.next, *out.next, stride_, length);
   }
@@ -211,6 +217,16 @@ template <RxMode kMode>
   ++out.packets;
   out.bytes += length;
   return Outcome::kGoOn;
+}
+
+void DirectRing::Split(uint32_t length, Output& out) const {
+  Chain(out.next, *out.next, stride_, layout_.stride_bytes);
+  Descriptor& payload = out.next[1] = out.next[0];
+  payload.offset = (uint64_t{block_} * layout_.wqes_per_block + stride_) * layout_.payload_bytes;
+  payload.length = length - layout_.stride_bytes;
+  payload.region = 1;
+  out.next->flags |= shm::kMore;
+  out.next += 2;
 }
 
 DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
@@ -227,9 +243,15 @@ DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
 void DirectRing::Post(uint32_t slot, BlockId block) {
   uint8_t* wqe = wqes_ + size_t{slot} * layout_.wqes_per_block * wqe_bytes_;
   uint64_t address = AddressOf(block);
+  const uint32_t buffers = layout_.mode == RxMode::kStriding ? 1 : layout_.strides_per_wqe;
   for (uint32_t i = 0; i < layout_.wqes_per_block; ++i, wqe += wqe_bytes_) {
     DataSegment* list = reinterpret_cast<DataSegment*>(wqe) + (layout_.striding() ? 1 : 0);
-    for (uint32_t segment = 0; segment < layout_.segments_per_wqe(); ++segment) {
+    if (layout_.payload_bytes != 0) {
+      list[1].address =
+          htobe64(queue_.pool().device()->offset +
+                  (uint64_t{block} * layout_.wqes_per_block + i) * layout_.payload_bytes);
+    }
+    for (uint32_t segment = 0; segment < buffers; ++segment) {
       list[segment].address = htobe64(address);
       address += layout_.pitch;
     }

@@ -50,6 +50,7 @@ class DirectRing final : public RxRing {
   template <RxMode kMode>
   Outcome TakeStrides(uint32_t byte_count, uint16_t stride_index, Output& out);
   bool TakeEights(Output& out, uint32_t room);
+  void Split(uint32_t length, Output& out) const;
   Outcome TakeError(const Cqe& cqe);
   Outcome OpenCompressed(const Cqe& title, const shm::Descriptor& shared);
   void LoadArray();

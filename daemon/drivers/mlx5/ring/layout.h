@@ -17,12 +17,18 @@ struct Layout {
   uint32_t strides_per_wqe = 0;
   uint32_t wqes_per_block = 0;
   uint32_t posted_blocks = 0;
+  // In a split, a legacy WQE has one stride, for the headers, then a buffer of this size in
+  // region 1.
+  uint32_t payload_bytes = 0;
 
   bool striding() const { return mode == RxMode::kStriding || mode == RxMode::kStridingScatter; }
   uint32_t strides_per_block() const { return strides_per_wqe * wqes_per_block; }
   uint32_t block_bytes() const { return strides_per_block() * pitch; }
   uint32_t wqes() const { return posted_blocks * wqes_per_block; }
-  uint32_t segments_per_wqe() const { return mode == RxMode::kStriding ? 1 : strides_per_wqe; }
+  uint32_t segments_per_wqe() const {
+    return mode == RxMode::kStriding ? 1 : strides_per_wqe + (payload_bytes != 0 ? 1 : 0);
+  }
+  uint32_t payload_block_bytes() const { return payload_bytes * wqes_per_block; }
   // With a CQ slot for each, the CQ cannot overrun.
   uint32_t most_completions() const { return wqes() * (striding() ? strides_per_wqe : 1); }
 };

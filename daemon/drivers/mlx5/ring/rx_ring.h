@@ -22,6 +22,7 @@ class RxRing : public Task {
     ibv_context* clock_context;  // Null if the device has no clock.
     ibv_comp_channel* channel;   // Null if the poller never sleeps.
     int alarm_fd;                // An eventfd, written when the ring fails.
+    uint32_t payload_lkey = 0;   // In a split.
   };
 
   // --- On the poller.
@@ -75,7 +76,11 @@ class RxRing : public Task {
   }
 
   uint64_t AddressOf(BlockId block) const {
-    return reinterpret_cast<uintptr_t>(queue_.pool().data()) + queue_.pool().OffsetOf(block);
+    const Pool& pool = queue_.pool();
+    // The card knows device memory by its offset in the dma-buf.
+    return (pool.data() != nullptr ? reinterpret_cast<uintptr_t>(pool.data())
+                                   : pool.device()->offset) +
+           pool.OffsetOf(block);
   }
 
   bool running_ = false;

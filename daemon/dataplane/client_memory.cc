@@ -1,0 +1,62 @@
+#include "daemon/dataplane/client_memory.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+namespace nicd {
+namespace {
+
+using shm::Mapping;
+
+constexpr Nanos kWakeUpInterval = 20 * kMicrosecond;
+
+// Sealed, since a client that could punch holes could stall the poller. Faulted in by the client,
+// which is then charged for the memory: it can keep that after it has detached.
+absl::Status CheckPrepared(const shm::Fd& region, absl::string_view what) {
+  struct stat status = {};
+  if (!shm::IsSealed(region.get()) || fstat(region.get(), &status) != 0 ||
+      status.st_blocks * 512 < status.st_size) {
+    return Invalid("the client has not faulted in and sealed its ", what,
+                   "; use nicd's client library");
+  }
+  return absl::OkStatus();
+}
+
+// As far as the locked-memory limit goes.
+void KeepOutOfSwap(const Mapping& mapping) { mlock(mapping.data(), mapping.size()); }
+
+}  // namespace
+
+absl::StatusOr<DaemonWritten> DaemonWritten::Create(const char* name, size_t bytes) {
+  DaemonWritten made = {.fd = shm::CreateRegion(name, bytes)};
+  if (made.fd)
+    made.mapping =
+        Mapping::Of(made.fd.get(), bytes, Mapping::Access::kReadWrite, Mapping::Pages::kOnDemand);
+  if (!made.mapping || !shm::SealRegion(made.fd.get())) return SystemError("creating a ring");
+  return made;
+}
+
+absl::Status DaemonWritten::Adopt(absl::string_view what) {
+  NICD_RETURN_IF_ERROR(CheckPrepared(std::exchange(fd, {}), what));
+  madvise(mapping.data(), mapping.size(), MADV_POPULATE_WRITE);
+  KeepOutOfSwap(mapping);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Mapping> MapClientWritten(shm::Fd region, size_t bytes, absl::string_view what) {
+  NICD_RETURN_IF_ERROR(CheckPrepared(region, what));
+  Mapping mapping = Mapping::Of(region.get(), bytes, Mapping::Access::kRead);
+  if (!mapping) return SystemError("mapping a client's memory");
+  KeepOutOfSwap(mapping);
+  return mapping;
+}
+
+Nanos SendWakeUp(int socket, Nanos now) {
+  // If the socket is full the client has wake-ups to read; if closed, the control thread knows.
+  const char byte = 0;
+  send(socket, &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  return now + kWakeUpInterval;
+}
+
+}  // namespace nicd

@@ -1,0 +1,27 @@
+// What readers and senders have in common: memory that the client prepares, and wake-ups.
+#pragma once
+
+#include "daemon/util/clock.h"
+#include "daemon/util/status.h"
+#include "shm/region.h"
+
+namespace nicd {
+
+// Memory that the daemon writes and a client reads. It is sealed, and not yet faulted in.
+struct DaemonWritten {
+  static absl::StatusOr<DaemonWritten> Create(const char* name, size_t bytes);
+
+  // Once the client has mapped it. Closes the descriptor.
+  absl::Status Adopt(absl::string_view what);
+
+  shm::Fd fd;
+  shm::Mapping mapping;
+};
+
+// Maps, read-only, a region that the client writes, once the client has prepared it.
+absl::StatusOr<shm::Mapping> MapClientWritten(shm::Fd region, size_t bytes, absl::string_view what);
+
+// On a poller; never blocks. Returns the time before which that client gets no other.
+Nanos SendWakeUp(int socket, Nanos now);
+
+}  // namespace nicd

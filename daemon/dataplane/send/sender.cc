@@ -1,0 +1,159 @@
+#include "daemon/dataplane/send/sender.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "daemon/dataplane/client_memory.h"
+
+namespace nicd {
+namespace {
+
+using shm::SendDescriptor;
+using shm::SendOutcome;
+
+// Completions raise no event, so a poller with packets in flight only naps.
+constexpr Nanos kInFlightNap = 100 * kMicrosecond;
+
+}  // namespace
+
+Sender::Sender(const Setup& setup)
+    : poller_(setup.poller),
+      submit_(*static_cast<const shm::SubmitRing*>(setup.submit_ring)),
+      completion_(*static_cast<shm::CompletionRing*>(setup.completion_ring)),
+      entries_(setup.entries),
+      buffers_(setup.buffers),
+      longest_frame_(setup.longest_frame),
+      socket_(setup.socket) {}
+
+void Sender::Connect(SendPort& port) {
+  port_ = &port;
+  poller_.Rouse(*this);
+}
+
+void Sender::Suspend() {
+  if (port_ == nullptr) return;
+  Complete(std::exchange(port_, nullptr)->Reap(), SendOutcome::kSent);
+  ++counters_.resets;
+}
+
+void Sender::Abandon() { Complete(posted_ - completed_, SendOutcome::kUncertain); }
+
+void Sender::Pause(bool paused) {
+  paused_ = paused;
+  poller_.Rouse(*this);
+}
+
+void Sender::Complete(uint32_t descriptors, SendOutcome outcome) {
+  if (descriptors == 0) return;
+  auto* outcomes = reinterpret_cast<SendOutcome*>(&completion_ + 1);
+  const uint32_t at = completed_ & (entries_ - 1);
+  const uint32_t first = std::min(descriptors, entries_ - at);
+  std::fill_n(outcomes + at, first, outcome);
+  std::fill_n(outcomes, descriptors - first, outcome);
+  // Release: the sender must see the outcomes, and we must be done with the slots.
+  completion_.completed.store(completed_ += descriptors, std::memory_order_release);
+  poller_.Schedule(*this);
+}
+
+// Tops up the private copy. False if nothing is staged.
+bool Sender::Stage() {
+  if (head_ - posted_ < kBatch) {
+    // Acquire: the descriptors and the packets' bytes come before the head.
+    const uint64_t head = submit_.head.load(std::memory_order_acquire);
+    if (head - head_ > completed_ + entries_ - head_) [[unlikely]] {
+      cheated_ = true;
+      shutdown(socket_, SHUT_RD);  // The control thread sees a hang-up, and does the rest.
+      return false;
+    }
+    head_ = head;
+  }
+  const auto* slots = reinterpret_cast<const SendDescriptor*>(&submit_ + 1);
+  for (const uint64_t end = std::min(head_, posted_ + kBatch); copied_ < end;) {
+    const uint32_t at = copied_ & (entries_ - 1);
+    const uint32_t count = std::min<uint64_t>(end - copied_, entries_ - at);
+    std::memcpy(&staged_[copied_ - posted_], slots + at, count * sizeof(SendDescriptor));
+    copied_ += count;
+  }
+  asm volatile("" ::: "memory");  // The checks must read the copy, never the ring again.
+  return copied_ != posted_;
+}
+
+// Extends checked_ over the good packets. Returns how many descriptors after them must be refused.
+uint32_t Sender::CheckStaged() {
+  const auto staged = static_cast<uint32_t>(copied_ - posted_);
+  const uint64_t limit = buffers_.size();
+  uint64_t bytes = 0;
+  uint32_t start = checked_;
+  uint32_t packets = 0;
+  uint64_t length = 0;
+  uint32_t refused = 0;
+  for (uint32_t i = start; i < staged && refused == 0; ++i) {
+    const SendDescriptor& link = staged_[i];
+    const bool last = (link.flags & shm::kSendMore) == 0;
+    length += link.length;
+    const bool bad =
+        skipping_ || link.offset > limit || uint64_t{link.length} - 1 >= limit - link.offset ||
+        (link.flags & ~(shm::kSendMore | shm::kSendChecksums)) != 0 || link.reserved != 0 ||
+        length > longest_frame_ ||
+        (last ? length < shm::kMinSendFrameBytes : i + 1 - start == shm::kMaxChainLinks);
+    if (bad) [[unlikely]] {
+      refused = i + 1 - start;
+    } else if (last) {
+      start = i + 1;
+      ++packets;
+      bytes += std::exchange(length, 0);
+    }
+  }
+  checked_ = start;
+  counters_.accepted += packets;
+  counters_.bytes += bytes;
+  return refused;
+}
+
+bool Sender::Poll() {
+  if (port_ == nullptr) return false;
+  const uint32_t reaped = completed_ != posted_ ? port_->Reap() : 0;
+  Complete(reaped, SendOutcome::kSent);
+  if (paused_ || cheated_ || !Stage()) return reaped > 0;
+
+  const uint32_t refused = CheckStaged();
+  uint32_t taken = 0;
+  if (checked_ > 0) {
+    taken = port_->Post({staged_.data(), checked_});
+    checked_ -= taken;
+    posted_ += taken;
+  } else if (refused > 0 && completed_ == posted_) {  // Completions keep their order.
+    skipping_ = (staged_[refused - 1].flags & shm::kSendMore) != 0;
+    counters_.refused += skipping_ ? 0 : 1;
+    posted_ += taken = refused;
+    Complete(refused, SendOutcome::kRefused);
+  }
+  if (taken > 0) std::copy_n(staged_.begin() + taken, copied_ - posted_, staged_.begin());
+  return reaped > 0 || taken > 0;
+}
+
+Nanos Sender::Arm() {
+  if (port_ == nullptr || cheated_) return kNever;
+  if (completed_ != posted_ || (checked_ > 0 && !paused_)) return kInFlightNap;
+  completion_.doorbell.store(++doorbell_, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // It sees this, or our next Poll its head.
+  return kNever;
+}
+
+Nanos Sender::Settle(Nanos now) {
+  if (now < next_wakeup_) return next_wakeup_;
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const uint64_t wake = submit_.wake.load(std::memory_order_relaxed);
+  if (std::exchange(answered_, wake) != wake) next_wakeup_ = SendWakeUp(socket_, now);
+  return kNever;
+}
+
+SenderCounters Sender::counters() const {
+  SenderCounters counters = counters_;
+  counters.pending = head_ - completed_;
+  return counters;
+}
+
+}  // namespace nicd

@@ -1,0 +1,99 @@
+// One sender as its poller sees it: takes its descriptors, checks them, and reports what became of
+// them.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "daemon/dataplane/poller.h"
+#include "shm/send_ring.h"
+
+namespace nicd {
+
+// A driver's send queue. It is called on the poller.
+class SendPort {
+ public:
+  virtual ~SendPort() = default;
+  // Takes as many of these whole, checked packets as it has room for. Returns their descriptors'
+  // number.
+  virtual uint32_t Post(std::span<const shm::SendDescriptor> descriptors) = 0;
+  // How many more descriptors have left, in order.
+  virtual uint32_t Reap() = 0;
+};
+
+struct SenderCounters {
+  uint64_t accepted = 0;  // Packets that passed the checks.
+  uint64_t bytes = 0;
+  uint64_t refused = 0;
+  uint64_t resets = 0;
+  uint64_t pending = 0;  // Descriptors submitted and not completed.
+};
+
+class Sender final : public Task, public Afterwork {
+ public:
+  static constexpr uint32_t kBatch = 256;
+
+  struct Setup {
+    Poller& poller;
+    const void* submit_ring;
+    void* completion_ring;
+    uint32_t entries;
+    std::span<const uint8_t> buffers;
+    uint32_t longest_frame;
+    int socket;
+  };
+
+  explicit Sender(const Setup& setup);
+
+  Poller& poller() const { return poller_; }
+  std::span<const uint8_t> buffers() const { return buffers_; }
+
+  // --- On the poller. With no port, or while paused, packets wait in the sender's ring.
+
+  void Connect(SendPort& port);
+  // Takes the port's last completions, and lets go of it.
+  void Suspend();
+  // Once that port can no longer read the buffers: what it had not completed is uncertain.
+  void Abandon();
+  void Pause(bool paused);
+
+  bool Poll() override;
+  Nanos Arm() override;
+
+  SenderCounters counters() const;
+
+ private:
+  Nanos Settle(Nanos now) override;
+  bool Stage();
+  uint32_t CheckStaged();
+  void Complete(uint32_t descriptors, shm::SendOutcome outcome);
+
+  Poller& poller_;
+  const shm::SubmitRing& submit_;
+  shm::CompletionRing& completion_;
+  const uint32_t entries_;
+  const std::span<const uint8_t> buffers_;
+  const uint32_t longest_frame_;
+  const int socket_;
+
+  SendPort* port_ = nullptr;
+  bool paused_ = false;
+  bool cheated_ = false;
+  bool skipping_ = false;  // In the rest of a chain that was refused.
+
+  // completed_ <= posted_ <= posted_ + checked_ <= copied_ <= head_.
+  uint64_t completed_ = 0;
+  uint64_t posted_ = 0;
+  uint64_t copied_ = 0;
+  uint64_t head_ = 0;
+  uint32_t checked_ = 0;
+
+  uint64_t answered_ = 0;
+  uint64_t doorbell_ = 0;
+  Nanos next_wakeup_ = 0;
+  SenderCounters counters_;
+  // The private copy of [posted_, copied_): the sender can rewrite its ring at any time.
+  std::array<shm::SendDescriptor, kBatch> staged_;
+};
+
+}  // namespace nicd
