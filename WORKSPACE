@@ -1,9 +1,12 @@
 workspace(name = "nicd")
 
+load("//tools/bazel:cuda_headers.bzl", "cuda_headers")
 load("//tools/bazel:offline.bzl", "offline_builtins")
 load("//tools/bazel:system_library.bzl", "system_library")
 
 offline_builtins()
+
+cuda_headers(name = "cuda_headers")
 
 system_library(
     name = "absl",

@@ -18,6 +18,12 @@ cc_library(
     alwayslink = True,
 )
 
+cc_library(
+    name = "headers",
+    hdrs = glob(["include/nicd/*"]),
+    includes = ["include"],
+)
+
 cc_binary(
     name = "libnicd.so.1",
     linkopts = [

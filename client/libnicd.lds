@@ -3,6 +3,7 @@ NICD_1 {
   global:
     nicd_arm;
     nicd_attach;
+    nicd_attach_dmabuf;
     nicd_build_udp;
     nicd_detach;
     nicd_end_reason_name;

@@ -18,7 +18,8 @@ using State = nicd::lib::Reader::State;
 
 // Programs have been built with these sizes: a struct that grows must still accept them.
 static_assert(sizeof(nicd_options) == 40 && sizeof(nicd_region) == 32 && sizeof(nicd_info) == 48 &&
-              sizeof(nicd_totals) == 288 && sizeof(nicd_error) == 512 && sizeof(nicd_udp) == 32);
+              sizeof(nicd_totals) == 288 && sizeof(nicd_error) == 512 && sizeof(nicd_udp) == 32 &&
+              sizeof(nicd_dmabuf) == 32);
 
 bool Usable(const nicd_reader* reader) {
   return reader != nullptr && reader->state() != State::kForked;
@@ -77,10 +78,8 @@ nicd_state PublicState(State state) {
                                                                  : NICD_STATE_RECONNECTING;
 }
 
-}  // namespace
-
-int nicd_attach(const char* flow, const nicd_options* options, nicd_reader** reader,
-                nicd_error* error) {
+int Attach(const char* flow, const nicd_options* options, const nicd_dmabuf* dmabuf,
+           nicd_reader** reader, nicd_error* error) {
   nicd_error ignored;
   if (error == nullptr) error = &ignored;
   if (reader == nullptr) return Fail(error, NICD_E_ARGUMENT, "nowhere to store the reader");
@@ -89,7 +88,7 @@ int nicd_attach(const char* flow, const nicd_options* options, nicd_reader** rea
   if (ReadOptions(options, &checked, error) != NICD_OK) return error->code;
   auto* fresh = nicd::lib::New<nicd_reader>();
   if (fresh == nullptr) return nicd::lib::FailCall(error, "malloc");
-  const int status = fresh->Attach(flow, checked);
+  const int status = fresh->Attach(flow, checked, dmabuf);
   *error = *fresh->error();
   if (status == NICD_OK) {
     *reader = fresh;
@@ -97,6 +96,19 @@ int nicd_attach(const char* flow, const nicd_options* options, nicd_reader** rea
     nicd_detach(fresh);
   }
   return status;
+}
+
+}  // namespace
+
+int nicd_attach(const char* flow, const nicd_options* options, nicd_reader** reader,
+                nicd_error* error) {
+  return Attach(flow, options, nullptr, reader, error);
+}
+
+int nicd_attach_dmabuf(const char* flow, const nicd_options* options, const nicd_dmabuf* dmabuf,
+                       nicd_reader** reader, nicd_error* error) {
+  const nicd_dmabuf missing = {};  // Refused for its size.
+  return Attach(flow, options, dmabuf == nullptr ? &missing : dmabuf, reader, error);
 }
 
 void nicd_detach(nicd_reader* reader) {

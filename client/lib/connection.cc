@@ -50,6 +50,12 @@ bool Connection::Drain() {
   return size < 0 && errno == EAGAIN;
 }
 
+void Connection::HangUp(int64_t deadline) {
+  if (!socket_ || shutdown(socket_.get(), SHUT_WR) != 0) return;
+  nicd_error ignored;
+  while (Drain() && Now() < deadline) Sleep(deadline, &ignored);
+}
+
 int Connection::SetAlarm(int64_t time, nicd_error* error) {
   if (time == kNever && alarm_ == kNever) return NICD_OK;
   itimerspec setting = {};  // Zero stops the timer. Any setting clears an alarm that has rung.

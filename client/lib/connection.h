@@ -42,6 +42,9 @@ class Connection {
   // Discards wake-ups. False if the daemon has closed its end.
   bool Drain();
 
+  // Tells the daemon that we are leaving, and waits for it to close its end.
+  void HangUp(int64_t deadline);
+
   // Makes pollable() readable from `time` on, in place of any earlier alarm.
   int SetAlarm(int64_t time, nicd_error* error);
 

@@ -1,5 +1,6 @@
 #include "client/lib/handshake.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -114,10 +115,28 @@ int Handshake::Configure(const char* flow, const nicd_options& options, nicd_err
   return NICD_OK;
 }
 
+int Handshake::Bring(const nicd_dmabuf& dmabuf, nicd_error* error) {
+  if (dmabuf.size < sizeof dmabuf) {
+    return Fail(error, NICD_E_ARGUMENT, "pass a nicd_dmabuf, and set its size to its sizeof");
+  }
+  dmabuf_.Reset(fcntl(dmabuf.fd, F_DUPFD_CLOEXEC, 0));
+  if (!dmabuf_) {
+    if (errno != EBADF) return FailCall(error, "duplicating the dma-buf");
+    return Fail(error, NICD_E_ARGUMENT, "the dma-buf's descriptor, %d, is not open", dmabuf.fd);
+  }
+  request_.type = shm::MessageType::kReadInto;
+  device_memory_ = {.offset = dmabuf.offset, .bytes = dmabuf.bytes};
+  device_base_ = reinterpret_cast<uintptr_t>(dmabuf.base);
+  return NICD_OK;
+}
+
 int Handshake::Start(int socket, nicd_error* error) {
   refused_ = false;
   if (Connect(socket, address_, error) != NICD_OK) return error->code;
-  return Send(socket, &request_, sizeof request_, error);
+  const int status = Send(socket, &request_, sizeof request_, error);
+  if (status != kPending || !dmabuf_) return status;
+  const int fds[] = {dmabuf_.get()};
+  return Send(socket, &device_memory_, sizeof device_memory_, error, fds);
 }
 
 int Handshake::Continue(int socket, nicd_error* error) {
@@ -189,14 +208,19 @@ int Handshake::OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd
     return Unexpected(error);
   }
   if (attachment_->lanes[index].Open(lane, fds, error) != NICD_OK) return error->code;
+  for (Lane::Region& region : attachment_->lanes[index].regions()) {
+    if (dmabuf_ && region.memory == NICD_MEMORY_DEVICE)
+      region.base = device_base_ + lane.queue * region.bytes;
+  }
   if (--lanes_missing_ != 0) return kPending;
   const shm::Mapped mapped;
   return Send(socket, &mapped, sizeof mapped, error);
 }
 
-int Handshake::Send(int socket, const void* message, size_t bytes, nicd_error* error) {
+int Handshake::Send(int socket, const void* message, size_t bytes, nicd_error* error,
+                    std::span<const int> fds) {
   // If the daemon has closed, reading will tell why.
-  if (shm::SendMessage(socket, message, bytes) || errno == EPIPE || errno == ECONNRESET)
+  if (shm::SendMessage(socket, message, bytes, fds) || errno == EPIPE || errno == ECONNRESET)
     return kPending;
   return FailCall(error, "sending to nicd");
 }

@@ -23,6 +23,11 @@ class Handshake {
   // Checks the caller's arguments and keeps them for every later Start.
   int Configure(const char* flow, const nicd_options& options, nicd_error* error);
 
+  // After Configure: every Start passes this memory too.
+  int Bring(const nicd_dmabuf& dmabuf, nicd_error* error);
+  bool has_dmabuf() const { return static_cast<bool>(dmabuf_); }
+  void DropDmaBuf() { dmabuf_.Reset(); }
+
   // Connects and sends the request. NICD_E_TIMEOUT if the daemon's backlog is full.
   int Start(int socket, nicd_error* error);
 
@@ -41,11 +46,15 @@ class Handshake {
  private:
   int OnVerdict(const shm::Verdict& verdict, nicd_error* error);
   int OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd> fds, nicd_error* error);
-  int Send(int socket, const void* message, size_t bytes, nicd_error* error);
+  int Send(int socket, const void* message, size_t bytes, nicd_error* error,
+           std::span<const int> fds = {});
   int Unexpected(nicd_error* error) const;
 
   sockaddr_un address_ = {};
   shm::Request request_;
+  shm::Fd dmabuf_;
+  shm::DeviceMemory device_memory_;
+  uintptr_t device_base_ = 0;
   Attachment::Reference attachment_;  // Null until the first verdict.
   uint32_t lanes_missing_ = 0;
   bool refused_ = false;

@@ -9,6 +9,7 @@ namespace nicd::lib {
 namespace {
 
 constexpr int64_t kDefaultAttachTimeout = 5 * kSecond;
+constexpr int64_t kHangUpTimeout = 5 * kSecond;
 constexpr int64_t kRetryInterval = 50 * kMillisecond;
 // A reader that never sleeps looks for a dead daemon after this much silence, then at intervals.
 constexpr int64_t kSilenceBeforeCheck = 260 * kMillisecond;
@@ -19,12 +20,15 @@ constexpr uint32_t kSpinsPerClock = 32;
 }  // namespace
 
 Reader::~Reader() {
+  // The daemon closes its end only after the card has stopped writing.
+  if (handshake_.has_dmabuf()) connection_.HangUp(DeadlineAfter(hang_up_timeout_));
   const ForkLock lock;
   fork_watch_.Stop(lock);
   connection_.CloseAll();
+  handshake_.DropDmaBuf();
 }
 
-int Reader::Attach(const char* flow, const nicd_options& options) {
+int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dmabuf* dmabuf) {
   if (handshake_.Configure(flow, options, &error_) != NICD_OK) return error_.code;
   reconnect_ = (options.flags & NICD_NO_RECONNECT) == 0;
   {
@@ -32,10 +36,12 @@ int Reader::Attach(const char* flow, const nicd_options& options) {
     const auto in_child = [](void* self) {
       static_cast<Reader*>(self)->state_ = State::kForked;
       static_cast<Reader*>(self)->connection_.CloseAll();
+      static_cast<Reader*>(self)->handshake_.DropDmaBuf();
     };
     if (!fork_watch_.Start(lock, in_child, this)) {
       return Fail(&error_, NICD_E_RESOURCES, "pthread_atfork: out of memory");
     }
+    if (dmabuf != nullptr && handshake_.Bring(*dmabuf, &error_) != NICD_OK) return error_.code;
     if (connection_.Open(lock, &error_) != NICD_OK) return error_.code;
   }
 
@@ -52,6 +58,7 @@ int Reader::Attach(const char* flow, const nicd_options& options) {
     if (status != NICD_OK && status != NICD_E_INTERRUPTED) return status;
   }
   Adopt();
+  hang_up_timeout_ = kHangUpTimeout;
   error_ = {};
   return NICD_OK;
 }

@@ -28,7 +28,7 @@ class Reader {
 
   ~Reader();
 
-  int Attach(const char* flow, const nicd_options& options);
+  int Attach(const char* flow, const nicd_options& options, const nicd_dmabuf* dmabuf);
 
   [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
     if (state_ == State::kStreaming) [[likely]] {
@@ -98,6 +98,7 @@ class Reader {
   int32_t polls_per_clock_ = 1;
 
   int64_t retry_at_ = 0;
+  int64_t hang_up_timeout_ = 0;
   Connection connection_;
   Handshake handshake_;
   ForkWatch fork_watch_;

@@ -64,7 +64,7 @@ bazel() {
 build_product() {
   need_packages build
   bazel build //daemon:nicd //tools/nicctl //tools/nicsim //tools/nicsim:libnicsim.so \
-    //client:libnicd.so.1 //:libnicd.a
+    //client:libnicd.so.1 //:libnicd.a //client/gpu:libnicd-gpu.so.1
 }
 
 # Fills $files with the named files or directories, or else with every file that is not ignored.

@@ -154,7 +154,21 @@ typedef struct nicd_options {
 NICD_API int nicd_attach(const char* flow, const nicd_options* options, nicd_reader** reader,
                          nicd_error* error);
 
-/* Releases everything and frees the reader. Accepts NULL, and works in a forked child. */
+typedef struct nicd_dmabuf {
+  uint32_t size;
+  int fd; /* The library keeps a duplicate, to pass again after a restart of the daemon. */
+  uint64_t offset;
+  uint64_t bytes;   /* Divided into equal parts, one for each queue. */
+  const void* base; /* The device's address for `offset`. NULL: `data` counts from `offset`. */
+} nicd_dmabuf;
+
+/* As nicd_attach, for all queues of a flow that was added with --dmabuf. The card writes packets
+ * into this range until nicd_detach, over held ones too once the daemon has restarted. */
+NICD_API int nicd_attach_dmabuf(const char* flow, const nicd_options* options,
+                                const nicd_dmabuf* dmabuf, nicd_reader** reader, nicd_error* error);
+
+/* Releases everything and frees the reader. Accepts NULL, and works in a forked child. With a
+ * dma-buf, it waits up to 5 s for the daemon to confirm that the card has stopped writing. */
 NICD_API void nicd_detach(nicd_reader* reader);
 
 /* The message of the reader's latest failure, valid until its next call. */

@@ -1,0 +1,6 @@
+NICD_GPU_1 {
+  global:
+    nicd_gpu_*;
+  local:
+    *;
+};
