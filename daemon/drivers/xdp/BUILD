@@ -16,7 +16,10 @@ genrule(
 
 cc_library(
     name = "xdp",
-    srcs = glob(["*.cc"]) + ["select.bpf.inc"],
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["*_test.cc"],
+    ) + ["select.bpf.inc"],
     hdrs = glob(["*.h"]),
     visibility = [
         "//daemon/control:__subpackages__",
@@ -29,5 +32,18 @@ cc_library(
         "//daemon/util:log",
         "@absl",
         "@bpf",
+    ],
+)
+
+cc_test(
+    name = "checksum_test",
+    size = "small",
+    srcs = ["checksum_test.cc"],
+    copts = ["-O0"],
+    tags = ["asan"],
+    deps = [
+        ":xdp",
+        "//tests/support:frames",
+        "@gtest",
     ],
 )
