@@ -98,3 +98,37 @@ cc_test(
         "//tests/support:network",
     ],
 )
+
+cc_test(
+    name = "loopback_test",
+    size = "medium",
+    srcs = ["loopback_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":fixture",
+        "//tests/support:network",
+    ],
+)
+
+cc_test(
+    name = "send_test",
+    size = "medium",
+    srcs = ["send_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":fixture",
+        "//client:nicd",
+    ],
+)
+
+cc_test(
+    name = "gpu_test",
+    size = "medium",
+    srcs = ["gpu_test.cc"],
+    copts = COPTS,
+    tags = ["asan"],
+    deps = [
+        ":fixture",
+        "//client:nicd",
+    ],
+)

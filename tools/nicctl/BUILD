@@ -27,6 +27,8 @@ cc_library(
         "//daemon/util:size",
         "//shm",
         "//tools/nicctl/capture",
+        "//tools/nicctl/loopback",
+        "//tools/nicctl/send",
         "@absl",
         "@cli11",
     ],
@@ -53,6 +55,7 @@ cc_library(
     srcs = ["control.cc"],
     hdrs = ["control.h"],
     copts = ["-O0"],
+    visibility = [":__subpackages__"],
     deps = [
         "//shm",
         "@absl",

@@ -8,7 +8,9 @@
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
 #include "tools/nicctl/commands.h"
+#include "tools/nicctl/loopback/loopback.h"
 #include "tools/nicctl/parse.h"
+#include "tools/nicctl/send/send.h"
 #include "version.h"
 
 namespace nicd::ctl {
@@ -120,6 +122,7 @@ class CommandLine {
     DeclareInterfaceCommands();
     DeclareFlowCommands();
     DeclareReadingCommands();
+    DeclareSendingCommands();
   }
 
   absl::Status Run(int argc, const char* const* argv) {
@@ -228,6 +231,39 @@ class CommandLine {
               "When rotating, delete all but the newest N files");
   }
 
+  void DeclareSendingCommands() {
+    CLI::App* app = Declare("send", "Send a pcap file's frames unchanged",
+                            [this] { return Send(global_, send_); });
+    AddText(app, "INTERFACE", "", send_.interface, "The interface")->required();
+    AddText(app, "-r,--read", "FILE", send_.file, "The file, or - for standard input")->required();
+    AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
+              "Frames a second (default: as fast as they leave)");
+    const auto set_passes = [this](const std::string& text) {
+      send_.passes = text == "forever"
+                         ? 0
+                         : ValueOrThrow("--loop", ParseNumber(text, "loop count", 1, UINT32_MAX));
+    };
+    app->add_option_function<std::string>("--loop", set_passes,
+                                          "Send the file N times, or until interrupted")
+        ->type_name("N")
+        ->expected(0, 1)
+        ->default_str("forever");
+    AddNumber(app, "--timeout", "number of seconds", 1, 86400, send_.timeout_seconds,
+              "Give up once nothing has left for N seconds (default 10)");
+
+    app = Declare("loopback", "Test the cable from one interface to another",
+                  [this] { return Loopback(global_, loopback_); });
+    AddText(app, "TX", "", loopback_.tx, "The interface that sends")->required();
+    AddText(app, "RX", "", loopback_.rx, "The interface that receives")->required();
+    AddNumber(app, "--gpu", "GPU number", 0, 255, loopback_.gpu, "Receive into this GPU's memory");
+    AddNumber(app, "--size", "frame size", 64, 16000, loopback_.size,
+              "Bytes in each frame, without its FCS (default 1024)");
+    AddNumber(app, "-c,--count", "frame count", 1, UINT32_MAX, loopback_.count,
+              "Frames to send (default 1000)");
+    AddNumber(app, "--timeout", "number of seconds", 1, 86400, loopback_.timeout_seconds,
+              "Give up once nothing has arrived for N seconds (default 5)");
+  }
+
   CLI::App app_{"Controls nicd, which hands a network card's packets to ordinary processes.",
                 "nicctl"};
   std::function<absl::Status()> chosen_;
@@ -236,6 +272,8 @@ class CommandLine {
   InterfaceOptions interface_;
   FlowOptions flow_;
   CaptureOptions capture_;
+  SendOptions send_;
+  LoopbackOptions loopback_;
   std::string name_;  // Of the flow or interface that the command acts on.
   std::vector<std::string> rule_ids_;
   bool force_ = false;

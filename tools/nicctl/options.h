@@ -56,4 +56,20 @@ struct CaptureOptions {
   uint32_t keep_files = 0;
 };
 
+struct SendOptions {
+  std::string interface;
+  std::string file;     // "-" is standard input.
+  uint64_t rate = 0;    // Frames a second. 0: as fast as they leave.
+  uint64_t passes = 1;  // 0: until a signal.
+  uint32_t timeout_seconds = 10;
+};
+
+struct LoopbackOptions {
+  std::string tx, rx;
+  std::optional<uint32_t> gpu;
+  uint32_t size = 1024;
+  uint64_t count = 1000;
+  uint32_t timeout_seconds = 5;
+};
+
 }  // namespace nicd::ctl

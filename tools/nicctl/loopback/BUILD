@@ -1,0 +1,19 @@
+cc_library(
+    name = "loopback",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    copts = ["-O1"],
+    visibility = ["//tools/nicctl:__pkg__"],
+    deps = [
+        "//client:nicd",
+        "//client/gpu",
+        "//daemon/util",
+        "//proto:nicd",
+        "//shm",
+        "//tools/nicctl:control",
+        "//tools/nicctl:options",
+        "//tools/nicctl/output:text",
+        "//tools/nicctl/send:outbox",
+        "@absl",
+    ],
+)

@@ -1,0 +1,32 @@
+package(default_visibility = ["//tools/nicctl:__subpackages__"])
+
+cc_library(
+    name = "send",
+    srcs = ["send.cc"],
+    hdrs = ["send.h"],
+    deps = [
+        ":outbox",
+        "//daemon/util",
+        "//tools/nicctl:options",
+        "//tools/nicctl/output:text",
+        "@absl",
+        "@pcap",
+    ],
+)
+
+cc_library(
+    name = "outbox",
+    srcs = [
+        "outbox.cc",
+        "stop.cc",
+    ],
+    hdrs = [
+        "outbox.h",
+        "stop.h",
+    ],
+    deps = [
+        "//client:nicd",
+        "//daemon/util",
+        "@absl",
+    ],
+)
