@@ -104,6 +104,7 @@ cc_test(
     size = "medium",
     srcs = ["loopback_test.cc"],
     copts = COPTS,
+    data = ["//client/gpu/testing"],
     deps = [
         ":fixture",
         "//tests/support:network",

@@ -162,6 +162,17 @@ TEST_F(Pair, LoopbackPassesBothWays) {
   EXPECT_EQ(nicd_->model().TakeSent(1).size(), 5);
 }
 
+TEST_F(Pair, LoopbackReadsFramesBackFromAStandInGpu) {
+  ProcessOptions client = nicd_->Client();
+  const std::filesystem::path cuda = Runfile("client/gpu/testing/libcuda.so.1");
+  client.environment.push_back("LD_LIBRARY_PATH=" + cuda.parent_path().string());
+  // More than the buffer holds, so that it is reused.
+  const Args test = {"loopback", "mlx5_0", "mlx5_1", "--gpu", "0", "--size", "1514", "-c", "12000"};
+  EXPECT_TRUE(Says(RunProgram(Join({Runfile("tools/nicctl/nicctl")}, test), client),
+                   "into GPU 0: 12000 of 12000"));
+  EXPECT_EQ(Flows(), 0);
+}
+
 TEST_F(Pair, LoopbackTimesOutOnAWrongPortOrADeadLink) {
   EXPECT_TRUE(FailsWith(Loopback({"mlx5_0", "mlx5_0", "--timeout", "1"}),
                         {"timed out", "is that cabled to mlx5_0?"}));
