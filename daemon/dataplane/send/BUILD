@@ -12,3 +12,16 @@ cc_library(
         "//shm",
     ],
 )
+
+cc_test(
+    name = "sender_test",
+    size = "small",
+    srcs = ["sender_test.cc"],
+    copts = ["-O0"],
+    tags = ["asan"],
+    deps = [
+        ":send",
+        "//tests/support:process",
+        "@gtest",
+    ],
+)

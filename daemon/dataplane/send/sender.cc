@@ -130,13 +130,17 @@ bool Sender::Poll() {
     posted_ += taken = refused;
     Complete(refused, SendOutcome::kRefused);
   }
-  if (taken > 0) std::copy_n(staged_.begin() + taken, copied_ - posted_, staged_.begin());
-  return reaped > 0 || taken > 0;
+  if (taken == 0) return reaped > 0;
+  std::copy_n(staged_.begin() + taken, copied_ - posted_, staged_.begin());
+  // These may have come too early for a doorbell, and nothing else would wake us to reap them.
+  if (std::exchange(armed_for_doorbell_, false)) poller_.Rouse(*this);
+  return true;
 }
 
 Nanos Sender::Arm() {
   if (port_ == nullptr || cheated_) return kNever;
   if (completed_ != posted_ || (checked_ > 0 && !paused_)) return kInFlightNap;
+  armed_for_doorbell_ = true;
   completion_.doorbell.store(++doorbell_, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);  // It sees this, or our next Poll its head.
   return kNever;

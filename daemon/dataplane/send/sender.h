@@ -79,6 +79,7 @@ class Sender final : public Task, public Afterwork {
   SendPort* port_ = nullptr;
   bool paused_ = false;
   bool cheated_ = false;
+  bool armed_for_doorbell_ = false;
   bool skipping_ = false;  // In the rest of a chain that was refused.
 
   // completed_ <= posted_ <= posted_ + checked_ <= copied_ <= head_.
