@@ -1,6 +1,7 @@
 #include "tools/nicsim/card/send_queue.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tools/nicsim/card/packet.h"
 
@@ -31,7 +32,46 @@ size_t Pad16(size_t size) { return (size + 15) & ~size_t{15}; }
 
 }  // namespace
 
+SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell)
+    : hardware_(hardware), ring_(ring), register_(doorbell), inherited_(doorbell.Read()) {
+  ++register_.queues;
+}
+
+SendQueue::~SendQueue() {
+  AuditRegister();
+  --register_.queues;
+}
+
+void SendQueue::WatchRegister() {
+  if (register_.rung || register_.Read() == inherited_) return;
+  register_.rung = true;
+  ++hardware_.stats.registers_rung;
+}
+
+// A driver writes the record first, so the two can be compared only once it has stopped.
+void SendQueue::AuditRegister() {
+  WatchRegister();
+  const uint64_t last = std::exchange(last_wqe_, 0);
+  if (last == 0) return;
+  const DoorbellRegister::Values values = register_.Read();
+  if (values == inherited_) {
+    hardware_.violations.Add(
+        "SQ %u: its doorbell record advanced, but its register was not written", ring_.number);
+    return;
+  }
+  const auto index = [](uint64_t value) { return be64toh(value) >> 40 & 0xffff; };
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == inherited_[i]) continue;
+    const bool another_queue = (be64toh(values[i]) >> 8 & 0xffffff) != ring_.number;
+    const bool not_yet_run = static_cast<int16_t>(index(values[i]) - index(last)) > 0;
+    if (values[i] == last || another_queue || not_yet_run) return;
+  }
+  hardware_.violations.Add(
+      "SQ %u: its doorbell register does not hold the last WQE's first 8 bytes", ring_.number);
+}
+
 void SendQueue::SetState(QueueState state) {
+  if (state == QueueState::kReset) AuditRegister();
   if (state_ == QueueState::kReset && state == QueueState::kReady &&
       static_cast<uint16_t>(LoadRecord(*ring_.record)) != 0) {
     hardware_.violations.Add("SQ %u: the doorbell was rung before the QP was in RTS", ring_.number);
@@ -43,6 +83,7 @@ void SendQueue::SetState(QueueState state) {
 void SendQueue::Run(uint64_t tick, std::vector<Frame>& sent) {
   if (state_ == QueueState::kReset || ring_.cq->failed()) return;
   const uint16_t doorbell = LoadRecord(*ring_.record);
+  WatchRegister();
   while (block_ != doorbell) {
     const FrameView wqe = Fetch(doorbell - block_);
     if (wqe.empty()) {
@@ -52,6 +93,7 @@ void SendQueue::Run(uint64_t tick, std::vector<Frame>& sent) {
       block_ = doorbell;
       return;
     }
+    std::memcpy(&last_wqe_, wqe.data(), sizeof last_wqe_);
     const Syndrome syndrome = state_ == QueueState::kError ? kFlushed : Execute(wqe, sent);
     if (syndrome != kNoError || (wqe[kCompletionAt] & kAlwaysComplete)) {
       Complete(wqe[kOpcodeAt], syndrome, tick);

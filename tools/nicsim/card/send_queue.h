@@ -4,13 +4,16 @@
 #include <cstdint>
 #include <vector>
 
+#include "tools/nicsim/card/doorbell_register.h"
 #include "tools/nicsim/card/work_queue.h"
 
 namespace nicsim {
 
 class SendQueue {
  public:
-  SendQueue(Hardware& hardware, const WorkRing& ring) : hardware_(hardware), ring_(ring) {}
+  SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell);
+  SendQueue(const SendQueue&) = delete;
+  ~SendQueue();
 
   QueueState state() const { return state_; }
   void SetState(QueueState state);
@@ -19,6 +22,8 @@ class SendQueue {
   void Run(uint64_t tick, std::vector<Frame>& sent);
 
  private:
+  void WatchRegister();
+  void AuditRegister();
   FrameView Fetch(uint16_t posted);
   Syndrome Execute(FrameView wqe, std::vector<Frame>& sent);
   Syndrome Send(FrameView wqe, std::vector<Frame>& sent);
@@ -30,6 +35,9 @@ class SendQueue {
 
   Hardware& hardware_;
   const WorkRing ring_;
+  DoorbellRegister& register_;
+  const DoorbellRegister::Values inherited_;  // What earlier queues left in it.
+  uint64_t last_wqe_ = 0;                     // The first 8 bytes of the last WQE since a reset.
   QueueState state_ = QueueState::kReset;
   uint16_t block_ = 0;  // The next to execute, counted like the doorbell record.
   uint8_t wqe_[1024];   // The WQE being executed, made contiguous.

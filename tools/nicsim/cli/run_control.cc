@@ -49,6 +49,7 @@ void PrintStats(const Stats& s) {
       {"blocks", s.blocks},
       {"compressed", s.compressed},
       {"cq_events", s.cq_events},
+      {"registers_rung", s.registers_rung},
       {"registered_bytes", s.registered_bytes},
       {"violations", s.violations},
   };

@@ -43,6 +43,8 @@ class Context : public KernelObject {
   static constexpr uint32_t kMinLogStrideSize = 6;
   static constexpr uint32_t kMaxLogStrideSize = 13;
   static constexpr uint32_t kMaxLogStrides = 16;
+  static constexpr uint32_t kDynamicRegisters = 1024;
+  static constexpr uint32_t kRegisterSize = 512;
   static constexpr uint32_t kCompletionVectors = 16;
 
   // context.cc
@@ -85,6 +87,8 @@ class Context : public KernelObject {
   int CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request);
   int SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request, Qp& qp);
   int SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd, Qp& qp);
+  uint32_t ChooseStaticRegister();
+  DoorbellRegister* RegisterAt(bool dynamic, uint32_t index);
   int ModifyQp(const Call& call);
   int QueryQp(const Call& call);
 
@@ -100,6 +104,10 @@ class Context : public KernelObject {
   bool cqe_v1_ = false;
   EventPipe async_events_{sizeof(ib_uverbs_async_event_desc)};
   Mapping clock_page_;
+  uint32_t static_registers_ = 0;
+  uint32_t dedicated_registers_ = 0;                                 // The last of the static ones.
+  std::map<size_t, Mapping> uar_pages_;                              // By page of the device file.
+  std::map<std::pair<bool, uint32_t>, DoorbellRegister> registers_;  // Dynamic or not, and index.
   uint32_t next_handle_ = 1;
   std::map<uint32_t, std::unique_ptr<KernelObject>> objects_;  // Each uses only earlier ones.
   std::map<int, std::unique_ptr<Channel>> channels_;

@@ -28,10 +28,12 @@ int Context::GetContext(const Call& call) {
                                         .num_comp_vectors = kCompletionVectors});
   const auto uars_per_page = static_cast<uint32_t>(PageSize() / 4096);
   const uint32_t registers_per_page = 2 * uars_per_page;
+  static_registers_ = (request.total_num_bfregs + registers_per_page - 1) & -registers_per_page;
+  dedicated_registers_ = request.num_low_latency_bfregs;
   call.DriverReply(mlx5_ib_alloc_ucontext_resp{
       .qp_tab_size = 1 << 18,
-      .bf_reg_size = 512,
-      .tot_bfregs = (request.total_num_bfregs + registers_per_page - 1) & -registers_per_page,
+      .bf_reg_size = kRegisterSize,
+      .tot_bfregs = static_registers_,
       .cache_line_size = 64,
       .max_sq_desc_sz = 1024,
       .max_rq_desc_sz = kMaxReceiveWqeSize,
@@ -48,7 +50,7 @@ int Context::GetContext(const Call& call) {
       .clock_info_versions = Has(kClockInfo),
       .log_uar_size = 12,
       .num_uars_per_page = uars_per_page,
-      .num_dyn_bfregs = 1024,
+      .num_dyn_bfregs = kDynamicRegisters,
   });
   return 0;
 }

@@ -106,6 +106,11 @@ int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request,
       (driver.flags & MLX5_QP_FLAG_SIGNATURE)) {
     return EOPNOTSUPP;
   }
+  const bool dynamic = driver.flags & MLX5_QP_FLAG_BFREG_INDEX;
+  const uint32_t index = dynamic ? driver.bfreg_index : ChooseStaticRegister();
+  if (index >= kDynamicRegisters) return Refuse(EINVAL, kCreate, "there is no such register");
+  DoorbellRegister* doorbell = RegisterAt(dynamic, index);
+  if (doorbell == nullptr) return ENOMEM;
   qp.Use(*send_cq);
   qp.Use(*receive_cq);
 
@@ -134,11 +139,45 @@ int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request,
     qp.destination.table = {&qp.only_queue, 1};
   }
   if (driver.sq_wqe_count > 0) {
-    port.Attach(qp.send.emplace(port.hardware(),
-                                ring(driver.sq_buf_addr, driver.sq_wqe_count, 1, *send_cq)));
+    port.Attach(qp.send.emplace(
+        port.hardware(), ring(driver.sq_buf_addr, driver.sq_wqe_count, 1, *send_cq), *doorbell));
   }
-  call.DriverReply(mlx5_ib_create_qp_resp{.bfreg_index = 1});
+  // The library also counts the two registers of each UAR that it cannot use.
+  call.DriverReply(mlx5_ib_create_qp_resp{.bfreg_index = index / 2 * 4 + index % 2});
   return 0;
+}
+
+// A free dedicated register, or else the least used shared one. Register 0 is the last resort.
+uint32_t Context::ChooseStaticRegister() {
+  const auto queues = [this](uint32_t index) { return registers_[{false, index}].queues; };
+  const uint32_t shared = static_registers_ - std::min(dedicated_registers_, static_registers_);
+  for (uint32_t index = shared; index < static_registers_; ++index) {
+    if (queues(index) == 0) return index;
+  }
+  uint32_t best = shared > 1 ? 1 : 0;
+  for (uint32_t index = 2; index < shared; ++index) {
+    if (queues(index) < queues(best)) best = index;
+  }
+  return best;
+}
+
+DoorbellRegister* Context::RegisterAt(bool dynamic, uint32_t index) {
+  constexpr size_t kUarSize = 4096;
+  constexpr size_t kFirstRegister = 0x800;
+  const size_t at = index / 2 * kUarSize + kFirstRegister + size_t{index % 2} * kRegisterSize;
+  const size_t page = at / PageSize();
+  DoorbellRegister& doorbell = registers_[{dynamic, index}];
+  for (size_t place = 0; place < DoorbellRegister::kPlaces; ++place) {
+    const size_t mapped_as = place < 2 ? MLX5_IB_MMAP_REGULAR_PAGE : MLX5_IB_MMAP_NC_PAGE;
+    const size_t command = dynamic ? size_t{MLX5_IB_MMAP_ALLOC_WC} : mapped_as;
+    const size_t file_page = page >> 8 << 16 | command << 8 | (page & 0xff);
+    Mapping& mapping = uar_pages_[file_page];
+    if (!mapping) mapping = MapShared(file_, file_page * PageSize(), PageSize(), PROT_READ);
+    if (!mapping) return nullptr;
+    doorbell.places[place] = reinterpret_cast<const uint64_t*>(mapping.get() + at % PageSize() +
+                                                               place % 2 * (kRegisterSize / 2));
+  }
+  return &doorbell;
 }
 
 int Context::ModifyQp(const Call& call) {

@@ -128,6 +128,33 @@ TEST(Device, ShowsItsPciAddressNetdevAndPortDrops) {
   close(fd);
 }
 
+// Posts two no-ops by hand, and writes the start of WQE `rung`, if any, to the register.
+std::vector<std::string> ViolationsAfterRinging(std::optional<size_t> rung) {
+  Embedded sim({.print_violations = false});
+  {
+    const Nic nic;
+    PlainQp plain(nic);
+    mlx5dv_qp raw{};
+    mlx5dv_obj objects{.qp = {plain.qp.get(), &raw}};
+    EXPECT_EQ(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP), 0);
+    auto* words = static_cast<uint64_t*>(raw.sq.buf);
+    for (const uint64_t block : {0, 1}) {
+      words[block * 8] = htobe64(block << 40 | uint64_t{plain.qp->qp_num} << 8 | 1);
+    }
+    raw.dbrec[MLX5_SND_DBR] = htobe32(2);
+    if (rung) *static_cast<volatile uint64_t*>(raw.bf.reg) = words[*rung * 8];
+    sim.Step();
+    EXPECT_EQ(sim.GetStats().registers_rung, rung ? 1U : 0U);
+  }
+  return sim.Violations();
+}
+
+TEST(Device, TheRegisterMustCarryTheLastWqe) {
+  EXPECT_TRUE(ViolationsAfterRinging(1).empty());
+  EXPECT_NE(ViolationsAfterRinging(0).at(0).find("last WQE"), std::string::npos);
+  EXPECT_NE(ViolationsAfterRinging(std::nullopt).at(0).find("not written"), std::string::npos);
+}
+
 TEST(Device, ThreadDomainsGetTheirOwnDoorbells) {
   const Embedded sim;
   const Nic nic;
