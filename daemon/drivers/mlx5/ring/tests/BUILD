@@ -19,3 +19,15 @@ sh_test(
     srcs = ["arm64_test.sh"],
     data = ["//daemon/drivers/mlx5/ring:sources"],
 )
+
+cc_test(
+    name = "send_ring_test",
+    size = "small",
+    srcs = ["send_ring_test.cc"],
+    copts = ["-O0"],
+    tags = ["asan"],
+    deps = [
+        "//daemon/drivers/mlx5/ring",
+        "@gtest",
+    ],
+)
