@@ -29,6 +29,8 @@ class Stage {
   ClientReader Attach(uint16_t port, uint32_t ring_entries = 0);
 
   Poller& poller() { return *pollers_.all().front(); }
+  EventLoop& loop() { return *loop_; }
+  const std::string& run_dir() const { return run_dir_.path(); }
   Registry& registry() { return registry_; }
 
  private:
