@@ -19,7 +19,7 @@ class WheelForAnyPython(bdist_wheel):  # type: ignore
         return "py3", "none", super().get_tag()[2]
 
 
-sources = ["client/python/batch.cc", *glob("client/lib/*.cc"), *glob("shm/*.cc")]
+sources = [*glob("client/python/*.cc"), *glob("client/lib/*.cc"), *glob("shm/*.cc")]
 setup(
     ext_modules=[Extension(
         "nicd.libnicd-python",

@@ -1,7 +1,10 @@
 # setup.py builds the same library without Bazel.
 cc_binary(
     name = "nicd/libnicd-python.so",
-    srcs = ["batch.cc"],
+    srcs = [
+        "batch.cc",
+        "send.cc",
+    ],
     linkshared = True,
     deps = ["//client:nicd"],
 )
@@ -12,4 +15,4 @@ filegroup(
     visibility = ["//client:__subpackages__"],
 )
 
-exports_files(["batch.cc"])
+exports_files(glob(["*.cc"]))

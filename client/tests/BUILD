@@ -70,3 +70,15 @@ sh_test(
         "//client:examples/receiver.cc",
     ],
 )
+
+cc_test(
+    name = "sender_test",
+    size = "small",
+    srcs = ["sender_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        "//client:nicd",
+        "//tests/support:daemon",
+        "//tests/support:frames",
+    ],
+)

@@ -5,11 +5,12 @@ from .errors import (ClosedError, Error, LayoutError, LimitError, NoDaemonError,
                      ReleasedError, StreamError, UnknownFlowError, UsageError)
 from .notices import End, EndReason, Flag, Gap, GapReason, Notice, Reset, Totals
 from .reader import Reader
+from .sender import Sender, UdpHeaders
 from .spans import Spans
 
 __all__ = [
     "Batch", "ClosedError", "End", "EndReason", "Error", "Flag", "Gap", "GapReason", "LayoutError",
     "LimitError", "NoDaemonError", "NotPermittedError", "Notice", "Packet", "Reader",
-    "ReleasedError", "Reset", "Spans", "StreamError", "Totals", "Udp", "UnknownFlowError",
-    "UsageError",
+    "ReleasedError", "Reset", "Sender", "Spans", "StreamError", "Totals", "Udp", "UdpHeaders",
+    "UnknownFlowError", "UsageError",
 ]

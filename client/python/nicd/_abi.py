@@ -1,9 +1,9 @@
-"""<nicd/nicd.h> for ctypes, which releases the GIL during each call."""
+"""<nicd/nicd.h> and <nicd/send.h> for ctypes, which releases the GIL during each call."""
 
 import ctypes
 import os
 from ctypes import c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint16, c_uint32
-from ctypes import c_uint64, c_void_p
+from ctypes import c_uint8, c_uint64, c_void_p
 
 import numpy as np
 
@@ -12,6 +12,7 @@ NOTICE = RESET | GAP | END
 ONE_QUEUE, NO_RECONNECT = 1, 2
 MEMORY_HOST = 0
 MAX_LINKS = 32
+MAX_UDP_HEADERS = 66
 
 ENTRY = np.dtype([
     ("data", "u8"), ("nanoseconds", "u8"), ("length", "u4"), ("hash", "u4"), ("rule", "u4"),
@@ -51,6 +52,26 @@ class Totals(ctypes.Structure):
                 ("gaps_by_reason", c_uint64 * 16)]
 
 
+class SendOptions(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("ring_entries", c_uint32), ("run_dir", c_char_p),
+                ("buffer_bytes", c_uint64), ("timeout_ns", c_int64)]
+
+
+class SenderInfo(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("ring_entries", c_uint32), ("buffers", c_uint64),
+                ("buffer_bytes", c_uint64), ("taken", c_uint64), ("completed", c_uint64),
+                ("refused", c_uint64), ("uncertain", c_uint64), ("longest_frame", c_uint32),
+                ("mac", c_uint8 * 6), ("reserved", c_uint8 * 6)]
+
+
+class UdpHeaders(ctypes.Structure):
+    _fields_ = [("destination_mac", c_uint8 * 6), ("source_mac", c_uint8 * 6), ("vlan", c_uint16),
+                ("ip_version", c_uint8), ("hop_limit", c_uint8), ("source", c_uint8 * 16),
+                ("destination", c_uint8 * 16), ("source_port", c_uint16),
+                ("destination_port", c_uint16), ("traffic_class", c_uint8),
+                ("reserved", c_uint8 * 3)]
+
+
 lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libnicd-python.so"))
 
 
@@ -61,6 +82,7 @@ def _declare(name: str, result: object, *arguments: object) -> None:
 
 _declare("nicd_arm", c_int, c_void_p)
 _declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
+_declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
 _declare("nicd_detach", None, c_void_p)
 _declare("nicd_end_reason_name", c_char_p, c_uint32)
 _declare("nicd_fd", c_int, c_void_p)
@@ -70,6 +92,14 @@ _declare("nicd_get_totals", c_int, c_void_p, c_void_p)
 _declare("nicd_last_error", c_char_p, c_void_p)
 _declare("nicd_pin_regions", c_int, c_void_p, c_void_p)
 _declare("nicd_python_find_udp", None, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
+_declare("nicd_python_send", c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t, c_uint32)
 _declare("nicd_receive", c_int, c_void_p, c_void_p, c_size_t)
 _declare("nicd_release", c_int, c_void_p, c_void_p, c_size_t)
+_declare("nicd_sender_arm", c_int, c_void_p)
+_declare("nicd_sender_close", None, c_void_p)
+_declare("nicd_sender_fd", c_int, c_void_p)
+_declare("nicd_sender_flush", c_int, c_void_p, c_int64)
+_declare("nicd_sender_get_info", c_int, c_void_p, c_void_p)
+_declare("nicd_sender_last_error", c_char_p, c_void_p)
+_declare("nicd_sender_open", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
 _declare("nicd_unpin_regions", None, c_void_p)

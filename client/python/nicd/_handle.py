@@ -31,8 +31,9 @@ class Handle:
     Waiting happens here rather than in the library, so that a close can end it.
     """
 
-    def __init__(self, pointer: int, destroy: Callable[[int], None]) -> None:
+    def __init__(self, pointer: int, destroy: Callable[[int], None], kind: str = "reader") -> None:
         self.closed = False
+        self._kind = kind
         self._pointer = pointer
         self._lock = threading.RLock()
         self._users = 0
@@ -45,12 +46,12 @@ class Handle:
     @contextmanager
     def _kept_alive(self) -> Iterator[None]:
         if os.getpid() != self._pid:
-            raise UsageError("a reader does not survive fork(); attach again in the child")
+            raise UsageError(f"a {self._kind} does not survive fork(); attach again in the child")
         with self._lock:
             self._users += 1
         try:
             if self.closed:
-                raise ClosedError("the reader is closed")
+                raise ClosedError(f"the {self._kind} is closed")
             yield
         finally:
             with self._lock:

@@ -34,7 +34,7 @@ class UsageError(Error, ValueError):
 
 
 class ClosedError(UsageError):
-    """The reader has been closed."""
+    """The reader or sender has been closed."""
 
 
 class ReleasedError(UsageError):

@@ -14,6 +14,13 @@ sh_test(
     data = HARNESS,
 )
 
+sh_test(
+    name = "sender_test",
+    size = "small",
+    srcs = ["sender_test.py"],
+    data = HARNESS,
+)
+
 [sh_test(
     name = suite.lower() + "_test",
     size = "small",
@@ -37,6 +44,7 @@ sh_test(
         "//:python_packaging",
         "//client:sources",
         "//client/python:batch.cc",
+        "//client/python:send.cc",
         "//shm:sources",
     ],
 )

@@ -34,6 +34,8 @@ def wait_until(condition):
 
 
 class DaemonTest(unittest.TestCase):
+    NICSIM: list[str] = []
+
     def setUp(self):
         signal.alarm(3 * PATIENCE)
         self.dir = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="nicd-", dir="/tmp")))
@@ -54,8 +56,9 @@ class DaemonTest(unittest.TestCase):
 
     def start_daemon(self):
         self.daemon = self.spawn(
-            ["tools/nicsim/nicsim", "--control", self.dir / "card", "--", "daemon/nicd",
-             "--run-dir", self.dir / "run", "--state-dir", self.dir / "state"], " is ready in ")
+            ["tools/nicsim/nicsim", "--control", self.dir / "card", *self.NICSIM, "--",
+             "daemon/nicd", "--run-dir", self.dir / "run", "--state-dir", self.dir / "state"],
+            " is ready in ")
 
     def stop_daemon(self):
         self.daemon.terminate()
