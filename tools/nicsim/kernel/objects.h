@@ -86,6 +86,7 @@ struct Cq : ObjectOfKind<Object::kCq> {
 
   uint64_t user_handle = 0;
   std::shared_ptr<EventPipe> channel;
+  bool compresses = false;
   uint32_t completion_events = 0;
   uint32_t async_events = 0;
   std::optional<CompletionQueue> queue;

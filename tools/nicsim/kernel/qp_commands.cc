@@ -106,6 +106,11 @@ int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request,
       (driver.flags & MLX5_QP_FLAG_SIGNATURE)) {
     return EOPNOTSUPP;
   }
+  // Stricter than a card: the model cannot compress send completions, so it could not test a
+  // reader.
+  if (driver.sq_wqe_count > 0 && send_cq->compresses) {
+    return Refuse(EINVAL, kCreate, "a send queue's CQ must not be compressed");
+  }
   const bool dynamic = driver.flags & MLX5_QP_FLAG_BFREG_INDEX;
   const uint32_t index = dynamic ? driver.bfreg_index : ChooseStaticRegister();
   if (index >= kDynamicRegisters) return Refuse(EINVAL, kCreate, "there is no such register");

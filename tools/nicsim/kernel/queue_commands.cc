@@ -41,6 +41,7 @@ int Context::CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request) {
 
   auto owner = std::make_unique<Cq>(device());
   Cq& cq = *owner;
+  cq.compresses = driver.cqe_comp_en != 0;
   cq.user_handle = request.user_handle;
   CompletionQueue::Config config{
       .number = device().next_number++,

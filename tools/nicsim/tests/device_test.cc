@@ -155,6 +155,20 @@ TEST(Device, TheRegisterMustCarryTheLastWqe) {
   EXPECT_NE(ViolationsAfterRinging(std::nullopt).at(0).find("not written"), std::string::npos);
 }
 
+TEST(Device, ASendQueueTakesNoCompressedCq) {
+  Embedded sim({.print_violations = false});
+  const Nic nic;
+  ibv_cq_init_attr_ex size{.cqe = 63};
+  mlx5dv_cq_init_attr direct{.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE,
+                             .cqe_comp_res_format = MLX5DV_CQE_RES_FORMAT_HASH};
+  const auto cq =
+      Own(ibv_cq_ex_to_cq(mlx5dv_create_cq(nic.context.get(), &size, &direct)), ibv_destroy_cq);
+  ibv_qp_init_attr attributes{
+      .send_cq = cq.get(), .recv_cq = cq.get(), .cap = {4, 0, 1}, .qp_type = IBV_QPT_RAW_PACKET};
+  EXPECT_EQ(ibv_create_qp(nic.pd.get(), &attributes), nullptr);
+  EXPECT_NE(sim.Violations().at(0).find("compressed"), std::string::npos);
+}
+
 TEST(Device, ThreadDomainsGetTheirOwnDoorbells) {
   const Embedded sim;
   const Nic nic;
