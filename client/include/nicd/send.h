@@ -32,7 +32,8 @@ NICD_API void nicd_sender_close(nicd_sender* sender);
 NICD_API const char* nicd_sender_last_error(const nicd_sender* sender);
 
 /* A buffer, aligned to 64 bytes, that is freed once it has been sent. Packets must be sent in the
- * order in which their buffers were allocated. NULL while there is no room. */
+ * order in which their buffers were allocated. NULL while there is no room. What is left unsent of
+ * one buffer is freed with the next, so ask for no more than a third of `buffer_bytes` at once. */
 NICD_API uint8_t* nicd_sender_alloc(nicd_sender* sender, size_t bytes);
 
 enum nicd_link_flag {

@@ -156,7 +156,9 @@ Nanos Sender::Settle(Nanos now) {
 
 SenderCounters Sender::counters() const {
   SenderCounters counters = counters_;
-  counters.pending = head_ - completed_;
+  // The poller does not follow the head while packets must wait.
+  counters.pending =
+      std::min<uint64_t>(submit_.head.load(std::memory_order_relaxed) - completed_, entries_);
   return counters;
 }
 
