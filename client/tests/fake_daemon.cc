@@ -106,6 +106,10 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
   if (!Readable(fd, kPatienceMs)) return;
   if (!script.refuse_unread && shm::ReceiveMessage(fd, &peer->request, sizeof peer->request) <= 0)
     return;
+  if (peer->request.type == shm::MessageType::kReadInto &&
+      (!Readable(fd, kPatienceMs) ||
+       shm::ReceiveMessage(fd, &peer->memory, sizeof peer->memory, {&peer->dmabuf, 1}) <= 0))
+    return;
   const bool all = peer->request.queue == shm::kAllQueues;
   shm::Verdict verdict = {.refusal = script.refusal,
                           .flow_id = kFlowId,

@@ -35,6 +35,8 @@ struct Peer {
 
   shm::Fd socket;
   shm::Request request;
+  shm::DeviceMemory memory;
+  shm::Fd dmabuf;
   std::vector<FakeLane> lanes;
 };
 

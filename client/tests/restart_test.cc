@@ -1,3 +1,8 @@
+#include <sys/socket.h>
+
+#include <atomic>
+#include <thread>
+
 #include "client/tests/fixture.h"
 
 namespace nicd::test {
@@ -10,6 +15,35 @@ class RestartTest : public ReaderTest {
     peer_.reset();
   }
 };
+
+TEST_F(RestartTest, PassesADmaBufAgainAndDetachesOnlyAfterTheDaemon) {
+  shm::Fd memory(memfd_create("device-memory", MFD_CLOEXEC));
+  ASSERT_EQ(ftruncate(memory.get(), 12345), 0);
+  const auto* base = reinterpret_cast<const uint8_t*>(uintptr_t{1} << 60);
+  const nicd_dmabuf dmabuf = {sizeof dmabuf, memory.get(), 4096, 8192, base};
+  daemon_.Start({.dma_buf = true});
+  ASSERT_EQ(nicd_attach_dmabuf("feed", &options_, &dmabuf, &reader_, &error_), NICD_OK);
+  memory.Reset();
+  peer_ = daemon_.TakePeer();
+  Crash();
+  daemon_.Start({.dma_buf = true});
+  EXPECT_EQ(Next().flags, NICD_RESET);
+  peer_ = daemon_.TakePeer();
+  EXPECT_EQ(lseek(peer_->dmabuf.get(), 0, SEEK_END), 12345);
+  EXPECT_EQ(peer_->memory.offset, 4096U);
+  EXPECT_EQ(Region(1).base, base);
+
+  std::atomic<bool> stopped = false;
+  const std::jthread daemon([&] {
+    char byte;
+    EXPECT_EQ(recv(peer_->socket.get(), &byte, 1, 0), 0);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    stopped = true;
+    peer_.reset();
+  });
+  nicd_detach(std::exchange(reader_, nullptr));
+  EXPECT_TRUE(stopped);
+}
 
 TEST_F(RestartTest, DeliversTheRingThenOneResetAndKeepsHeldPackets) {
   Attach();
