@@ -73,6 +73,24 @@ system_library(
     ],
 )
 
+system_library(
+    name = "zlib",
+    debian = "zlib1g-dev",
+    modules = ["zlib"],
+)
+
+system_library(
+    name = "systemd",
+    debian = "libsystemd-dev",
+    modules = ["libsystemd"],
+)
+
+system_library(
+    name = "toml",
+    debian = "libtomlplusplus-dev",
+    modules = ["tomlplusplus"],
+)
+
 # Peers, which only benchmarks link.
 
 system_library(

@@ -2,7 +2,7 @@ cc_library(
     name = "process",
     srcs = ["process.cc"],
     hdrs = ["process.h"],
-    visibility = ["//tools/bench:__subpackages__"],
+    visibility = ["//tools:__subpackages__"],
     deps = ["//daemon/util"],
 )
 
@@ -10,6 +10,8 @@ cc_binary(
     name = "nicd",
     srcs = [
         "main.cc",
+        "notify.cc",
+        "notify.h",
         "options.cc",
         "options.h",
     ],
@@ -17,11 +19,14 @@ cc_binary(
     deps = [
         ":process",
         "//:version",
+        "//daemon/config",
         "//daemon/control",
         "//daemon/control/attach",
         "//daemon/control/rpc",
+        "//daemon/control/state:keeper",
         "//daemon/util:log",
         "//daemon/verbs",
         "@cli11",
+        "@systemd",
     ],
 )

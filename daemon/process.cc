@@ -21,9 +21,9 @@ absl::StatusOr<shm::Fd> ClaimDirectory(const std::string& path, mode_t mode,
   if (std::filesystem::create_directories(path, error)) chmod(path.c_str(), mode);
   umask(mask);
   // A private file, since anyone who can open the directory could lock that.
-  shm::Fd lock(
-      error ? -1
-            : open((path + "/nicd.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  shm::Fd lock(error ? -1
+                     : open(absl::StrCat(path, "/", flag.substr(2), ".lock").c_str(),
+                            O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!lock) {
     const std::string cause = error ? error.message() : ErrorText(errno);
     return Refused("cannot use the directory ", Quoted(path), ": ", cause,

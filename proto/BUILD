@@ -7,6 +7,7 @@ cc_grpc_proto(
     src = "nicd.proto",
     visibility = [
         "//daemon:__subpackages__",
+        "//proto:__subpackages__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],

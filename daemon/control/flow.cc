@@ -24,7 +24,8 @@ uint64_t RandomId() {
 
 absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec spec,
                                                    std::vector<Rule> rules,
-                                                   std::optional<uint32_t> mirror_rank) {
+                                                   std::optional<uint32_t> mirror_rank,
+                                                   const v1::SavedFlow* saved) {
   std::unique_ptr<Flow> flow(new Flow(driver));
   NICD_ASSIGN_OR_RETURN(flow->grant_, Grant::Resolve(spec.allow_users(), spec.allow_groups()));
   flow->id_ = RandomId();
@@ -40,7 +41,21 @@ absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec 
   spec.clear_rules();
   if (spec.dmabuf()) spec.set_readers(1);
   flow->spec_ = std::move(spec);
-  NICD_RETURN_IF_ERROR(flow->AddRules(rules));
+  if (saved == nullptr) {
+    NICD_RETURN_IF_ERROR(flow->AddRules(rules));
+  } else {
+    for (size_t i = 0; i < rules.size(); ++i)
+      rules[i].id = saved->spec().rules(static_cast<int>(i)).id();
+    std::ranges::sort(rules, {}, &Rule::id);
+    if (saved->id() == 0 || saved->last_rule_id() > kMaxRuleId ||
+        (!rules.empty() && (rules.front().id == 0 || rules.back().id > saved->last_rule_id())) ||
+        std::ranges::adjacent_find(rules, {}, &Rule::id) != rules.end()) {
+      return absl::DataLossError("its saved ids are impossible; remove the flow and add it again");
+    }
+    flow->id_ = saved->id();
+    flow->last_rule_id_ = saved->last_rule_id();
+    flow->rules_ = std::move(rules);
+  }
   NICD_RETURN_IF_ERROR(flow->takes_dmabuf() ? flow->Plan().status() : flow->Start());
   return flow;
 }
@@ -198,12 +213,7 @@ absl::Status Flow::RemoveRules(std::span<const uint32_t> ids) {
 }
 
 const Rule* Flow::FindOverlap(std::span<const Rule> others) const {
-  for (const Rule& rule : rules_) {
-    for (const Rule& other : others) {
-      if (Overlap(rule.match, other.match)) return &rule;
-    }
-  }
-  return nullptr;
+  return nicd::FindOverlap(rules_, others);
 }
 
 absl::StatusOr<uint32_t> Flow::QuotaBlocks(uint32_t queue, uint64_t bytes) const {

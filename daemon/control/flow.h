@@ -29,10 +29,12 @@ class Flow {
   // With a quota of one block, a reader would lose packets at the end of each.
   static constexpr uint32_t kMinQuotaBlocks = 2;
 
-  // `spec` is complete. Returns with every rule live, or with nothing changed.
+  // `spec` is complete. Returns with every rule live, or with nothing changed. The flow and its
+  // rules get new ids, or else those of `saved`.
   static absl::StatusOr<std::unique_ptr<Flow>> Create(Driver& driver, v1::FlowSpec spec,
                                                       std::vector<Rule> rules,
-                                                      std::optional<uint32_t> mirror_rank);
+                                                      std::optional<uint32_t> mirror_rank,
+                                                      const v1::SavedFlow* saved);
   ~Flow();
 
   // For a flow that a client backs: starts receiving into that range, a part for each queue.

@@ -12,6 +12,10 @@ namespace nicd {
 
 absl::StatusOr<Flow*> Registry::FindFlow(const std::string& name) const {
   if (const auto found = flows_.find(name); found != flows_.end()) return found->second.get();
+  if (const auto down = down_flows_.find(name); down != down_flows_.end()) {
+    return absl::UnavailableError(
+        absl::StrCat("flow ", name, " is down: ", down->second.message()));
+  }
   return absl::NotFoundError(
       absl::StrCat("unknown flow ", Quoted(name), "; nicctl list-flows shows the flows"));
 }
@@ -19,6 +23,10 @@ absl::StatusOr<Flow*> Registry::FindFlow(const std::string& name) const {
 absl::StatusOr<Interface*> Registry::FindInterface(const std::string& name) const {
   if (const auto found = interfaces_.find(name); found != interfaces_.end())
     return found->second.get();
+  if (const auto down = down_interfaces_.find(name); down != down_interfaces_.end()) {
+    return absl::UnavailableError(
+        absl::StrCat("interface ", name, " is down: ", down->second.message()));
+  }
   return absl::NotFoundError(
       absl::StrCat("unknown interface ", Quoted(name),
                    "; nicctl list-interfaces shows them, and add-interface adds one"));
@@ -56,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Interface>> Registry::OpenInterface(
           absl::StrCat(Quoted(spec.device()), " has already been added, as interface ", name));
     }
   }
-  if (interfaces_.contains(interface->name())) {
+  if (interfaces_.contains(interface->name()) || down_interfaces_.contains(interface->name())) {
     return absl::AlreadyExistsError(absl::StrCat("there is already an interface ",
                                                  interface->name(), "; choose another --name"));
   }
@@ -72,15 +80,19 @@ absl::StatusOr<v1::Interface> Registry::AddInterface(const v1::AddInterfaceReque
   return description;
 }
 
+absl::Status Registry::StillInUse(const std::string& interface, const std::string& flow,
+                                  size_t flows) {
+  return Refused("interface ", interface, " still has flow ", flow,
+                 flows > 1 ? absl::StrCat(" and ", flows - 1, " more") : "",
+                 "; remove the flows first, or add --force");
+}
+
 absl::StatusOr<v1::RemoveInterfaceResponse> Registry::RemoveInterface(
     const v1::RemoveInterfaceRequest& request) {
   NICD_RETURN_IF_ERROR(FindInterface(request.name()).status());
   const std::vector<Flow*> flows = FlowsOn(request.name());
-  if (!flows.empty() && !request.force()) {
-    return Refused("interface ", request.name(), " still has flow ", flows.front()->name(),
-                   flows.size() > 1 ? absl::StrCat(" and ", flows.size() - 1, " more") : "",
-                   "; remove the flows first, or add --force");
-  }
+  if (!flows.empty() && !request.force())
+    return StillInUse(request.name(), flows.front()->name(), flows.size());
   for (Flow* flow : flows) Remove(*flow);
   interfaces_.erase(request.name());
   log::Info("removed interface ", request.name());
@@ -132,22 +144,37 @@ absl::StatusOr<uint32_t> Registry::ChooseMirrorRank(const std::string& interface
 }
 
 absl::StatusOr<v1::Flow> Registry::AddFlow(const v1::AddFlowRequest& request) {
-  v1::FlowSpec spec = request.spec();
+  return MakeFlow(request.spec(), nullptr);
+}
+
+absl::StatusOr<v1::Flow> Registry::RestoreFlow(const v1::SavedFlow& saved) {
+  return MakeFlow(saved.spec(), &saved);
+}
+
+void Registry::Suspend(const std::string& flow, absl::Status why) {
+  flows_.erase(flow);
+  down_flows_[flow] = std::move(why);
+}
+
+absl::StatusOr<v1::Flow> Registry::MakeFlow(v1::FlowSpec spec, const v1::SavedFlow* saved) {
   if (!spec.name().empty()) NICD_RETURN_IF_ERROR(CheckName("flow", spec.name()));
-  NICD_ASSIGN_OR_RETURN(std::vector<Rule> rules, ParseRules(spec.rules()));
+  std::vector<Rule> rules;
+  if (saved == nullptr || !spec.rules().empty()) {  // A flow's rules can all have been removed.
+    NICD_ASSIGN_OR_RETURN(rules, ParseRules(spec.rules()));
+  }
   NICD_RETURN_IF_ERROR(CompleteSpec(spec));
-  if (flows_.contains(spec.name())) {
+  if (IsTaken(spec.name())) {
     return absl::AlreadyExistsError(absl::StrCat("there is already a flow ", spec.name(),
                                                  "; choose another --name, or use add-rule"));
   }
-  if (flows_.size() >= kMaxFlows) {
+  if (flows_.size() + down_flows_.size() >= kMaxFlows) {
     return Exhausted("nicd has its limit of ", kMaxFlows,
                      " flows; remove one, or add rules to one");
   }
 
   if (!spec.interface().empty()) {
     NICD_ASSIGN_OR_RETURN(Interface * interface, FindInterface(spec.interface()));
-    return AddFlowOn(*interface, std::move(spec), std::move(rules));
+    return AddFlowOn(*interface, std::move(spec), std::move(rules), saved);
   }
   if (interfaces_.size() > 1) {
     const auto name = [](std::string* out, const auto& entry) { out->append(entry.first); };
@@ -155,19 +182,21 @@ absl::StatusOr<v1::Flow> Registry::AddFlow(const v1::AddFlowRequest& request) {
                    "); choose one with --interface");
   }
   const bool implied = interfaces_.empty();
+  if (implied && !down_interfaces_.empty())
+    return FindInterface(down_interfaces_.begin()->first).status();
   if (implied) {
     v1::AddInterfaceRequest add;
     NICD_ASSIGN_OR_RETURN(*add.mutable_spec(), Interface::TheOnlyPort());
     NICD_RETURN_IF_ERROR(AddInterface(add).status());
   }
   absl::StatusOr<v1::Flow> flow =
-      AddFlowOn(*interfaces_.begin()->second, std::move(spec), std::move(rules));
+      AddFlowOn(*interfaces_.begin()->second, std::move(spec), std::move(rules), saved);
   if (!flow.ok() && implied) interfaces_.clear();
   return flow;
 }
 
 absl::StatusOr<v1::Flow> Registry::AddFlowOn(Interface& interface, v1::FlowSpec spec,
-                                             std::vector<Rule> rules) {
+                                             std::vector<Rule> rules, const v1::SavedFlow* saved) {
   spec.set_interface(interface.name());
   std::optional<uint32_t> mirror_rank;
   if (spec.mirror()) {
@@ -178,11 +207,10 @@ absl::StatusOr<v1::Flow> Registry::AddFlowOn(Interface& interface, v1::FlowSpec 
   if (spec.name().empty()) {
     const std::string stem = SuggestName(rules.front().match);
     spec.set_name(stem);
-    for (uint32_t n = 2; flows_.contains(spec.name()); ++n)
-      spec.set_name(absl::StrCat(stem, ".", n));
+    for (uint32_t n = 2; IsTaken(spec.name()); ++n) spec.set_name(absl::StrCat(stem, ".", n));
   }
-  NICD_ASSIGN_OR_RETURN(
-      auto flow, Flow::Create(interface.driver(), std::move(spec), std::move(rules), mirror_rank));
+  NICD_ASSIGN_OR_RETURN(auto flow, Flow::Create(interface.driver(), std::move(spec),
+                                                std::move(rules), mirror_rank, saved));
   const v1::Flow description = flow->Describe();
   flows_.emplace(description.name(), std::move(flow));
   log::Info("added flow ", description.name(), " on ", interface.name());

@@ -33,13 +33,31 @@ class Registry {
     interfaces_.clear();
   }
 
+  // As AddFlow, but with the ids that the flow had.
+  absl::StatusOr<v1::Flow> RestoreFlow(const v1::SavedFlow& saved);
+  // Moves a flow among those that are down. Its readers wait for its return.
+  void Suspend(const std::string& flow, absl::Status why);
+
+  // Names that are taken though nothing runs under them, with the reason. Finding one is
+  // Unavailable.
+  using Down = std::map<std::string, absl::Status>;
+  Down& down_flows() { return down_flows_; }
+  Down& down_interfaces() { return down_interfaces_; }
+
+  static absl::Status StillInUse(const std::string& interface, const std::string& flow,
+                                 size_t flows);
+
   absl::StatusOr<Flow*> FindFlow(const std::string& name) const;
   absl::StatusOr<Interface*> FindInterface(const std::string& name) const;
 
  private:
   absl::StatusOr<std::unique_ptr<Interface>> OpenInterface(const v1::InterfaceSpec& spec) const;
   absl::StatusOr<v1::Flow> AddFlowOn(Interface& interface, v1::FlowSpec spec,
-                                     std::vector<Rule> rules);
+                                     std::vector<Rule> rules, const v1::SavedFlow* saved);
+  absl::StatusOr<v1::Flow> MakeFlow(v1::FlowSpec spec, const v1::SavedFlow* saved);
+  bool IsTaken(const std::string& flow) const {
+    return flows_.contains(flow) || down_flows_.contains(flow);
+  }
   std::vector<Flow*> FlowsOn(const std::string& interface) const;
   absl::StatusOr<std::vector<Flow*>> FlowsNamed(const std::string& name_or_empty) const;
 
@@ -51,6 +69,8 @@ class Registry {
   void Remove(Flow& flow);
 
   const Host host_;
+  Down down_flows_;
+  Down down_interfaces_;
   std::map<std::string, std::unique_ptr<Interface>> interfaces_;
   std::map<std::string, std::unique_ptr<Flow>> flows_;  // Destroyed before their interfaces.
 };

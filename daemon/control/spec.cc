@@ -121,6 +121,15 @@ v1::Rule ToProto(const Rule& rule) {
   return proto;
 }
 
+const Rule* FindOverlap(std::span<const Rule> rules, std::span<const Rule> others) {
+  for (const Rule& rule : rules) {
+    for (const Rule& other : others) {
+      if (Overlap(rule.match, other.match)) return &rule;
+    }
+  }
+  return nullptr;
+}
+
 absl::Status CompleteSpec(v1::FlowSpec& spec) {
   if (spec.queues() == 0) spec.set_queues(1);
   if (spec.queues() > shm::kMaxQueues) {

@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "absl/strings/match.h"
+
 namespace nicd::log {
 namespace {
 
@@ -25,6 +27,14 @@ spdlog::logger& Logger() {
 }
 
 }  // namespace
+
+std::optional<Level> ParseLevel(absl::string_view name) {
+  constexpr std::array kNames = {"debug", "info", "warning", "error"};
+  for (size_t i = 0; i < kNames.size(); ++i) {
+    if (absl::EqualsIgnoreCase(name, kNames[i])) return static_cast<Level>(i);
+  }
+  return std::nullopt;
+}
 
 void Configure(Level level) { Logger().set_level(ToSpdlog(level)); }
 

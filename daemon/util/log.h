@@ -1,11 +1,16 @@
 // Logging, through spdlog, whose headers are slow to compile. Never from a poller.
 #pragma once
 
+#include <optional>
+
 #include "absl/strings/str_cat.h"
 
 namespace nicd::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
+
+// debug, info, warning or error, in any letter case.
+std::optional<Level> ParseLevel(absl::string_view name);
 
 // Logs to standard error from `level` up.
 void Configure(Level level);

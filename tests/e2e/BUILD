@@ -133,3 +133,15 @@ cc_test(
         "//client:nicd",
     ],
 )
+
+cc_test(
+    name = "restart_test",
+    size = "medium",
+    srcs = ["restart_test.cc"],
+    copts = COPTS,
+    tags = ["asan"],
+    deps = [
+        ":fixture",
+        "@absl",
+    ],
+)

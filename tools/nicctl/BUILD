@@ -12,6 +12,7 @@ cc_library(
     name = "options",
     hdrs = ["options.h"],
     visibility = [":__subpackages__"],
+    deps = ["//proto/match:options"],
 )
 
 cc_library(
@@ -22,7 +23,7 @@ cc_library(
     copts = ["-O0"],
     deps = [
         ":commands",
-        ":parse",
+        "//proto/match:parse",
         "//:version",
         "//daemon/util:size",
         "//shm",
@@ -41,8 +42,8 @@ cc_library(
     deps = [
         ":control",
         ":options",
-        ":parse",
-        ":rules",
+        "//proto/match:parse",
+        "//proto/match",
         "//proto:nicd",
         "//tools/nicctl/output",
         "//tools/nicctl/output:text",
@@ -64,33 +65,14 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "parse",
-    srcs = ["parse.cc"],
-    hdrs = ["parse.h"],
-    deps = ["@absl"],
-)
-
-cc_library(
-    name = "rules",
-    srcs = ["rules.cc"],
-    hdrs = ["rules.h"],
-    deps = [
-        ":options",
-        ":parse",
-        "//proto:nicd",
-        "@absl",
-    ],
-)
-
 cc_test(
     name = "rules_test",
     size = "small",
     srcs = ["rules_test.cc"],
     copts = ["-O0"],
     deps = [
-        ":parse",
-        ":rules",
+        "//proto/match:parse",
+        "//proto/match",
         "//tools/nicctl/output",
         "@gtest",
     ],

@@ -5,13 +5,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "proto/match/parse.h"
+#include "proto/match/rules.h"
 #include "proto/nicd.pb.h"
 #include "tools/nicctl/control.h"
 #include "tools/nicctl/output/json.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/output/views.h"
-#include "tools/nicctl/parse.h"
-#include "tools/nicctl/rules.h"
 
 namespace nicd::ctl {
 namespace {

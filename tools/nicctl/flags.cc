@@ -5,11 +5,11 @@
 
 #include "absl/strings/numbers.h"
 #include "daemon/util/size.h"
+#include "proto/match/parse.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
 #include "tools/nicctl/commands.h"
 #include "tools/nicctl/loopback/loopback.h"
-#include "tools/nicctl/parse.h"
 #include "tools/nicctl/send/send.h"
 #include "version.h"
 

@@ -6,18 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "proto/match/options.h"
+
 namespace nicd::ctl {
 
 struct GlobalOptions {
   std::string run_dir;
   bool json = false;
-};
-
-// Each element is one flag's text: a value, or several with commas between them.
-struct MatchOptions {
-  std::vector<std::string> udp, tcp, src_port, dst, src, vlan, dst_mac, src_mac, ethertype;
-  bool all = false;
-  bool no_join = false;
 };
 
 // Here and below, zero or empty leaves the choice to the daemon.

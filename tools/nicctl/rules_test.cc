@@ -1,9 +1,9 @@
-#include "tools/nicctl/rules.h"
+#include "proto/match/rules.h"
 
 #include <gtest/gtest.h>
 
+#include "proto/match/parse.h"
 #include "tools/nicctl/output/views.h"
-#include "tools/nicctl/parse.h"
 
 namespace nicd::ctl {
 namespace {

@@ -11,6 +11,7 @@ namespace nicd {
 using shm::Refusal;
 
 Refusal Session::RefusalFor(const absl::Status& status) {
+  if (absl::IsNotFound(status)) return Refusal::kUnknownFlow;
   if (absl::IsUnavailable(status)) return Refusal::kDown;
   return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status)
              ? Refusal::kBadArgument
@@ -118,7 +119,7 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
   if (sends) return OnSendRequest(request, version);
 
   const absl::StatusOr<Flow*> found = registry_.FindFlow(request.name);
-  if (!found.ok()) return Failure{Refusal::kUnknownFlow, Message(found.status())};
+  if (!found.ok()) return Failure{RefusalFor(found.status()), Message(found.status())};
   Flow& flow = **found;
   if (request.flow_id != 0 && request.flow_id != flow.id()) {
     return Failure{

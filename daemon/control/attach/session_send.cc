@@ -8,7 +8,7 @@ using shm::Refusal;
 
 Session::Result Session::OnSendRequest(const shm::Request& request, uint16_t version) {
   const absl::StatusOr<Interface*> found = registry_.FindInterface(request.name);
-  if (!found.ok()) return Failure{Refusal::kUnknownFlow, Message(found.status())};
+  if (!found.ok()) return Failure{RefusalFor(found.status()), Message(found.status())};
   Interface& interface = **found;
   if (!interface.send_grant().Allows(peer_)) {
     return Failure{

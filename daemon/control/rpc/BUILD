@@ -5,7 +5,7 @@ cc_library(
     linkopts = ["-lgrpc++_reflection"],
     visibility = ["//daemon:__pkg__"],
     deps = [
-        "//daemon/control",
+        "//daemon/control/state:keeper",
         "//proto:nicd_grpc",
     ],
 )

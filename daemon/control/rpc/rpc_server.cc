@@ -9,7 +9,7 @@
 #include <functional>
 
 #include "absl/strings/str_replace.h"
-#include "daemon/control/registry.h"
+#include "daemon/control/state/keeper.h"
 #include "daemon/util/text.h"
 #include "proto/nicd.grpc.pb.h"
 
@@ -21,12 +21,12 @@ constexpr int kMaxThreads = 256;
 
 class Service final : public v1::Control::Service {
  public:
-  Service(EventLoop& loop, Registry& registry) : loop_(loop), registry_(registry) {}
+  Service(EventLoop& loop, Keeper& keeper) : loop_(loop), keeper_(keeper) {}
 
 #define NICD_FORWARD(Method, Response)                                                  \
   grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request, \
                       v1::Response* response) override {                                \
-    return Forward(*context, &Registry::Method, *request, *response);                   \
+    return Forward(*context, &Keeper::Method, *request, *response);                     \
   }
   NICD_FORWARD(AddInterface, Interface)
   NICD_FORWARD(RemoveInterface, RemoveInterfaceResponse)
@@ -42,7 +42,7 @@ class Service final : public v1::Control::Service {
  private:
   template <typename Request, typename Response>
   grpc::Status Forward(const grpc::ServerContext& context,
-                       absl::StatusOr<Response> (Registry::*method)(const Request&),
+                       absl::StatusOr<Response> (Keeper::*method)(const Request&),
                        const Request& request, Response& response) {
     absl::StatusOr<Response> result =
         absl::DeadlineExceededError("nicd was busy until the call's deadline");
@@ -50,7 +50,7 @@ class Service final : public v1::Control::Service {
     const bool ran = loop_.Call([&] {
       // Not `.*`, which GCC 12 miscompiles here under its sanitizers.
       if (std::chrono::system_clock::now() < deadline)
-        result = std::invoke(method, registry_, request);
+        result = std::invoke(method, keeper_, request);
     });
     if (!ran) return {grpc::UNAVAILABLE, "nicd is shutting down"};
     if (result.ok()) {
@@ -65,13 +65,13 @@ class Service final : public v1::Control::Service {
   }
 
   EventLoop& loop_;
-  Registry& registry_;
+  Keeper& keeper_;
 };
 
 class Server final : public RpcServer {
  public:
-  Server(std::string path, EventLoop& loop, Registry& registry)
-      : path_(std::move(path)), service_(loop, registry) {}
+  Server(std::string path, EventLoop& loop, Keeper& keeper)
+      : path_(std::move(path)), service_(loop, keeper) {}
 
   ~Server() override {
     if (server_)
@@ -112,9 +112,9 @@ class Server final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& run_dir,
                                                             std::optional<gid_t> admin_group,
-                                                            EventLoop& loop, Registry& registry) {
+                                                            EventLoop& loop, Keeper& keeper) {
   auto server =
-      std::make_unique<Server>(absl::StrCat(run_dir, "/", shm::kControlSocket), loop, registry);
+      std::make_unique<Server>(absl::StrCat(run_dir, "/", shm::kControlSocket), loop, keeper);
   NICD_RETURN_IF_ERROR(server->Listen(admin_group));
   return server;
 }

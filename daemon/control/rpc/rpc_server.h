@@ -12,14 +12,14 @@
 
 namespace nicd {
 
-class Registry;
+class Keeper;
 
 class RpcServer {
  public:
   // Only the daemon's user, root and `admin_group` can connect.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const std::string& run_dir,
                                                           std::optional<gid_t> admin_group,
-                                                          EventLoop& loop, Registry& registry);
+                                                          EventLoop& loop, Keeper& keeper);
   // The loop must have stopped, so that no handler waits for it.
   virtual ~RpcServer() = default;
 };

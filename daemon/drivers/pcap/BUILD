@@ -3,7 +3,8 @@ cc_library(
     name = "pcap",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//daemon/control:__pkg__"],
+    visibility = ["//daemon/config:__pkg__",
+        "//daemon/control:__pkg__"],
     deps = [
         "//daemon/drivers/software",
         "//daemon/util:log",

@@ -1,4 +1,4 @@
-#include "tools/nicctl/rules.h"
+#include "proto/match/rules.h"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "tools/nicctl/parse.h"
+#include "proto/match/parse.h"
 
-namespace nicd::ctl {
+namespace nicd {
 namespace {
 
 // Alternatives, each a rule with only its own fields set. Empty when the flag was not given.
@@ -145,4 +145,4 @@ absl::StatusOr<std::vector<v1::Rule>> ExpandRules(const MatchOptions& match) {
   return Multiply(base, factors);
 }
 
-}  // namespace nicd::ctl
+}  // namespace nicd

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/match/options.h"
 #include "proto/nicd.pb.h"
-#include "tools/nicctl/options.h"
 
-namespace nicd::ctl {
+namespace nicd {
 
 inline constexpr size_t kMaxExpandedRules = 16384;
 
@@ -16,4 +16,4 @@ inline constexpr size_t kMaxExpandedRules = 16384;
 // addresses pair up only within a family. Numbers are checked here, addresses by the daemon.
 absl::StatusOr<std::vector<v1::Rule>> ExpandRules(const MatchOptions& match);
 
-}  // namespace nicd::ctl
+}  // namespace nicd

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace nicd::ctl {
+namespace nicd {
 
 // Decimal, or hexadecimal after 0x; a leading zero is not octal. `what` names it in errors.
 absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view what, uint64_t min,
@@ -27,4 +27,4 @@ absl::StatusOr<Ports> ParsePorts(absl::string_view text);
 absl::StatusOr<std::vector<std::string>> SplitList(absl::string_view flag,
                                                    const std::vector<std::string>& occurrences);
 
-}  // namespace nicd::ctl
+}  // namespace nicd

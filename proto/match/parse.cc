@@ -1,4 +1,4 @@
-#include "tools/nicctl/parse.h"
+#include "proto/match/parse.h"
 
 #include <charconv>
 #include <set>
@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
-namespace nicd::ctl {
+namespace nicd {
 
 absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view what, uint64_t min,
                                      uint64_t max) {
@@ -59,4 +59,4 @@ absl::StatusOr<std::vector<std::string>> SplitList(absl::string_view flag,
   return items;
 }
 
-}  // namespace nicd::ctl
+}  // namespace nicd

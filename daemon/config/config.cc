@@ -1,0 +1,305 @@
+#include "daemon/config/config.h"
+
+#include <filesystem>
+#include <fstream>
+#include <regex>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "daemon/config/section.h"
+#include "daemon/drivers/pcap/pcap_driver.h"
+#include "daemon/util/log.h"
+#include "daemon/util/text.h"
+#include "proto/match/rules.h"
+
+namespace nicd {
+namespace {
+
+using config::Keys;
+using google::protobuf::RepeatedPtrField;
+using Reader = Keys::mapped_type;
+
+Reader Into(std::string* field, bool lower_case = false) {
+  return [=](const toml::node& node) {
+    NICD_ASSIGN_OR_RETURN(*field, config::Text(node));
+    if (lower_case) absl::AsciiStrToLower(field);
+    return absl::OkStatus();
+  };
+}
+
+Reader Into(RepeatedPtrField<std::string>* field) {
+  return [=](const toml::node& node) {
+    NICD_ASSIGN_OR_RETURN(const auto texts, config::Texts(node));
+    field->Add(texts.begin(), texts.end());
+    return absl::OkStatus();
+  };
+}
+
+template <typename Message, typename Field, typename Value>
+Reader Into(Message& message, void (Message::*set)(Field),
+            absl::StatusOr<Value> (*read)(const toml::node&)) {
+  return [=, &message](const toml::node& node) {
+    NICD_ASSIGN_OR_RETURN(const Value value, read(node));
+    if (static_cast<Field>(value) != value) return Invalid("that is too large");
+    (message.*set)(value);
+    return absl::OkStatus();
+  };
+}
+
+// Each is tried alone at once, so that an error has its own line.
+void AddMatchKeys(MatchOptions& match, Keys& keys) {
+  using List = std::vector<std::string> MatchOptions::*;
+  const std::map<std::string, List> lists = {{"udp", &MatchOptions::udp},
+                                             {"tcp", &MatchOptions::tcp},
+                                             {"src_port", &MatchOptions::src_port},
+                                             {"dst", &MatchOptions::dst},
+                                             {"src", &MatchOptions::src},
+                                             {"vlan", &MatchOptions::vlan},
+                                             {"dst_mac", &MatchOptions::dst_mac},
+                                             {"src_mac", &MatchOptions::src_mac},
+                                             {"ethertype", &MatchOptions::ethertype}};
+  for (const auto& entry : lists) {
+    keys[entry.first] = [&match, list = entry.second](const toml::node& node) {
+      MatchOptions alone;
+      NICD_ASSIGN_OR_RETURN(alone.*list, config::Texts(node));
+      if ((alone.*list).empty())
+        return Invalid("the list is empty, which would match everything; fill or remove it");
+      match.*list = alone.*list;
+      if (list == &MatchOptions::src_port) alone.udp = {"any"};
+      NICD_ASSIGN_OR_RETURN(const std::vector<v1::Rule> rules, ExpandRules(alone));
+      return ParseRules({rules.begin(), rules.end()}).status();
+    };
+  }
+  for (const auto& entry : {std::pair("all", &match.all), std::pair("no_join", &match.no_join)}) {
+    keys[entry.first] = [field = entry.second](const toml::node& node) {
+      NICD_ASSIGN_OR_RETURN(*field, config::Truth(node));
+      return absl::OkStatus();
+    };
+  }
+}
+
+absl::Status AppendRules(const MatchOptions& match, RuleProtos& rules) {
+  NICD_ASSIGN_OR_RETURN(const std::vector<v1::Rule> more, ExpandRules(match));
+  rules.Add(more.begin(), more.end());
+  return ParseRules(static_cast<size_t>(rules.size()) > kMaxRulesPerFlow
+                        ? rules
+                        : RuleProtos(more.begin(), more.end()))
+      .status();
+}
+
+class Parser {
+ public:
+  explicit Parser(const std::string& path)
+      : directory_(std::filesystem::absolute(path).parent_path()) {}
+
+  absl::StatusOr<Config> Read(const toml::table& root) {
+    std::vector<const toml::node*> flows;
+    Keys keys = {{"interface",
+                  [&](const toml::node& node) {
+                    return config::ForEachTable(node,
+                                                [&](auto& table) { return ReadInterface(table); });
+                  }},
+                 {"flow", [&](const toml::node& node) {
+                    flows.push_back(&node);
+                    return absl::OkStatus();
+                  }}};
+    for (const char* key : {"cores", "admin_group", "log_level", "metrics_listen", "remote_listen",
+                            "tls_cert", "tls_key", "tls_client_ca"}) {
+      keys[key] = [this, key](const toml::node& node) { return ReadSetting(key, node); };
+    }
+    NICD_RETURN_IF_ERROR(config::ReadTable(root, keys));
+    for (const toml::node* node : flows) {
+      NICD_RETURN_IF_ERROR(config::At(node->source(), config::ForEachTable(*node, [&](auto& table) {
+                                        return ReadFlow(table);
+                                      })));
+    }
+    return config_;
+  }
+
+ private:
+  absl::Status ReadSetting(const std::string& key, const toml::node& node) {
+    std::string& value = config_.settings[key];
+    if (key == "cores") {
+      NICD_ASSIGN_OR_RETURN(const auto cores, config::Texts(node));
+      value = absl::StrJoin(cores, ",");
+      return value.empty() ? absl::OkStatus() : ParseCores(value).status();
+    }
+    NICD_RETURN_IF_ERROR(Into(&value, key == "log_level")(node));
+    if (key.starts_with("tls_")) value = directory_ / value;
+    if (key == "admin_group") return ResolveGroup(value).status();
+    if (key == "log_level" && !log::ParseLevel(value))
+      return Invalid("choose debug, info, warning or error");
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadInterface(const toml::table& table) {
+    using Spec = v1::InterfaceSpec;
+    Spec spec;
+    std::string speed = "0";
+    NICD_RETURN_IF_ERROR(config::ReadTable(
+        table, {{"device", Into(spec.mutable_device())},
+                {"name", Into(spec.mutable_name())},
+                {"driver", Into(spec.mutable_driver(), true)},
+                {"rx_mode", Into(spec.mutable_rx_mode(), true)},
+                {"port", Into(spec, &Spec::set_port, config::Count)},
+                {"allow_send_user", Into(spec.mutable_allow_send_users())},
+                {"allow_send_group", Into(spec.mutable_allow_send_groups())},
+                {"speed", Into(&speed)},
+                {"loop", Into(spec, &Spec::set_loop, config::Truth)},
+                {"wait_readers", Into(spec, &Spec::set_wait_readers, config::Count)}}));
+    double factor = 0;
+    if (!absl::SimpleAtod(speed, &factor)) return Invalid("speed must be a number");
+    spec.set_speed(factor);
+    if (spec.device().empty())
+      return Invalid("an interface needs a device, such as device = \"mlx5_0\"");
+    if (absl::StartsWithIgnoreCase(spec.device(), "pcap:")) {
+      const std::string file = directory_ / spec.device().substr(5);
+      spec.set_device("pcap:" + file);
+      if (spec.name().empty()) spec.set_name(replay::NameForFile(file));
+    } else if (!std::filesystem::exists("/sys/class/net/" + spec.device(), ignored_)) {
+      absl::AsciiStrToLower(
+          spec.mutable_device());  // Only a network device's name can have capitals.
+    }
+    if (spec.name().empty()) spec.set_name(spec.device());
+    NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
+    NICD_RETURN_IF_ERROR(OneOf("driver", spec.driver(), {"auto", "mlx5", "xdp"}));
+    NICD_RETURN_IF_ERROR(OneOf("rx_mode", spec.rx_mode(),
+                               {"auto", "striding", "striding-scatter", "legacy", "verbs",
+                                "zero-copy", "native", "generic"}));
+    NICD_RETURN_IF_ERROR(
+        Grant::Resolve(spec.allow_send_users(), spec.allow_send_groups()).status());
+    if (!interface_names_.emplace(absl::AsciiStrToLower(spec.name()), spec.name()).second) {
+      return Invalid("there is already an interface ", spec.name(), "; give this one another name");
+    }
+    config_.declared.interfaces.push_back(std::move(spec));
+    return absl::OkStatus();
+  }
+
+  static absl::Status OneOf(absl::string_view key, const std::string& value,
+                            const std::vector<std::string>& choices) {
+    if (value.empty() || std::ranges::count(choices, value) > 0) return absl::OkStatus();
+    return Invalid(Quoted(value), " is no ", key, "; choose from ", absl::StrJoin(choices, ", "));
+  }
+
+  absl::Status ReadFlow(const toml::table& table) {
+    using Spec = v1::FlowSpec;
+    Spec spec;
+    RuleProtos further;
+    MatchOptions match;
+    Keys keys = {{"name", Into(spec.mutable_name())},
+                 {"interface", Into(spec.mutable_interface())},
+                 {"queues", Into(spec, &Spec::set_queues, config::Count)},
+                 {"readers", Into(spec, &Spec::set_readers, config::Count)},
+                 {"buffer", Into(spec, &Spec::set_buffer_bytes, config::Size)},
+                 {"stride", Into(spec, &Spec::set_stride_bytes, config::Size)},
+                 {"split", Into(spec, &Spec::set_split_bytes, config::Size)},
+                 {"compress", Into(spec, &Spec::set_compress, config::Truth)},
+                 {"mirror", Into(spec, &Spec::set_mirror, config::Truth)},
+                 {"dmabuf", Into(spec, &Spec::set_dmabuf, config::Truth)},
+                 {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
+                 {"allow_user", Into(spec.mutable_allow_users())},
+                 {"allow_group", Into(spec.mutable_allow_groups())},
+                 {"rule", [&](const toml::node& node) {
+                    return config::ForEachTable(node, [&](const toml::table& rule) {
+                      MatchOptions own;
+                      Keys match_keys;
+                      AddMatchKeys(own, match_keys);
+                      NICD_RETURN_IF_ERROR(config::ReadTable(rule, match_keys));
+                      return AppendRules(own, further);
+                    });
+                  }}};
+    AddMatchKeys(match, keys);
+    NICD_RETURN_IF_ERROR(config::ReadTable(table, keys));
+    if (match != MatchOptions{} || further.empty())
+      NICD_RETURN_IF_ERROR(AppendRules(match, *spec.mutable_rules()));
+    spec.mutable_rules()->MergeFrom(further);
+    return AddFlow(std::move(spec));
+  }
+
+  absl::Status AddFlow(v1::FlowSpec spec) {
+    NICD_ASSIGN_OR_RETURN(std::vector<Rule> rules, ParseRules(spec.rules()));
+    if (spec.name().empty()) spec.set_name(SuggestName(rules.front().match));
+    NICD_RETURN_IF_ERROR(CheckName("flow", spec.name()));
+    NICD_RETURN_IF_ERROR(Grant::Resolve(spec.allow_users(), spec.allow_groups()).status());
+    v1::FlowSpec completed = spec;
+    NICD_RETURN_IF_ERROR(CompleteSpec(completed));
+    if (const auto named = interface_names_.find(absl::AsciiStrToLower(spec.interface()));
+        named != interface_names_.end()) {
+      spec.set_interface(named->second);
+    } else if (spec.interface().empty() && interface_names_.size() == 1) {
+      spec.set_interface(interface_names_.begin()->second);
+    } else if (!spec.interface().empty() || !interface_names_.empty()) {
+      return Invalid("flow ", spec.name(),
+                     " needs the name of an [[interface]] of this file as its interface");
+    }
+
+    std::vector<v1::FlowSpec>& flows = config_.declared.flows;
+    if (flows.size() >= kMaxFlows) return Invalid("there can be ", kMaxFlows, " flows");
+    for (size_t i = 0; i < flows.size(); ++i) {
+      if (flows[i].name() == spec.name())
+        return Invalid("there is already a flow ", spec.name(), "; give this one another name");
+      if (flows[i].interface() != spec.interface() || flows[i].mirror() || spec.mirror()) continue;
+      if (const Rule* rule = FindOverlap(rules_[i], rules)) {
+        return Invalid("flow ", spec.name(), " overlaps flow ", flows[i].name(), " (",
+                       ToString(rule->match), "); narrow one, or make one a mirror");
+      }
+    }
+    flows.push_back(std::move(spec));
+    rules_.push_back(std::move(rules));
+    return absl::OkStatus();
+  }
+
+  const std::filesystem::path directory_;  // Relative paths start here.
+  Config config_;
+  std::map<std::string, std::string> interface_names_;  // By their lower case.
+  std::vector<std::vector<Rule>> rules_;                // By flow.
+  std::error_code ignored_;
+};
+
+// TOML has no sizes, but `buffer = 64M` can mean only one thing.
+std::string QuoteBareSizes(absl::string_view text) {
+  static const std::regex bare_size(
+      R"((\s*(buffer|stride|split)\s*=\s*)(\d+ ?[kmgt]i?b?)(\s*(#.*)?\s*))", std::regex::icase);
+  constexpr size_t kLongestTried = 200;
+  std::vector<std::string> lines = absl::StrSplit(text, '\n');
+  for (std::string& line : lines) {
+    std::smatch parts;
+    if (line.size() < kLongestTried && std::regex_match(line, parts, bare_size))
+      line = parts.format("$1\"$3\"$4");
+  }
+  return absl::StrJoin(lines, "\n");
+}
+
+}  // namespace
+
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {
+  if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff"))
+    return Invalid(path, ":1: this file is UTF-16; save it as UTF-8");
+  try {
+    return Parser(path).Read(toml::parse(QuoteBareSizes(text), path));
+  } catch (const toml::parse_error& error) {
+    return Invalid(path, ":", error.source().begin.line,
+                   ": not TOML: ", Quoted(std::string(error.description())));
+  }
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path) {
+  std::error_code error;
+  const uintmax_t bytes = std::filesystem::file_size(path, error);
+  if (error)
+    return Invalid("cannot read ", Quoted(path), ": ", error.message(), "; check --config");
+  if (bytes > kMaxConfigBytes)
+    return Invalid(Quoted(path), " is larger than ", BytesText(kMaxConfigBytes),
+                   "; check --config");
+  std::string text(bytes, '\0');
+  if (!std::ifstream(path, std::ios::binary)
+           .read(text.data(), static_cast<std::streamsize>(bytes))) {
+    return Invalid("cannot read ", Quoted(path), "; check its mode");
+  }
+  return ParseConfig(text, path);
+}
+
+}  // namespace nicd
