@@ -117,8 +117,11 @@ absl::StatusOr<v1::Flow> Keeper::AddFlow(const v1::AddFlowRequest& request) {
   NICD_ASSIGN_OR_RETURN(const v1::Flow flow, registry_.AddFlow(request));
   const std::string& interface = flow.spec().interface();
   const bool implied = !interfaces_.contains(interface);
+  // One that a declared flow implied must now last as long as this flow does.
+  const bool unsaved = implied || (interfaces_.at(interface).origin == Origin::kTransient &&
+                                   !IsCapture(interfaces_.at(interface).intent));
   absl::Status saved =
-      implied ? Record((*registry_.FindInterface(interface))->Describe()) : absl::OkStatus();
+      unsaved ? Record((*registry_.FindInterface(interface))->Describe()) : absl::OkStatus();
 
   FlowEntry entry = {.origin = saved.ok() && IsCapture(interfaces_.at(interface).intent)
                                    ? Origin::kTransient
