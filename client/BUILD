@@ -8,6 +8,7 @@ cc_library(
     srcs = glob(["lib/*"]),
     hdrs = glob(["include/nicd/*"]),
     copts = [
+        "-std=c++20",  # A workspace that depends on this one does not read our .bazelrc.
         "-fno-exceptions",
         "-fno-rtti",
         "-fvisibility=hidden",

@@ -14,6 +14,7 @@ cc_library(
         "send_ring.h",
     ],
     copts = [
+        "-std=c++20",  # A workspace that depends on this one does not read our .bazelrc.
         "-fno-exceptions",
         "-fvisibility=hidden",
     ],

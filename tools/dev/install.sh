@@ -6,32 +6,37 @@ source "$(dirname "$0")/common.bash"
 [[ $# == 1 && -n $1 && $1 != -* ]] || die "usage: ./dev install PREFIX"
 prefix=$(from_caller "$1")
 root=${DESTDIR:+$(from_caller "$DESTDIR")}$prefix
+# Relative to PREFIX. Debian's packages use lib/x86_64-linux-gnu.
+libdir=${NICD_LIBDIR:-lib}
+lib=$root/$libdir
 
 # Any user must be able to run the result, whatever the installer's umask.
 umask 022
-mkdir -p "$root"/{bin,include/nicd,lib/nicd,lib/pkgconfig} ||
+mkdir -p "$root"/{bin,include/nicd,lib/nicd} "$lib"/{pkgconfig,cmake/nicd} ||
   die "cannot write to $root: choose another PREFIX, or run as a user who can"
 
 build_product
-make_scratch
-cat >"$scratch/nicd.pc" <<END
-prefix=${prefix// /\\ }
-includedir=\${prefix}/include
-libdir=\${prefix}/lib
 
-Name: nicd
-Description: Zero-copy packets from the nicd daemon
-Version: $(<VERSION)
-Cflags: -I\${includedir}
-Libs: -L\${libdir} -lnicd
-END
+# fill TEMPLATE DIRECTORY: installs a file of deploy/sdk.
+fill() {
+  local text
+  text=$(<"deploy/sdk/$1.in")
+  text=${text//@PREFIX@/"${prefix// /\\ }"}
+  text=${text//@LIBDIR@/"$libdir"}
+  text=${text//@LIBDIR_TO_PREFIX@/"$(realpath --no-symlinks --relative-to="$lib" "$root")"}
+  install -m 644 <(echo "${text//@VERSION@/"$(<VERSION)"}") "$2/$1"
+}
 
-install -m 755 bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicsim/nicsim} "$root/bin"
+programs=(bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicsim/nicsim})
+install -m 755 "${programs[@]}" "$root/bin"
+/usr/bin/python3 deploy/manuals.py "$(<VERSION)" "$root/share" "${programs[@]}"
 install -m 644 bazel-bin/tools/nicsim/libnicsim.so "$root/lib/nicd"
-install -m 644 bazel-bin/{client/libnicd.so.1,libnicd.a} "$root/lib"
-ln -sfn libnicd.so.1 "$root/lib/libnicd.so"
-install -m 644 bazel-bin/client/gpu/libnicd-gpu.so.1 "$root/lib"
-ln -sfn libnicd-gpu.so.1 "$root/lib/libnicd-gpu.so"
+install -m 644 bazel-bin/{client/libnicd.so.1,libnicd.a} "$lib"
+ln -sfn libnicd.so.1 "$lib/libnicd.so"
+install -m 644 bazel-bin/client/gpu/libnicd-gpu.so.1 "$lib"
+ln -sfn libnicd-gpu.so.1 "$lib/libnicd-gpu.so"
 install -m 644 client/include/nicd/* "$root/include/nicd"
-install -m 644 "$scratch/nicd.pc" "$root/lib/pkgconfig"
+fill nicd.pc "$lib/pkgconfig"
+fill nicd-config.cmake "$lib/cmake/nicd"
+fill nicd-config-version.cmake "$lib/cmake/nicd"
 say "installed nicd $(<VERSION) in $root"
