@@ -30,10 +30,17 @@ Reader Into(std::string* field, bool lower_case = false) {
   };
 }
 
-Reader Into(RepeatedPtrField<std::string>* field) {
+// Users or groups. One that does not exist as written may in lower case.
+Reader Into(RepeatedPtrField<std::string>* field,
+            absl::StatusOr<id_t> (*resolve)(const std::string&)) {
   return [=](const toml::node& node) {
-    NICD_ASSIGN_OR_RETURN(const auto texts, config::Texts(node));
-    field->Add(texts.begin(), texts.end());
+    NICD_ASSIGN_OR_RETURN(const auto names, config::Texts(node));
+    for (const std::string& name : names) {
+      const absl::Status as_written = resolve(name).status();
+      if (!as_written.ok() && !resolve(absl::AsciiStrToLower(name)).ok())
+        return absl::Status(as_written);
+      *field->Add() = as_written.ok() ? name : absl::AsciiStrToLower(name);
+    }
     return absl::OkStatus();
   };
 }
@@ -145,8 +152,8 @@ class Parser {
                 {"driver", Into(spec.mutable_driver(), true)},
                 {"rx_mode", Into(spec.mutable_rx_mode(), true)},
                 {"port", Into(spec, &Spec::set_port, config::Count)},
-                {"allow_send_user", Into(spec.mutable_allow_send_users())},
-                {"allow_send_group", Into(spec.mutable_allow_send_groups())},
+                {"allow_send_user", Into(spec.mutable_allow_send_users(), ResolveUser)},
+                {"allow_send_group", Into(spec.mutable_allow_send_groups(), ResolveGroup)},
                 {"speed", Into(&speed)},
                 {"loop", Into(spec, &Spec::set_loop, config::Truth)},
                 {"wait_readers", Into(spec, &Spec::set_wait_readers, config::Count)}}));
@@ -200,8 +207,8 @@ class Parser {
                  {"mirror", Into(spec, &Spec::set_mirror, config::Truth)},
                  {"dmabuf", Into(spec, &Spec::set_dmabuf, config::Truth)},
                  {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
-                 {"allow_user", Into(spec.mutable_allow_users())},
-                 {"allow_group", Into(spec.mutable_allow_groups())},
+                 {"allow_user", Into(spec.mutable_allow_users(), ResolveUser)},
+                 {"allow_group", Into(spec.mutable_allow_groups(), ResolveGroup)},
                  {"rule", [&](const toml::node& node) {
                     return config::ForEachTable(node, [&](const toml::table& rule) {
                       MatchOptions own;

@@ -243,13 +243,15 @@ TEST_F(Configured, ReloadTouchesOnlyWhatChanged) {
 TEST_F(Configured, ReadsTheSameHoweverItIsWritten) {
   StartWith(
       "[[interface]]\ndevice = 'mlx5_0'\nname = 'card'\nrx_mode = 'legacy'\n"
-      "[[flow]]\ninterface = 'card'\nudp = 53\ndst = '2001:db8::a'\nbuffer = 4194304\n");
+      "[[flow]]\ninterface = 'card'\nudp = 53\ndst = '2001:db8::a'\nbuffer = 4194304\nallow_user = "
+      "'nobody'\n");
   const std::string expected = Listing();
   EXPECT_TRUE(Contains(expected, "2001:db8::a"));
   for (const std::string size : {"4M", "\"4 MiB\"", "4mb # Enough."}) {
     StartWith(
         "\xef\xbb\xbf[[Interface]]\r\nDevice = 'MLX5_0'\r\nNAME = 'card'\r\nRx-Mode = 'Legacy'\r\n"
-        "[[FLOW]]\r\nInterface = 'CARD'\r\nUDP = '53'\r\nDst = ['2001:DB8::A']\r\nBuffer = " +
+        "[[FLOW]]\r\nInterface = 'CARD'\r\nUDP = '53'\r\nALLOW_USER = 'Nobody'\r\nDst = "
+        "['2001:DB8::A']\r\nBuffer = " +
         size + "\r\n");
     EXPECT_EQ(Listing(), expected) << size;
   }
