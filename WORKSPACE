@@ -91,6 +91,18 @@ system_library(
     modules = ["tomlplusplus"],
 )
 
+system_library(
+    name = "openssl",
+    debian = "libssl-dev",
+    modules = ["libcrypto"],
+)
+
+system_library(
+    name = "prometheus",
+    debian = "prometheus-cpp-dev",
+    modules = ["prometheus-cpp-pull"],
+)
+
 # Peers, which only benchmarks link.
 
 system_library(

@@ -22,6 +22,7 @@ cc_binary(
         "//daemon/config",
         "//daemon/control",
         "//daemon/control/attach",
+        "//daemon/control/metrics",
         "//daemon/control/rpc",
         "//daemon/control/state:keeper",
         "//daemon/util:log",

@@ -3,8 +3,10 @@
 #include <csignal>
 #include <cstdio>
 
+#include "absl/cleanup/cleanup.h"
 #include "daemon/config/config.h"
 #include "daemon/control/attach/attach_server.h"
+#include "daemon/control/metrics/metrics_server.h"
 #include "daemon/control/rpc/rpc_server.h"
 #include "daemon/control/state/keeper.h"
 #include "daemon/notify.h"
@@ -25,6 +27,8 @@ struct Setup {
   log::Level log_level = log::Level::kInfo;
   std::vector<uint32_t> cores;
   std::optional<gid_t> admin_group;
+  std::string metrics_address;
+  std::optional<RemoteEndpoint> remote;
 };
 
 absl::StatusOr<Setup> ReadSetup(const Options& options) {
@@ -45,6 +49,12 @@ absl::StatusOr<Setup> ReadSetup(const Options& options) {
   if (!settings.admin_group.empty()) {
     NICD_ASSIGN_OR_RETURN(setup.admin_group, ResolveGroup(settings.admin_group));
   }
+  if (!settings.metrics_listen.empty()) {
+    NICD_ASSIGN_OR_RETURN(setup.metrics_address,
+                          ParseListenAddress(settings.metrics_listen, "--metrics-listen"));
+  }
+  NICD_ASSIGN_OR_RETURN(setup.remote, LoadRemoteEndpoint(settings.remote_listen, settings.tls_cert,
+                                                         settings.tls_key, settings.tls_client_ca));
   if (sockaddr_un address;
       !shm::SocketAddress(options.run_dir.c_str(), shm::kControlSocket, &address)) {
     return Invalid("the path ", Quoted(options.run_dir),
@@ -96,8 +106,23 @@ absl::Status Serve(const Options& options, const Setup& setup) {
   NICD_ASSIGN_OR_RETURN(const auto signal_watch, loop->Watch(signals.get(), on_signal));
   NICD_ASSIGN_OR_RETURN(const auto attach_server,
                         AttachServer::Create(options.run_dir, *loop, registry));
-  NICD_ASSIGN_OR_RETURN(const auto rpc_server,
+  std::unique_ptr<RpcServer> rpc_server;
+  std::unique_ptr<RpcServer> remote_server;
+  std::unique_ptr<MetricsServer> metrics_server;
+  // If one fails to start, the others may already have callers waiting for the loop.
+  const absl::Cleanup release_callers = [&] {
+    loop->Stop();
+    loop->Run();
+  };
+  NICD_ASSIGN_OR_RETURN(rpc_server,
                         RpcServer::Start(options.run_dir, setup.admin_group, *loop, keeper));
+  if (setup.remote) {
+    NICD_ASSIGN_OR_RETURN(remote_server, RpcServer::StartRemote(*setup.remote, *loop, keeper));
+  }
+  if (!setup.metrics_address.empty()) {
+    NICD_ASSIGN_OR_RETURN(metrics_server,
+                          MetricsServer::Start(setup.metrics_address, *loop, keeper));
+  }
 
   Notifier notifier(*loop, pollers);
   log::Info("nicd ", kVersion, " is ready in ", Quoted(options.run_dir));

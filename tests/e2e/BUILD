@@ -145,3 +145,44 @@ cc_test(
         "@absl",
     ],
 )
+
+cc_test(
+    name = "remote_test",
+    size = "medium",
+    srcs = [
+        "listening.h",
+        "remote_test.cc",
+    ],
+    copts = COPTS,
+    deps = [
+        "//proto:nicd_grpc",
+        "//tests/support:daemon",
+    ],
+)
+
+cc_test(
+    name = "metrics_test",
+    size = "medium",
+    srcs = [
+        "listening.h",
+        "metrics_test.cc",
+    ],
+    copts = COPTS,
+    data = [
+        "//deploy/grafana:nicd.json",
+        "//deploy/prometheus:alerts.yml",
+        "//deploy/prometheus:alerts_test.yml",
+    ],
+    deps = [
+        ":fixture",
+        "//client:nicd",
+    ],
+)
+
+cc_test(
+    name = "operator_test",
+    size = "medium",
+    srcs = ["operator_test.cc"],
+    copts = COPTS,
+    deps = [":fixture"],
+)

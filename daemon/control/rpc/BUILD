@@ -1,11 +1,18 @@
 cc_library(
     name = "rpc",
-    srcs = ["rpc_server.cc"],
-    hdrs = ["rpc_server.h"],
+    srcs = [
+        "endpoint.cc",
+        "rpc_server.cc",
+    ],
+    hdrs = [
+        "endpoint.h",
+        "rpc_server.h",
+    ],
     linkopts = ["-lgrpc++_reflection"],
     visibility = ["//daemon:__pkg__"],
     deps = [
         "//daemon/control/state:keeper",
         "//proto:nicd_grpc",
+        "@openssl",
     ],
 )

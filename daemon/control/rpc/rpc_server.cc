@@ -5,9 +5,12 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <sys/stat.h>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
+#include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/control/state/keeper.h"
 #include "daemon/util/text.h"
@@ -16,8 +19,20 @@
 namespace nicd {
 namespace {
 
+using std::chrono::milliseconds;
+using Clock = std::chrono::steady_clock;
+
 constexpr int kMaxRequestBytes = 16 << 20;
 constexpr int kMaxThreads = 256;
+constexpr int kMaxWatchers = 32;  // Each holds a thread.
+constexpr uint32_t kDefaultIntervalMs = 1000;
+constexpr uint32_t kMinIntervalMs = 10;
+constexpr uint32_t kMaxIntervalMs = 3'600'000;
+// gRPC's synchronous API tells of a cancellation only when asked.
+constexpr milliseconds kCancelCheck(50);
+constexpr milliseconds kShutdownGrace(200);
+constexpr int kKeepaliveMs = 60'000;
+constexpr int kHandshakeMs = 10'000;
 
 class Service final : public v1::Control::Service {
  public:
@@ -38,6 +53,36 @@ class Service final : public v1::Control::Service {
   NICD_FORWARD(RemoveRules, RemoveRulesResponse)
   NICD_FORWARD(GetStats, Stats)
 #undef NICD_FORWARD
+
+  grpc::Status WatchStats(grpc::ServerContext* context, const v1::WatchStatsRequest* request,
+                          grpc::ServerWriter<v1::Stats>* writer) override {
+    const uint32_t interval =
+        request->interval_ms() == 0 ? kDefaultIntervalMs : request->interval_ms();
+    if (interval < kMinIntervalMs || interval > kMaxIntervalMs)
+      return {grpc::INVALID_ARGUMENT, "the interval must be from 10 ms to an hour"};
+    const absl::Cleanup leave = [this] { --watchers_; };
+    if (++watchers_ > kMaxWatchers) {
+      return {grpc::RESOURCE_EXHAUSTED,
+              absl::StrCat(kMaxWatchers, " callers are watching already; stop one of them")};
+    }
+    v1::GetStatsRequest snapshot;
+    snapshot.set_flow(request->flow());
+    for (Clock::time_point due = Clock::now();;) {
+      v1::Stats stats;
+      grpc::Status status = Forward(*context, &Keeper::GetStats, snapshot, stats);
+      if (!status.ok()) return status;
+      if (!writer->Write(stats)) return grpc::Status::CANCELLED;
+      // A caller that fell behind gets no burst.
+      due = std::max(due + milliseconds(interval), Clock::now());
+      while (!stopping_ && Clock::now() < due) {
+        if (context->IsCancelled()) return grpc::Status::CANCELLED;
+        std::this_thread::sleep_until(std::min(due, Clock::now() + kCancelCheck));
+      }
+    }
+  }
+
+  // Each stream then asks the stopped loop for a snapshot, and so ends with UNAVAILABLE.
+  void EndStreams() { stopping_ = true; }
 
  private:
   template <typename Request, typename Response>
@@ -66,44 +111,67 @@ class Service final : public v1::Control::Service {
 
   EventLoop& loop_;
   Keeper& keeper_;
+  std::atomic<int> watchers_ = 0;
+  std::atomic<bool> stopping_ = false;
 };
 
 class Server final : public RpcServer {
  public:
-  Server(std::string path, EventLoop& loop, Keeper& keeper)
-      : path_(std::move(path)), service_(loop, keeper) {}
-
-  ~Server() override {
-    if (server_)
-      server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
-    unlink(path_.c_str());
-  }
-
-  absl::Status Listen(std::optional<gid_t> admin_group) {
+  Server(EventLoop& loop, Keeper& keeper) : service_(loop, keeper) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  }
+
+  ~Server() override {
+    service_.EndStreams();
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+    if (!path_.empty()) unlink(path_.c_str());
+  }
+
+  absl::Status Listen(const RemoteEndpoint& remote) {
+    grpc::SslServerCredentialsOptions tls(
+        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+    tls.pem_root_certs = remote.client_authorities;
+    tls.pem_key_cert_pairs.push_back({remote.key, remote.certificates});
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(remote.address, grpc::SslServerCredentials(tls));
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons would share a port.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
+    Build(builder);
+    if (server_) return absl::OkStatus();
+    return Refused("cannot listen on ", remote.address,
+                   "; --remote-listen needs an address of this host and a free port");
+  }
+
+  absl::Status Listen(std::string path, std::optional<gid_t> admin_group) {
+    path_ = std::move(path);
     grpc::ServerBuilder builder;
     builder.AddListeningPort("unix:" + absl::StrReplaceAll(path_, {{"%", "%25"}}),
                              grpc::InsecureServerCredentials());
-    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
-    builder.RegisterService(&service_);
-
     unlink(path_.c_str());
     const mode_t mask = umask(0177);  // The socket is never open to others, even for a moment.
-    server_ = builder.BuildAndStart();
+    Build(builder);
     umask(mask);
     if (!server_) return Refused("cannot listen on ", Quoted(path_), "; check the run directory");
     if (admin_group &&
         (chown(path_.c_str(), -1, *admin_group) != 0 || chmod(path_.c_str(), 0660) != 0)) {
       return SystemError("giving control.sock to --admin-group, which nicd's user must be in");
     }
-    server_->GetHealthCheckService()->SetServingStatus(v1::Control::service_full_name(), true);
     return absl::OkStatus();
   }
 
  private:
-  const std::string path_;
+  void Build(grpc::ServerBuilder& builder) {
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
+    builder.RegisterService(&service_);
+    server_ = builder.BuildAndStart();
+    if (server_)
+      server_->GetHealthCheckService()->SetServingStatus(v1::Control::service_full_name(), true);
+  }
+
+  std::string path_;  // Empty on the network.
   Service service_;
   std::unique_ptr<grpc::Server> server_;
 };
@@ -113,9 +181,16 @@ class Server final : public RpcServer {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& run_dir,
                                                             std::optional<gid_t> admin_group,
                                                             EventLoop& loop, Keeper& keeper) {
-  auto server =
-      std::make_unique<Server>(absl::StrCat(run_dir, "/", shm::kControlSocket), loop, keeper);
-  NICD_RETURN_IF_ERROR(server->Listen(admin_group));
+  auto server = std::make_unique<Server>(loop, keeper);
+  NICD_RETURN_IF_ERROR(
+      server->Listen(absl::StrCat(run_dir, "/", shm::kControlSocket), admin_group));
+  return server;
+}
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::StartRemote(const RemoteEndpoint& remote,
+                                                                  EventLoop& loop, Keeper& keeper) {
+  auto server = std::make_unique<Server>(loop, keeper);
+  NICD_RETURN_IF_ERROR(server->Listen(remote));
   return server;
 }
 

@@ -1,0 +1,4 @@
+exports_files([
+    "alerts.yml",
+    "alerts_test.yml",
+])
