@@ -24,7 +24,7 @@ absl::Status CallAndPrint(const GlobalOptions& global, const google::protobuf::M
     return absl::InvalidArgumentError(absl::StrCat("\"", *text, "\" is not valid UTF-8"));
   }
   Reply reply;
-  absl::Status status = Call(global.run_dir, request, reply);
+  absl::Status status = Call(global, request, reply);
   if (status.ok()) std::cout << (global.json ? ToJson(reply) + "\n" : view(reply));
   return status;
 }
@@ -59,6 +59,9 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
   v1::InterfaceSpec& spec = *request.mutable_spec();
   const absl::StatusOr<std::string> device = WithAbsolutePath(options.device);
   if (!device.ok()) return device.status();
+  if (!global.remote.empty() && *device != options.device) {
+    return absl::InvalidArgumentError("with --remote, pcap: needs an absolute path on nicd's host");
+  }
   absl::Status status = Assign(SplitList("--allow-send-user", options.allow_send_users),
                                spec.mutable_allow_send_users());
   status.Update(Assign(SplitList("--allow-send-group", options.allow_send_groups),
@@ -154,6 +157,22 @@ absl::Status ShowStats(const GlobalOptions& global, const std::string& flow) {
   v1::GetStatsRequest request;
   request.set_flow(flow);
   return CallAndPrint<v1::Stats>(global, request, StatsView);
+}
+
+absl::Status WatchStats(const GlobalOptions& global, const std::string& flow,
+                        const WatchOptions& options) {
+  if (!IsUtf8(flow)) return absl::InvalidArgumentError("the flow's name is not valid UTF-8");
+  v1::WatchStatsRequest request;
+  request.set_flow(flow);
+  request.set_interval_ms(options.interval_ms);
+  v1::Stats stats;
+  uint64_t printed = 0;
+  const auto print = [&] {
+    std::cout << (global.json ? ToJson(stats) : StatsView(stats)) << '\n';
+    return std::cout.flush() && ++printed != options.count;
+  };
+  return Watch(global, request, stats, kPatience + std::chrono::seconds(options.interval_ms / 1000),
+               print, [] { return true; });
 }
 
 }  // namespace nicd::ctl

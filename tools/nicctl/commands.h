@@ -1,4 +1,4 @@
-// The commands that use the control API. Each makes one call and prints its reply.
+// The commands that use the control API. Each makes one call and prints what comes back.
 #pragma once
 
 #include <string>
@@ -24,5 +24,7 @@ absl::Status RemoveRules(const GlobalOptions& global, const std::string& flow,
                          const std::vector<std::string>& ids);
 
 absl::Status ShowStats(const GlobalOptions& global, const std::string& flow);
+absl::Status WatchStats(const GlobalOptions& global, const std::string& flow,
+                        const WatchOptions& options);
 
 }  // namespace nicd::ctl

@@ -9,8 +9,10 @@
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
 #include "tools/nicctl/commands.h"
+#include "tools/nicctl/doctor/doctor.h"
 #include "tools/nicctl/loopback/loopback.h"
 #include "tools/nicctl/send/send.h"
+#include "tools/nicctl/top/top.h"
 #include "version.h"
 
 namespace nicd::ctl {
@@ -56,6 +58,40 @@ void AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
     target = static_cast<T>(bytes);
   };
   app->add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
+CLI::Option* AddInterval(CLI::App* app, const char* flag, WatchOptions& watch, const char* help) {
+  const auto set = [flag, &watch](const std::string& text) {
+    double seconds = 0;
+    if (!absl::SimpleAtod(text, &seconds) || !(seconds >= 0.01 && seconds <= 3600)) {
+      throw CLI::ValidationError(flag, "\"" + text +
+                                           "\" is not a number of seconds from 0.01 to 3600; a "
+                                           "flow's name goes before this flag");
+    }
+    watch.interval_ms = static_cast<uint32_t>(std::lround(seconds * 1000));
+  };
+  return app->add_option_function<std::string>(flag, set, help)->type_name("SECONDS");
+}
+
+absl::Status CheckRemote(const GlobalOptions& global) {
+  const int files = !global.tls_ca.empty() + !global.tls_cert.empty() + !global.tls_key.empty();
+  if (global.remote.empty()) {
+    // Ignoring them would change this host when another was meant.
+    return files == 0 ? absl::OkStatus()
+                      : absl::InvalidArgumentError("the --tls- flags need --remote HOST:PORT");
+  }
+  const size_t colon = global.remote.rfind(':');
+  const std::string host = global.remote.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  uint32_t port = 0;
+  if (colon == std::string::npos || host.empty() ||
+      host.find_first_of(bracketed ? "/?#, " : "/?#, :") != std::string::npos ||
+      !absl::SimpleAtoi(global.remote.substr(colon + 1), &port) || port < 1 || port > UINT16_MAX) {
+    return absl::InvalidArgumentError(
+        "--remote takes HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535");
+  }
+  if (files == 3) return absl::OkStatus();
+  return absl::InvalidArgumentError("--remote needs --tls-ca, --tls-cert and --tls-key");
 }
 
 void AddMatchFlags(CLI::App* app, MatchOptions& match) {
@@ -121,6 +157,7 @@ class CommandLine {
     AddGlobalFlags(&app_);
     DeclareInterfaceCommands();
     DeclareFlowCommands();
+    DeclareWatchingCommands();
     DeclareReadingCommands();
     DeclareSendingCommands();
   }
@@ -136,7 +173,9 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return UsageError(error.what());
     }
-    return chosen_ ? chosen_() : UsageError("a command is required");
+    if (!chosen_) return UsageError("a command is required");
+    if (absl::Status status = CheckRemote(global_); !status.ok()) return status;
+    return chosen_();
   }
 
  private:
@@ -150,12 +189,32 @@ class CommandLine {
     AddText(app, "--run-dir", "DIR", global_.run_dir,
             "Where nicd's sockets are (default $NICD_RUN_DIR, or /run/nicd)");
     app->add_flag("--json", global_.json, "Print JSON, the only output that is stable");
+    for (CLI::Option* option : {
+             AddText(app, "--remote", "HOST:PORT", global_.remote,
+                     "Where nicd's --remote-listen is"),
+             AddText(app, "--tls-ca", "FILE", global_.tls_ca,
+                     "The authority of nicd's certificate"),
+             AddText(app, "--tls-cert", "FILE", global_.tls_cert, "Your certificate"),
+             AddText(app, "--tls-key", "FILE", global_.tls_key, "Its private key"),
+         }) {
+      option->group(app == &app_ ? "Another host" : "");  // Accepted anywhere, listed once.
+    }
   }
 
   CLI::App* Declare(const char* name, const char* help, const std::function<absl::Status()>& run) {
     CLI::App* app = app_.add_subcommand(name, help);
     AddGlobalFlags(app);
     return app->callback([this, run] { chosen_ = run; });
+  }
+
+  // For a command that needs nicd's memory or its machine.
+  CLI::App* DeclareLocal(const char* name, const char* help,
+                         const std::function<absl::Status()>& run) {
+    return Declare(name, help, [this, name, run] {
+      if (global_.remote.empty()) return run();
+      return absl::InvalidArgumentError(std::string(name) +
+                                        " does not work with --remote: run it on nicd's host");
+    });
   }
 
   void DeclareInterfaceCommands() {
@@ -208,13 +267,33 @@ class CommandLine {
     app->add_option("RULE", rule_ids_, "Ids, as list-flows FLOW shows")->type_name("")->required();
   }
 
-  void DeclareReadingCommands() {
-    CLI::App* app =
-        Declare("stats", "Show the counters", [this] { return ShowStats(global_, name_); });
+  void DeclareWatchingCommands() {
+    CLI::App* app = Declare("stats", "Show the counters", [this] {
+      if (*watch_flag_) return WatchStats(global_, name_, watch_);
+      return watch_.count == 0 ? ShowStats(global_, name_) : UsageError("--count needs --watch");
+    });
     AddText(app, "FLOW", "", name_, "Only this flow");
+    watch_flag_ = AddInterval(app, "--watch", watch_, "Show them again at this interval")
+                      ->expected(0, 1)
+                      ->default_str("1");
+    AddNumber(app, "-n,--count", "count", 1, UINT32_MAX, watch_.count,
+              "With --watch: stop after N");
 
-    app = Declare("capture", "Write a flow's packets to a pcap file",
-                  [this] { return Capture(global_, capture_); });
+    app = Declare("top", "Watch rates, drops, readers and pollers",
+                  [this] { return Top(global_, name_, watch_); });
+    AddText(app, "FLOW", "", name_, "Only this flow");
+    AddInterval(app, "-d,--interval", watch_, "The time between frames (default 1)");
+    AddNumber(app, "-n,--count", "count", 1, UINT32_MAX, watch_.count,
+              "Print N plain frames, and exit");
+
+    app = DeclareLocal("doctor", "Check this machine, with or without nicd running",
+                       [this] { return Doctor(global_, name_); });
+    AddText(app, "DEVICE", "", name_, "Default: nicd's interfaces, or else every RDMA port");
+  }
+
+  void DeclareReadingCommands() {
+    CLI::App* app = DeclareLocal("capture", "Write a flow's packets to a pcap file",
+                                 [this] { return Capture(global_, capture_); });
     AddText(app, "FLOW", "", capture_.flow, "The flow")->required();
     AddText(app, "-w,--write", "FILE", capture_.file, "The file, or - for standard output")
         ->required();
@@ -232,8 +311,8 @@ class CommandLine {
   }
 
   void DeclareSendingCommands() {
-    CLI::App* app = Declare("send", "Send a pcap file's frames unchanged",
-                            [this] { return Send(global_, send_); });
+    CLI::App* app = DeclareLocal("send", "Send a pcap file's frames unchanged",
+                                 [this] { return Send(global_, send_); });
     AddText(app, "INTERFACE", "", send_.interface, "The interface")->required();
     AddText(app, "-r,--read", "FILE", send_.file, "The file, or - for standard input")->required();
     AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
@@ -251,8 +330,8 @@ class CommandLine {
     AddNumber(app, "--timeout", "number of seconds", 1, 86400, send_.timeout_seconds,
               "Give up once nothing has left for N seconds (default 10)");
 
-    app = Declare("loopback", "Test the cable from one interface to another",
-                  [this] { return Loopback(global_, loopback_); });
+    app = DeclareLocal("loopback", "Test the cable from one interface to another",
+                       [this] { return Loopback(global_, loopback_); });
     AddText(app, "TX", "", loopback_.tx, "The interface that sends")->required();
     AddText(app, "RX", "", loopback_.rx, "The interface that receives")->required();
     AddNumber(app, "--gpu", "GPU number", 0, 255, loopback_.gpu, "Receive into this GPU's memory");
@@ -274,6 +353,8 @@ class CommandLine {
   CaptureOptions capture_;
   SendOptions send_;
   LoopbackOptions loopback_;
+  WatchOptions watch_;
+  const CLI::Option* watch_flag_ = nullptr;
   std::string name_;  // Of the flow or interface that the command acts on.
   std::vector<std::string> rule_ids_;
   bool force_ = false;

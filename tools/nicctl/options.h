@@ -13,6 +13,13 @@ namespace nicd::ctl {
 struct GlobalOptions {
   std::string run_dir;
   bool json = false;
+  std::string remote;  // HOST:PORT. Empty: control.sock in the run directory.
+  std::string tls_ca, tls_cert, tls_key;
+};
+
+struct WatchOptions {
+  uint32_t interval_ms = 1000;
+  uint64_t count = 0;  // 0: no limit.
 };
 
 // Here and below, zero or empty leaves the choice to the daemon.

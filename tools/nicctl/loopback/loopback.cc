@@ -24,7 +24,7 @@ constexpr uint32_t kEthernetHeaderBytes = 14;
 
 absl::StatusOr<v1::Interface> FindInterface(const GlobalOptions& global, const std::string& name) {
   v1::ListInterfacesResponse list;
-  NICD_RETURN_IF_ERROR(Call(global.run_dir, v1::ListInterfacesRequest(), list));
+  NICD_RETURN_IF_ERROR(Call(global, v1::ListInterfacesRequest(), list));
   for (const v1::Interface& interface : list.interfaces()) {
     if (interface.name() == name) return interface;
   }

@@ -36,7 +36,7 @@ absl::StatusOr<std::unique_ptr<TemporaryFlow>> TemporaryFlow::Add(const std::str
     spec.set_name(absl::StrCat("loopback-", self->port_));
     rule.mutable_src_ports()->set_first(self->port_);
     rule.mutable_dst_ports()->set_first(self->port_);
-    status = Call(run_dir, request, flow);
+    status = Call({.run_dir = run_dir}, request, flow);
   }
   if (absl::IsAlreadyExists(status)) {
     return Refused("found no free UDP port on ", interface,
@@ -65,7 +65,7 @@ absl::Status TemporaryFlow::Remove() {
   v1::RemoveFlowRequest request;
   request.set_name(std::exchange(name_, ""));
   v1::RemoveFlowResponse reply;
-  const absl::Status status = Call(run_dir_, request, reply);
+  const absl::Status status = Call({.run_dir = run_dir_}, request, reply);
   if (absl::IsNotFound(status)) return absl::OkStatus();
   return WithContext(
       absl::StrCat("the test's flow is left behind; run nicctl remove-flow ", request.name()),

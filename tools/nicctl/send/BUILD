@@ -16,17 +16,18 @@ cc_library(
 
 cc_library(
     name = "outbox",
-    srcs = [
-        "outbox.cc",
-        "stop.cc",
-    ],
-    hdrs = [
-        "outbox.h",
-        "stop.h",
-    ],
+    srcs = ["outbox.cc"],
+    hdrs = ["outbox.h"],
     deps = [
+        ":stop",
         "//client:nicd",
         "//daemon/util",
         "@absl",
     ],
+)
+
+cc_library(
+    name = "stop",
+    srcs = ["stop.cc"],
+    hdrs = ["stop.h"],
 )
