@@ -1,0 +1,83 @@
+// Faults in a seeded order, each with traffic running through it. A broken promise throws.
+#pragma once
+
+#include <array>
+#include <map>
+#include <random>
+
+#include "shm/fd.h"
+#include "tests/soak/clients.h"
+#include "tests/soak/rig.h"
+
+namespace nicd::soak {
+
+struct Plan {
+  uint64_t seed = 1;
+  uint64_t packets = 100'000'000;  // At least this many.
+  uint64_t faults = 10'000;
+};
+
+class Campaign {
+ public:
+  explicit Campaign(const Plan& plan);
+
+  void Run();
+
+ private:
+  struct Kind {
+    const char* name;
+    int weight;  // Its cards in the deck. Dear faults have few.
+    std::function<void()> strike;
+  };
+  using Slot = std::optional<Child>;
+
+  std::vector<Kind> Kinds();
+  uint64_t Below(uint64_t limit) { return random_() % limit; }
+
+  // Offers this fault's share of the stream, and requires that the bystander lose none of it.
+  void Traffic();
+  void Offer(size_t count);
+  void ReadUntil(const std::function<bool()>& done, const char* otherwise);
+  void Recover();
+
+  void StartReader(Slot& slot);
+  void StartSender(Slot& slot);
+  void Kill(Slot& slot);
+  void KillClient(bool sender);
+  void StopClient(bool sender);
+  void Scribbler(bool sender);
+  void ChangeFlow();
+  void ChangeRule();
+  void FailCreation();
+  void ReceiveError();
+  void SendError();
+  void Outage(nicsim::Fault::Kind fault, std::optional<nicsim::Fault::Kind> cure);
+  void KillDaemon();
+  shm::Fd Connect(bool control);
+  void Garbage(bool control);
+  void Flood(bool control);
+  void ExhaustDescriptors();
+
+  void BeginLife();
+  void EndLife();
+  void Report() const;
+
+  const Plan plan_;
+  std::mt19937_64 random_;
+  Rig rig_;
+  const std::string run_dir_ = rig_.run_dir();
+  Stream stream_;
+  Ledger ledger_{stream_, 0};
+  ReaderHandle bystander_{nullptr, nicd_detach};
+  std::array<Slot, 2> readers_;
+  std::array<Slot, 2> senders_;
+
+  Ledger::Counts excused_;  // The bystander's losses when the card or the daemon last recovered.
+  std::string first_holdings_;
+  int64_t first_kib_ = 0;
+  int64_t most_growth_kib_ = 0;
+  uint64_t frames_sent_ = 0;
+  std::map<std::string, uint64_t> struck_;
+};
+
+}  // namespace nicd::soak
