@@ -3,7 +3,10 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/server_posix.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,7 +14,6 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_replace.h"
 #include "daemon/control/state/keeper.h"
 #include "daemon/util/text.h"
 #include "proto/nicd.grpc.pb.h"
@@ -22,6 +24,7 @@ namespace {
 using std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 
+constexpr Nanos kAcceptPause = 100 * kMillisecond;
 constexpr int kMaxRequestBytes = 16 << 20;
 constexpr int kMaxThreads = 256;
 constexpr int kMaxWatchers = 32;  // Each holds a thread.
@@ -117,7 +120,7 @@ class Service final : public v1::Control::Service {
 
 class Server final : public RpcServer {
  public:
-  Server(EventLoop& loop, Keeper& keeper) : service_(loop, keeper) {
+  Server(EventLoop& loop, Keeper& keeper) : loop_(loop), service_(loop, keeper) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   }
@@ -146,14 +149,17 @@ class Server final : public RpcServer {
 
   absl::Status Listen(std::string path, std::optional<gid_t> admin_group) {
     path_ = std::move(path);
-    grpc::ServerBuilder builder;
-    builder.AddListeningPort("unix:" + absl::StrReplaceAll(path_, {{"%", "%25"}}),
-                             grpc::InsecureServerCredentials());
+    sockaddr_un address = {.sun_family = AF_UNIX};
+    path_.copy(address.sun_path, sizeof address.sun_path - 1);
     unlink(path_.c_str());
+    listener_.Reset(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const mode_t mask = umask(0177);  // The socket is never open to others, even for a moment.
-    Build(builder);
+    const int bound = bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address);
     umask(mask);
+    grpc::ServerBuilder builder;
+    if (bound == 0 && listen(listener_.get(), SOMAXCONN) == 0) Build(builder);
     if (!server_) return Refused("cannot listen on ", Quoted(path_), "; check the run directory");
+    Resume();
     if (admin_group &&
         (chown(path_.c_str(), -1, *admin_group) != 0 || chmod(path_.c_str(), 0660) != 0)) {
       return SystemError("giving control.sock to --admin-group, which nicd's user must be in");
@@ -162,6 +168,26 @@ class Server final : public RpcServer {
   }
 
  private:
+  // gRPC's own listener gives up for good the first time that it finds no descriptor free.
+  void Accept() {
+    const int fd = accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0) {
+      grpc::AddInsecureChannelFromFd(server_.get(), fd);
+    } else if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
+      Pause();
+    }
+  }
+
+  void Pause() {
+    accepting_ = loop_.After(kAcceptPause, [this] { Resume(); });
+  }
+
+  void Resume() {
+    auto watch = loop_.Watch(listener_.get(), [this] { Accept(); });
+    if (!watch.ok()) return Pause();
+    accepting_ = *std::move(watch);
+  }
+
   void Build(grpc::ServerBuilder& builder) {
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
@@ -171,7 +197,10 @@ class Server final : public RpcServer {
       server_->GetHealthCheckService()->SetServingStatus(v1::Control::service_full_name(), true);
   }
 
+  EventLoop& loop_;
   std::string path_;  // Empty on the network.
+  shm::Fd listener_;
+  EventLoop::Handle accepting_;  // A watch on the listener, or a pause.
   Service service_;
   std::unique_ptr<grpc::Server> server_;
 };
