@@ -11,6 +11,7 @@ cc_library(
         "//daemon/control:__subpackages__",
         "//tests:__subpackages__",
         "//tools/bench:__subpackages__",
+        "//tools/fuzz:__pkg__",
     ],
     deps = [
         "//daemon/dataplane",

@@ -10,6 +10,7 @@ cc_library(
         "//daemon:__subpackages__",
         "//tests:__subpackages__",
         "//tools/bench:__subpackages__",
+        "//tools/fuzz:__pkg__",
     ],
     deps = [
         "//daemon/util",

@@ -20,13 +20,25 @@ done
 
 need_packages build fuzz
 make_scratch
+libraries=("${names[@]/%/.so}")
+bazel build "${libraries[@]/#///tools/fuzz:lib}"
+built=$(realpath bazel-bin)
+clang=(clang++-16 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
 for name in "${names[@]}"; do
-  # A target names the files and libraries it needs on a line that begins "// Sources:".
+  # A target names the files to instrument on a line that begins "// Sources:".
   read -r -a sources <<<"$(sed -n 's|^// Sources: ||p' "tools/fuzz/$name.cc")"
-  clang++-16 -std=c++20 -O1 -g -I. -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-    "tools/fuzz/$name.cc" "${sources[@]}" -o "$scratch/$name"
+  objects=()
+  for source in "${sources[@]}"; do
+    objects+=("$scratch/${source//\//_}.o")
+    [[ -f ${objects[-1]} ]] ||
+      "${clang[@]}" -std=c++20 -O1 -g1 -DNDEBUG -I. -I"$built" -c "$source" -o "${objects[-1]}"
+  done
+  "${clang[@]}" "${objects[@]}" -Wl,--copy-dt-needed-entries "$built/tools/fuzz/lib$name.so" \
+    -o "$scratch/$name"
+  flags=(-max_total_time="$seconds")
+  [[ ! -f tools/fuzz/$name.dict ]] || flags+=(-dict="tools/fuzz/$name.dict")
   kept=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/fuzz/$name
   mkdir -p "$kept/corpus"
-  "$scratch/$name" -max_total_time="$seconds" -artifact_prefix="$kept/" "$kept/corpus" ||
+  "$scratch/$name" "${flags[@]}" -artifact_prefix="$kept/" "$kept/corpus" ||
     die "$name failed; the input is in $kept"
 done

@@ -1,7 +1,27 @@
-# `./dev fuzz` builds each file here with Clang. This rule keeps them compiling in between.
-cc_library(
-    name = "targets",
+# Each target is an ordinary library. `./dev fuzz` puts libFuzzer in front of it, with instrumented
+# copies of the files on the target's "// Sources:" line, which take the place of the library's own.
+TARGETS = {
+    "attach": ["//daemon/control/attach"],
+    "parse": ["//daemon/drivers/software:parse"],
+    "rules": [
+        "//daemon/control",
+        "//daemon/flow",
+    ],
+    "state": [
+        "//daemon/control",
+        "//daemon/control/state",
+        "@zlib",
+    ],
+}
+
+[cc_binary(
+    name = "lib%s.so" % name,
     testonly = True,
-    srcs = glob(["*.cc"]),
-    deps = ["//daemon/drivers/software:parse"],
-)
+    srcs = [
+        name + ".cc",
+        "require.h",
+    ],
+    copts = ["-O0"],
+    linkshared = True,
+    deps = deps,
+) for name, deps in TARGETS.items()]

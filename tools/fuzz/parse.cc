@@ -1,18 +1,9 @@
 // The header parser stays within the frame, and what it reports is consistent.
-// Sources: daemon/drivers/software/parse.cc
+// Sources: daemon/drivers/software/parse.cc tools/fuzz/parse.cc
 #include "daemon/drivers/software/parse.h"
 
-#include <cstdlib>
-
 #include "shm/descriptor.h"
-
-namespace {
-
-void Require(bool condition) {
-  if (!condition) std::abort();
-}
-
-}  // namespace
+#include "tools/fuzz/require.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace nicd;

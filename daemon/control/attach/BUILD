@@ -9,6 +9,7 @@ cc_library(
         "//daemon:__pkg__",
         "//tests:__subpackages__",
         "//tools/bench:__subpackages__",
+        "//tools/fuzz:__pkg__",
     ],
     deps = [
         "//daemon/control",

@@ -1,0 +1,126 @@
+// Whatever a client says, its session ends when it hangs up, and gives back all that it reserved.
+// Sources: daemon/control/attach/session.cc daemon/control/attach/session_send.cc shm/attach.cc
+#include "shm/attach.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "daemon/control/attach/session.h"
+#include "daemon/util/log.h"
+#include "tools/fuzz/require.h"
+
+namespace nicd {
+namespace {
+
+constexpr char kName[] = "f";
+
+template <typename Value>
+Value Must(absl::StatusOr<Value> value) {
+  if (!value.ok()) log::Error(value.status().message());
+  Require(value.ok());
+  return *std::move(value);
+}
+
+// One flow, on a capture file that never begins to play.
+struct Bench {
+  Bench() {
+    log::Configure(log::Level::kError);
+    Require(pollers.Start().ok());
+    std::array<char, 32> path = {"/tmp/nicd-fuzz-XXXXXX"};
+    const shm::Fd file(mkstemp(path.data()));
+    const uint32_t capture[] = {0xa1b2c3d4, 0x00040002, 0, 0, 65535, 1, 0, 0, 16, 16, 0, 0, 0, 0};
+    Require(write(file.get(), capture, sizeof capture) == sizeof capture);
+    v1::AddInterfaceRequest interface;
+    interface.mutable_spec()->set_device(absl::StrCat("pcap:", path.data()));
+    interface.mutable_spec()->set_name(kName);
+    interface.mutable_spec()->set_wait_readers(8);
+    Must(registry.AddInterface(interface));
+    unlink(path.data());
+    v1::AddFlowRequest flow;
+    flow.mutable_spec()->set_name(kName);
+    flow.mutable_spec()->set_queues(2);
+    flow.mutable_spec()->set_buffer_bytes(1 << 20);
+    flow.mutable_spec()->add_rules()->set_all(true);
+    Must(registry.AddFlow(flow));
+  }
+
+  PollerSet pollers = Must(PollerSet::Create({}));
+  const std::unique_ptr<EventLoop> loop = Must(EventLoop::Create());
+  Registry registry{{*loop, pollers}};
+};
+
+// Takes what the daemon has sent, and does with a lane's memory what a client must.
+void TakeReplies(int socket, bool seal) {
+  shm::Verdict reply;
+  std::array<shm::Fd, shm::kMaxMessageFds> fds;
+  while (shm::ReceiveMessage(socket, &reply, sizeof reply, fds) > 0) {
+    if (reply.type == shm::MessageType::kVerdict) {
+      Require((reply.refusal == shm::Refusal::kNone) == (reply.message[0] == '\0'));
+      Require(reply.message[sizeof reply.message - 1] == '\0');
+    }
+    if (reply.type != shm::MessageType::kLane) continue;
+    for (const int fd : {fds[0].get(), fds[1].get()}) {
+      struct stat file = {};
+      Require(fstat(fd, &file) == 0);
+      munmap(mmap(nullptr, file.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0),
+             file.st_size);
+    }
+    if (seal) fcntl(fds[1].get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL);
+  }
+}
+
+// A step is a byte of choices, a length, and that many bytes, to be XORed into a proper message.
+void Step(Bench& bench, int socket, std::span<const uint8_t>& input) {
+  const auto chosen = [choices = input[0]](int bit) { return (choices >> bit & 1) != 0; };
+  const auto changes = input.subspan(2, std::min<size_t>(input[1], input.size() - 2));
+  input = input.subspan(2 + changes.size());
+  shm::Request request = {.type = chosen(0) ? shm::MessageType::kMapped : shm::MessageType::kRead};
+  std::ranges::copy(kName, request.name);
+  std::array<uint8_t, 256> message = {};
+  std::memcpy(message.data(), &request, sizeof request);
+  for (size_t i = 0; i < changes.size(); ++i) message[i] ^= changes[i];
+  const shm::Fd gift(chosen(1) ? memfd_create("gift", 0) : -1);
+  const int gifts[] = {gift.get()};
+  static_cast<void>(shm::SendMessage(socket, message.data(),
+                                     chosen(2) ? changes.size() : sizeof request,
+                                     std::span(gifts, gift ? 1 : 0)));
+  bench.loop->Step(0, chosen(3) && chosen(4) ? Session::kHandshakeTime : 0);
+  if (!chosen(5)) TakeReplies(socket, !chosen(6));
+}
+
+// Says whether the session lasted until the client hung up.
+bool Converse(std::span<const uint8_t> input) {
+  static Bench& bench = *new Bench;
+  int ends[2];
+  Require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0);
+  shm::Fd client(ends[0]);
+  std::unique_ptr<Session> session;
+  session = std::make_unique<Session>(1, ClientSocket(ends[1]), Must(Peer::Of(ends[1])),
+                                      bench.registry, [&] { session.reset(); });
+  Require(session->Start(*bench.loop).ok());
+  while (session && input.size() >= 2) Step(bench, client.get(), input);
+  const bool lasted = session != nullptr;
+  client = {};
+  for (int turn = 0; session && turn < 4; ++turn) bench.loop->Step();
+  Require(!session);
+  for (const auto& queue : Must(bench.registry.FindFlow(kName))->queues()) {
+    Require(queue->reservations() == 0);
+  }
+  return lasted;
+}
+
+}  // namespace
+}  // namespace nicd
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  // Unless a proper handshake succeeds, most of the session is out of reach.
+  static const bool kCanAttach = nicd::Converse(std::array<uint8_t, 4>{0, 0, 1, 0});
+  Require(kCanAttach);
+  nicd::Converse({data, size});
+  return 0;
+}
