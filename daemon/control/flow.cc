@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec 
 }
 
 absl::Status Flow::Start() {
-  const absl::Status status = [&] {
+  absl::Status status = [&] {
     NICD_RETURN_IF_ERROR(MakeQueues());
     NICD_ASSIGN_OR_RETURN(receiver_, driver_.Open(options_, queues_));
     return Install(rules_);
