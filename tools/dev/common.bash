@@ -63,7 +63,7 @@ bazel() {
 # Builds all that `./dev install` installs.
 build_product() {
   need_packages build
-  bazel build //daemon:nicd //tools/nicctl //tools/nicsim //tools/nicsim:libnicsim.so \
+  bazel build //daemon:nicd //tools/nicctl //tools/nicperf //tools/nicsim //tools/nicsim:libnicsim.so \
     //client:libnicd.so.1 //:libnicd.a //client/gpu:libnicd-gpu.so.1
 }
 

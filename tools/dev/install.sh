@@ -27,7 +27,7 @@ fill() {
   install -m 644 <(echo "${text//@VERSION@/"$(<VERSION)"}") "$2/$1"
 }
 
-programs=(bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicsim/nicsim})
+programs=(bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicperf/nicperf,tools/nicsim/nicsim})
 install -m 755 "${programs[@]}" "$root/bin"
 /usr/bin/python3 deploy/manuals.py "$(<VERSION)" "$root/share" "${programs[@]}"
 install -m 644 bazel-bin/tools/nicsim/libnicsim.so "$root/lib/nicd"

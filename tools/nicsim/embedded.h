@@ -21,7 +21,8 @@ class Embedded final : public Simulator {
   ~Embedded() override;
 
   // Does what the card does unasked: runs the send queues, flushes failed queues, answers CQs armed
-  // with completions pending, refreshes the clock-info page. Returns the number of frames sent.
+  // with completions pending, refreshes the clock-info page. Returns the number of frames sent
+  // and RDMA requests executed.
   size_t Step();
 
   // Whether sent frames are kept for TakeSent. They are, until a benchmark says otherwise.

@@ -41,6 +41,7 @@ struct Fault {
     kNoDevice,      // The port is missing from the device list.
     kFailCreate,    // The `value`th next creation of an `object` fails with ENOMEM (1: the next).
     kRxError,       // The next packet delivered gets an error CQE; its queue carries on.
+                    // On a reliable connection, the next write to arrive has a wrong byte.
     kRxFatal,       // The next packet delivered gets an error CQE; its queue stops and flushes.
     kTxFatal,       // The next send WQE gets an error CQE; its queue stops and flushes.
     kCqOverrun,     // The CQ of the next packet delivered overruns: IBV_EVENT_CQ_ERR.

@@ -45,6 +45,7 @@ struct Stats {
   uint64_t port_drops = 0;      // rx_discards_phy.
   uint64_t link_drops = 0;      // Frames lost, either way, while the link or device was down.
   uint64_t sent = 0;            // Frames that left the port.
+  uint64_t rdma_requests = 0;   // Executed on reliable connections.
   uint64_t fillers = 0;         // Filler completions.
   uint64_t blocks = 0;          // Compressed blocks.
   uint64_t compressed = 0;      // Completions inside those blocks.

@@ -16,6 +16,9 @@ enum Syndrome : uint8_t {
   kOperationError = 0x02,
   kProtectionError = 0x04,
   kFlushed = 0x05,
+  kRemoteInvalidRequest = 0x12,
+  kRemoteAccessError = 0x13,
+  kRetriesExceeded = 0x15,
 };
 
 // Fields are big-endian.

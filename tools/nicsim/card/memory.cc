@@ -10,6 +10,17 @@ uint32_t MemoryKeys::Add(const Region& region) {
   return next_key_;
 }
 
+uint8_t* MemoryKeys::ResolveRemote(uint32_t key, uint64_t address, uint64_t length, uint32_t domain,
+                                   uint32_t access) const {
+  const auto found = regions_.find(key);
+  if (found == regions_.end()) return nullptr;
+  const Region& region = found->second;
+  const uint64_t offset = address - region.address;
+  const bool allowed = region.domain == domain && (region.access & access) != 0 &&
+                       offset <= region.length && length <= region.length - offset;
+  return allowed ? region.memory + offset : nullptr;
+}
+
 uint8_t* MemoryKeys::Resolve(const DataSegment& segment, uint32_t domain, Access access,
                              uint32_t queue) const {
   const char* problem = "no memory region has this lkey";

@@ -30,6 +30,7 @@ struct Region {
   uint64_t length;
   uint8_t* memory;
   bool writable;
+  uint32_t access = 0;  // Of enum ibv_access_flags.
 };
 
 class MemoryKeys {
@@ -44,6 +45,10 @@ class MemoryKeys {
   // Returns the segment's memory, or records why `queue` may not use it and returns null.
   uint8_t* Resolve(const DataSegment& segment, uint32_t domain, Access access,
                    uint32_t queue) const;
+
+  // The same for a peer's request, whose mistakes are no violations of this program.
+  uint8_t* ResolveRemote(uint32_t key, uint64_t address, uint64_t length, uint32_t domain,
+                         uint32_t access) const;
 
  private:
   ViolationLog& violations_;

@@ -32,8 +32,13 @@ size_t Pad16(size_t size) { return (size + 15) & ~size_t{15}; }
 
 }  // namespace
 
-SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell)
-    : hardware_(hardware), ring_(ring), register_(doorbell), inherited_(doorbell.Read()) {
+SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell,
+                     Connection* connection)
+    : hardware_(hardware),
+      ring_(ring),
+      connection_(connection),
+      register_(doorbell),
+      inherited_(doorbell.Read()) {
   ++register_.queues;
 }
 
@@ -55,6 +60,10 @@ void SendQueue::AuditRegister() {
   if (last == 0) return;
   const DoorbellRegister::Values values = register_.Read();
   if (values == inherited_) {
+    // After a reset, a queue can write the very value that it left there.
+    for (const uint64_t value : values) {
+      if (value == last) return;
+    }
     hardware_.violations.Add(
         "SQ %u: its doorbell record advanced, but its register was not written", ring_.number);
     return;
@@ -93,6 +102,8 @@ void SendQueue::Run(uint64_t tick, std::vector<Frame>& sent) {
       block_ = doorbell;
       return;
     }
+    if (connection_ != nullptr && state_ == QueueState::kReady && connection_->MustWait(wqe))
+      return;
     std::memcpy(&last_wqe_, wqe.data(), sizeof last_wqe_);
     const Syndrome syndrome = state_ == QueueState::kError ? kFlushed : Execute(wqe, sent);
     if (syndrome != kNoError || (wqe[kCompletionAt] & kAlwaysComplete)) {
@@ -125,6 +136,7 @@ Syndrome SendQueue::Execute(FrameView wqe, std::vector<Frame>& sent) {
   }
   const uint8_t opcode = wqe[kOpcodeAt];
   if (opcode == kNop) return kNoError;
+  if (connection_ != nullptr) return connection_->Execute(wqe);
   if (wqe.size() < kHeadersSize) return Reject(kOperationError, "it has no Ethernet segment");
   if (opcode == kSend) return Send(wqe, sent);
   if (opcode == kEnhancedMultiPacket && hardware_.profile.Has(kEnhancedMpw)) {

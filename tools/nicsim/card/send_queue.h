@@ -1,9 +1,10 @@
-// The send queue of a raw packet QP.
+// The send queue of a raw packet QP, or of a reliable connection.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "tools/nicsim/card/connection.h"
 #include "tools/nicsim/card/doorbell_register.h"
 #include "tools/nicsim/card/work_queue.h"
 
@@ -11,7 +12,8 @@ namespace nicsim {
 
 class SendQueue {
  public:
-  SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell);
+  SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell,
+            Connection* connection);
   SendQueue(const SendQueue&) = delete;
   ~SendQueue();
 
@@ -35,6 +37,7 @@ class SendQueue {
 
   Hardware& hardware_;
   const WorkRing ring_;
+  Connection* const connection_;  // Null for raw packets.
   DoorbellRegister& register_;
   const DoorbellRegister::Values inherited_;  // What earlier queues left in it.
   uint64_t last_wqe_ = 0;                     // The first 8 bytes of the last WQE since a reset.

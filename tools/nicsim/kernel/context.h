@@ -86,10 +86,12 @@ class Context : public KernelObject {
   // qp_commands.cc
   int CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request);
   int SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request, Qp& qp);
-  int SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd, Qp& qp);
+  int SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd, Qp& qp);
   uint32_t ChooseStaticRegister();
   DoorbellRegister* RegisterAt(bool dynamic, uint32_t index);
   int ModifyQp(const Call& call);
+  int ModifyConnection(const ib_uverbs_modify_qp& request, int from, int to,
+                       Connection& connection);
   int QueryQp(const Call& call);
 
   // flow_commands.cc

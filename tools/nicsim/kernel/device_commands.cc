@@ -80,6 +80,8 @@ int Context::QueryDevice(const Call& call) {
   core.base.max_sge = 30;
   core.base.max_cq = core.base.max_mr = core.base.max_pd = 1 << 24;
   core.base.max_cqe = kMaxCqEntries - 1;
+  core.base.max_qp_rd_atom = core.base.max_qp_init_rd_atom = 16;
+  core.base.atomic_cap = IBV_ATOMIC_HCA;
   core.base.max_pkeys = 1;
   core.base.phys_port_cnt = 1;
   core.response_length = std::min(sizeof(core), call.Output(UVERBS_ATTR_CORE_OUT).size());

@@ -27,7 +27,6 @@ int Context::AllocPd(const Call& call) {
 
 int Context::CheckAccess(const char* call, uint32_t access, uint64_t start, uint64_t iova,
                          uint64_t size) {
-  if (access & IBV_ACCESS_ON_DEMAND) return EOPNOTSUPP;
   if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
       !(access & IBV_ACCESS_LOCAL_WRITE)) {
     return Refuse(EINVAL, call, "remote writing needs IBV_ACCESS_LOCAL_WRITE");
@@ -51,15 +50,17 @@ int Context::RegMr(const Call& call) {
     return error;
   }
   const uint64_t first = request.start & -PageSize();
-  const uint64_t locked = ((request.start + request.length + PageSize() - 1) & -PageSize()) - first;
+  const uint64_t end = (request.start + request.length + PageSize() - 1) & -PageSize();
+  const uint64_t locked = request.access_flags & IBV_ACCESS_ON_DEMAND ? 0 : end - first;
   if (device().locked_bytes + locked > device().permissions.memlock_limit) return ENOMEM;
   const bool writable = request.access_flags & IBV_ACCESS_LOCAL_WRITE;
   if (!Populate(first, locked, writable)) {
     return Refuse(EFAULT, kCall, "the memory is not mapped with that access");
   }
 
-  const Region region{pd->number, request.hca_va, request.length,
-                      UserPointer<uint8_t>(request.start), writable};
+  const Region region{pd->number,     request.hca_va,
+                      request.length, UserPointer<uint8_t>(request.start),
+                      writable,       request.access_flags};
   auto mr = std::make_unique<Mr>(device(), region, locked);
   mr->Use(*pd);
   const uint32_t key = mr->key;
@@ -90,7 +91,7 @@ int Context::RegDmabufMr(const Call& call) {
   if (!mapping) return EINVAL;
 
   auto mr = std::make_unique<Mr>(
-      device(), Region{pd->number, iova, length, mapping.get() + lead, writable}, 0);
+      device(), Region{pd->number, iova, length, mapping.get() + lead, writable, access}, 0);
   mr->dmabuf = std::move(mapping);
   mr->Use(*pd);
   call.Out(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, mr->key);

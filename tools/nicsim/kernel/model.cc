@@ -141,7 +141,9 @@ Model::Activity Model::Step() {
 size_t Model::StepLocked() {
   size_t count = 0;
   for (const auto& device : devices_) {
+    const uint64_t requests = device->stats().rdma_requests;
     std::vector<Frame> sent = device->port.Step();
+    count += device->stats().rdma_requests - requests;
     if (sent.empty()) continue;
     count += sent.size();
     device->files.SetOutOfBuffer(device->out_of_buffer());  // A sniffer may have lost some.
@@ -153,6 +155,8 @@ size_t Model::StepLocked() {
     if (!keep_sent_) continue;
     for (Frame& frame : sent) outboxes_[device->index].Add(std::move(frame));
   }
+  // A reliable connection completes its receives on the other port.
+  for (const auto& device : devices_) device->port.FinishCompletions();
   return count;
 }
 

@@ -119,6 +119,7 @@ struct Qp : ObjectOfKind<Object::kQp> {
   Destination destination;
   std::optional<ReceiveQueue> receive;
   ReceiveQueue* only_queue = nullptr;
+  std::optional<Connection> connection;
   std::optional<SendQueue> send;
 };
 

@@ -1,4 +1,4 @@
-// Raw packet QPs: those with queues of their own, and those that hash over a table of WQs.
+// QPs: raw packet ones with queues of their own or a table of WQs, and reliable connections.
 #include <infiniband/verbs.h>
 
 #include "tools/nicsim/kernel/context.h"
@@ -31,7 +31,8 @@ int ActualState(const Qp& qp) {
 }  // namespace
 
 int Context::CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request) {
-  if (request.qp_type != IBV_QPT_RAW_PACKET || request.is_srq) return EOPNOTSUPP;
+  if ((request.qp_type != IBV_QPT_RAW_PACKET && request.qp_type != IBV_QPT_RC) || request.is_srq)
+    return EOPNOTSUPP;
   if (const int error = Admit(Object::kQp)) return error;
   Pd* pd = Find<Pd>(request.pd_handle);
   if (pd == nullptr) return Refuse(EINVAL, kCreate, "there is no such PD");
@@ -41,7 +42,7 @@ int Context::CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request) {
   const uint32_t number = qp->destination.qp_number = device().next_number++;
   qp->hashing = request.comp_mask & IB_UVERBS_CREATE_QP_MASK_IND_TABLE;
   if (const int error =
-          qp->hashing ? SetUpHashQp(call, request, *qp) : SetUpRawQp(call, request, *pd, *qp)) {
+          qp->hashing ? SetUpHashQp(call, request, *qp) : SetUpQueues(call, request, *pd, *qp)) {
     return error;
   }
   call.Reply(ib_uverbs_ex_create_qp_resp{
@@ -91,8 +92,8 @@ int Context::SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request
   return 0;
 }
 
-int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd,
-                        Qp& qp) {
+int Context::SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request, const Pd& pd,
+                         Qp& qp) {
   const auto driver = call.Driver<mlx5_ib_create_qp>();
   Cq* send_cq = Find<Cq>(request.send_cq_handle);
   Cq* receive_cq = Find<Cq>(request.recv_cq_handle);
@@ -132,7 +133,14 @@ int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request,
         .keys = &port.keys(),
     };
   };
-  if (driver.rq_wqe_count > 0) {
+  uint64_t send_ring = driver.sq_buf_addr;
+  if (request.qp_type == IBV_QPT_RC) {  // One buffer holds both its rings.
+    qp.connection.emplace(
+        port.hardware(),
+        Connection::Address{static_cast<int>(device().index), qp.destination.qp_number},
+        ring(driver.buf_addr, driver.rq_wqe_count, 0, *receive_cq), 1u << driver.rq_wqe_shift);
+    send_ring = driver.buf_addr + (uint64_t{driver.rq_wqe_count} << driver.rq_wqe_shift);
+  } else if (driver.rq_wqe_count > 0) {
     const ReceiveQueue::Format format{
         .wqe_size = 1u << driver.rq_wqe_shift,
         .strip_vlan = (request.create_flags & IBV_QP_CREATE_CVLAN_STRIPPING) != 0,
@@ -144,8 +152,8 @@ int Context::SetUpRawQp(const Call& call, const ib_uverbs_ex_create_qp& request,
     qp.destination.table = {&qp.only_queue, 1};
   }
   if (driver.sq_wqe_count > 0) {
-    port.Attach(qp.send.emplace(
-        port.hardware(), ring(driver.sq_buf_addr, driver.sq_wqe_count, 1, *send_cq), *doorbell));
+    port.Attach(qp.send.emplace(port.hardware(), ring(send_ring, driver.sq_wqe_count, 1, *send_cq),
+                                *doorbell, qp.connection ? &*qp.connection : nullptr));
   }
   // The library also counts the two registers of each UAR that it cannot use.
   call.DriverReply(mlx5_ib_create_qp_resp{.bfreg_index = index / 2 * 4 + index % 2});
@@ -200,7 +208,10 @@ int Context::ModifyQp(const Call& call) {
   }
   const bool needs_port = from == IBV_QPS_RESET && to == IBV_QPS_INIT;
   const uint32_t others = request.attr_mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE);
-  if (others != (needs_port ? uint32_t{IBV_QP_PORT} : 0) || (needs_port && request.port_num != 1)) {
+  if (qp->connection) {
+    if (const int error = ModifyConnection(request, from, to, *qp->connection)) return error;
+  } else if (others != (needs_port ? uint32_t{IBV_QP_PORT} : 0) ||
+             (needs_port && request.port_num != 1)) {
     return Refuse(EINVAL, kCall,
                   "a raw packet QP takes port 1 on leaving RESET, and no other attribute");
   }
@@ -209,6 +220,31 @@ int Context::ModifyQp(const Call& call) {
   if (qp->receive) device().port.SetState(*qp->receive, StateOfQueue(to, IBV_QPS_INIT));
   if (qp->send) qp->send->SetState(StateOfQueue(to, IBV_QPS_RTS));
   call.Reply(ib_uverbs_ex_modify_qp_resp{.response_length = sizeof(ib_uverbs_ex_modify_qp_resp)});
+  return 0;
+}
+
+int Context::ModifyConnection(const ib_uverbs_modify_qp& request, int from, int to,
+                              Connection& connection) {
+  uint32_t needed = 0;
+  if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) {
+    needed = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  } else if (to == IBV_QPS_RTR) {
+    needed = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+             IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  } else if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) {
+    needed = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+             IBV_QP_MAX_QP_RD_ATOMIC;
+  }
+  if ((request.attr_mask & needed) != needed ||
+      (to == IBV_QPS_RTR && (!request.dest.is_global || request.dest.sgid_index != 0))) {
+    return Refuse(EINVAL, "ibv_modify_qp",
+                  "this change of state lacks an attribute, or a global route from GID 0");
+  }
+  if (request.attr_mask & IBV_QP_ACCESS_FLAGS) connection.Allow(request.qp_access_flags);
+  // A port's GID ends with its index.
+  if (to == IBV_QPS_RTR)
+    connection.Connect(Connection::Address{request.dest.dgid[15], request.dest_qp_num});
+  if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) connection.Connect(std::nullopt);
   return 0;
 }
 
