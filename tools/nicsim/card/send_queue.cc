@@ -60,10 +60,6 @@ void SendQueue::AuditRegister() {
   if (last == 0) return;
   const DoorbellRegister::Values values = register_.Read();
   if (values == inherited_) {
-    // After a reset, a queue can write the very value that it left there.
-    for (const uint64_t value : values) {
-      if (value == last) return;
-    }
     hardware_.violations.Add(
         "SQ %u: its doorbell record advanced, but its register was not written", ring_.number);
     return;
