@@ -56,7 +56,7 @@ class Daemon {
 
 // Makes a veth pair, and returns the sending end. Without IPv6 addresses both ends are silent.
 std::string AddPair(const std::string& device) {
-  const std::string peer = device + "-tx";
+  std::string peer = device + "-tx";
   Shell("ip link add " + device + " type veth peer name " + peer);
   for (const std::string& end : {device, peer}) {
     Shell("ip link set " + end + " addrgenmode none && ip link set " + end + " up");

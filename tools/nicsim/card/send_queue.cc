@@ -38,7 +38,8 @@ SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister&
       ring_(ring),
       connection_(connection),
       register_(doorbell),
-      inherited_(doorbell.Read()) {
+      inherited_(doorbell.Read()),
+      may_be_restored_(doorbell.queues > 0 && inherited_ != DoorbellRegister::Values{}) {
   ++register_.queues;
 }
 
@@ -60,6 +61,7 @@ void SendQueue::AuditRegister() {
   if (last == 0) return;
   const DoorbellRegister::Values values = register_.Read();
   if (values == inherited_) {
+    if (may_be_restored_) return;
     hardware_.violations.Add(
         "SQ %u: its doorbell record advanced, but its register was not written", ring_.number);
     return;

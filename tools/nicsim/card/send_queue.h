@@ -40,7 +40,9 @@ class SendQueue {
   Connection* const connection_;  // Null for raw packets.
   DoorbellRegister& register_;
   const DoorbellRegister::Values inherited_;  // What earlier queues left in it.
-  uint64_t last_wqe_ = 0;                     // The first 8 bytes of the last WQE since a reset.
+  // A queue that was there first can, after a reset, write the inherited value over ours.
+  const bool may_be_restored_;
+  uint64_t last_wqe_ = 0;  // The first 8 bytes of the last WQE since a reset.
   QueueState state_ = QueueState::kReset;
   uint16_t block_ = 0;  // The next to execute, counted like the doorbell record.
   uint8_t wqe_[1024];   // The WQE being executed, made contiguous.
