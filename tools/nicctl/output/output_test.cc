@@ -37,7 +37,8 @@ TEST(Json, CountersAreNumbersAndAbsentOnesAreNull) {
   stats.add_interfaces()->set_dropped_port_packets(0);
   EXPECT_EQ(ToJson(stats),
             R"({"interfaces":[{"name":"","dropped_port_packets":0,)"
-            R"("dropped_out_of_buffer_packets":null,"link_downs":0,"device_failures":0}],)"
+            R"("dropped_out_of_buffer_packets":null,"link_downs":0,"device_failures":0,)"
+            R"("senders":[]}],)"
             R"("flows":[],"pollers":[],"monotonic_ns":18446744073709551615})");
 }
 

@@ -142,7 +142,13 @@ absl::StatusOr<std::string> Channel::Read(size_t bytes) const {
 
 absl::Status Channel::Send(const wire::Message& message) const {
   const std::string body = message.SerializeAsString();
-  return Write(Word(body.size()) + body);
+  absl::Status status = Write(Word(body.size()) + body);
+  // A peer that has gone may have said why.
+  for (absl::Status unread; !status.ok() && unread.ok() && Readable(0);) {
+    unread = Receive(wire::Message::KIND_NOT_SET).status();
+    if (absl::IsAborted(unread)) return unread;
+  }
+  return status;
 }
 
 absl::StatusOr<wire::Message> Channel::Receive(wire::Message::KindCase kind) const {
