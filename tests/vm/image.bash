@@ -1,4 +1,5 @@
 # Sourced by `./dev test-vm`. Builds the guest's kernel and initramfs from Debian's packages, once.
+# shellcheck disable=SC2034,SC2154 # It shares variables with that script.
 
 vm_cache=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/vm
 readonly VM_MODULES=(virtio_pci 9pnet_virtio 9p overlay veth crc32_generic ib_uverbs rdma_rxe rdma_ucm sch_netem)
