@@ -19,7 +19,7 @@ class Sending : public testing::Test {
   // `lengths` are the frames' on the wire, where those were longer than what was captured.
   std::string Capture(const std::vector<Frame>& frames, uint32_t link_type = 1,
                       const std::map<size_t, uint32_t>& lengths = {}) {
-    const std::string path = nicd_->dir() / ("in" + std::to_string(++files_) + ".pcap");
+    std::string path = nicd_->dir() / ("in" + std::to_string(++files_) + ".pcap");
     std::ofstream out(path);
     const auto put = [&](std::initializer_list<uint32_t> words) {
       out.write(reinterpret_cast<const char*>(words.begin()), 4 * words.size());

@@ -67,7 +67,7 @@ class Pcap : public EndToEnd {
   Pcap() : EndToEnd({.model = false}) {}
 
   std::string Write(const std::string& contents) {
-    const std::string path = nicd_.dir() / "my feed.pcap";
+    std::string path = nicd_.dir() / "my feed.pcap";
     std::ofstream(path) << contents;
     return path;
   }

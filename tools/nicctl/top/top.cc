@@ -26,7 +26,7 @@ class Viewer {
 
   absl::Status Run(const v1::WatchStatsRequest& request) {
     while (Continues()) {
-      const absl::Status status = WatchOneRun(request);
+      absl::Status status = WatchOneRun(request);
       // A failure before the first answer is a mistake in the command, not a restart.
       if (status.ok() || !answered_) return status;
       Report(status);
