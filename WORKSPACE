@@ -47,6 +47,12 @@ system_library(
 )
 
 system_library(
+    name = "mnl",
+    debian = "libmnl-dev",
+    modules = ["libmnl"],
+)
+
+system_library(
     name = "pcap",
     debian = "libpcap-dev",
     modules = ["libpcap"],

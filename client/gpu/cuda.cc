@@ -90,9 +90,16 @@ class CudaMemory final : public Memory {
 
   Exported Export() override {
     int fd = -1;
-    Check(context_.Call(Exporter{Cuda().library}.cuMemGetHandleForAddressRange, &fd, start_, bytes_,
-                        cuda::kHandleDmaBuf, 0),
-          "cuMemGetHandleForAddressRange", "the GPU's BAR1 may be too small for this much");
+    const auto export_with = [&](uint64_t flags) {
+      return context_.Call(Exporter{Cuda().library}.cuMemGetHandleForAddressRange, &fd, start_,
+                           bytes_, cuda::kHandleDmaBuf, flags);
+    };
+    // Where a GPU is coherent with the CPU, as on GB200, the default gives addresses that are meant
+    // for the CPU. Drivers before CUDA 12.8, and some GPUs, refuse the flag.
+    if (export_with(cuda::kMapThroughPcie) != 0) {
+      Check(export_with(0), "cuMemGetHandleForAddressRange",
+            "the GPU's BAR1 may be too small for this much");
+    }
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     return {fd, 0};
   }

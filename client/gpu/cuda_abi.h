@@ -11,6 +11,7 @@ using Address = uint64_t;
 inline constexpr int kReadOnlyRegisterSupported = 113;
 inline constexpr int kDmaBufSupported = 124;
 inline constexpr int kHandleDmaBuf = 1;
+inline constexpr uint64_t kMapThroughPcie = 1;
 inline constexpr unsigned kRegisterPortable = 1;
 inline constexpr unsigned kRegisterDeviceMap = 2;
 inline constexpr unsigned kRegisterReadOnly = 8;

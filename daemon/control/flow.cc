@@ -34,6 +34,8 @@ absl::StatusOr<std::unique_ptr<Flow>> Flow::Create(Driver& driver, v1::FlowSpec 
                     .pool_bytes = spec.buffer_bytes(),
                     .stride_bytes = spec.stride_bytes(),
                     .compress = spec.compress(),
+                    .delay_drop = spec.delay_drop(),
+                    .end_padding = spec.end_padding(),
                     .hash_ports = !spec.hash_addresses() && AllNameAProtocol(rules),
                     .dmabuf = spec.dmabuf(),
                     .split_bytes = spec.split_bytes(),
@@ -91,6 +93,9 @@ absl::StatusOr<QueuePlan> Flow::Plan() {
   NICD_ASSIGN_OR_RETURN(QueuePlan plan, driver_.Plan(options_));
   if (takes_dmabuf() && !plan.takes_dmabuf) {
     return Refused("only an mlx5 interface can write to a dma-buf; leave out --dmabuf");
+  }
+  if ((options_.delay_drop || options_.end_padding) && !plan.tunes_card) {
+    plan.notes.emplace_back("no delay drop or end padding: only an mlx5 interface has them");
   }
   return plan;
 }
@@ -247,6 +252,9 @@ v1::Flow Flow::Describe() const {
                       }));
   flow.set_attached_readers(attachments_.size());
   for (const std::string& note : notes_) flow.add_notes(note);
+  if (running()) {
+    for (const std::string& note : receiver_->Notes()) flow.add_notes(note);
+  }
   const Multicast* multicast = driver_.multicast();
   if (multicast != nullptr && !multicast->bound() && std::ranges::any_of(rules_, &Rule::join)) {
     flow.add_notes("groups not joined: the port has no network device in nicd's namespace");

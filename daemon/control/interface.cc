@@ -36,7 +36,10 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenFile(const Host& host, v1::Interface
 absl::StatusOr<std::optional<std::string>> NetdevForXdp(const v1::InterfaceSpec& spec,
                                                         const std::optional<verbs::Port>& port) {
   const std::string& driver = spec.driver();
-  if (driver == "xdp") return port && !port->netdev.empty() ? port->netdev : spec.device();
+  if (driver == "xdp") {
+    const bool as_named = !port || port->netdev.empty() || xdp::IsNetdev(spec.device());
+    return as_named ? spec.device() : port->netdev;
+  }
   if (!driver.empty() && driver != "auto" && driver != "mlx5") {
     return Invalid("there is no driver ", Quoted(driver), "; the drivers are auto, mlx5 and xdp");
   }
@@ -78,7 +81,9 @@ absl::StatusOr<std::unique_ptr<Interface>> Interface::Open(const Host& host,
                      spec.port() != 0 ? absl::StrCat(" with a port ", spec.port()) : "", "; ",
                      ports.empty() ? kNoDevices : "the RDMA devices are " + Names(ports)));
   }
-  NICD_ASSIGN_OR_RETURN(interface->driver_, mlx5::OpenDriver(host, *port, spec.rx_mode()));
+  NICD_ASSIGN_OR_RETURN(
+      interface->driver_,
+      mlx5::OpenDriver(host, *port, {spec.rx_mode(), !spec.no_relaxed_ordering()}));
   if (spec.name().empty()) spec.set_name(spec.device());
   NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
   if (spec.rx_mode().empty()) spec.set_rx_mode("auto");
@@ -93,7 +98,9 @@ Interface::~Interface() {
 
 absl::StatusOr<v1::InterfaceSpec> Interface::TheOnlyPort() {
   std::vector<verbs::Port> ports = verbs::ListPorts();
-  std::erase_if(ports, [](const verbs::Port& port) { return !port.mlx5 || !port.ethernet; });
+  std::erase_if(ports, [](const verbs::Port& port) {
+    return !port.mlx5 || !port.ethernet || port.role == verbs::Port::Role::kRepresentor;
+  });
   if (ports.empty()) {
     return Refused(
         "no interface has been added and no mlx5 device with an Ethernet port was found; "

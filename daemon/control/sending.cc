@@ -35,11 +35,13 @@ absl::StatusOr<std::unique_ptr<Sending>> Sending::Create(Driver& driver,
 
   NICD_ASSIGN_OR_RETURN(
       self->completion_,
-      DaemonWritten::Create("nicd-completions", shm::CompletionRingBytes(offer.entries)));
+      WritableRegion::Create("nicd-completions", shm::CompletionRingBytes(offer.entries),
+                             WritableRegion::Writer::kDaemon));
   self->submit_fd_ = shm::CreateRegion("nicd-submissions", shm::SubmitRingBytes(offer.entries));
-  if (self->submit_fd_)
-    self->buffers_fd_ = shm::CreateRegion("nicd-send-buffers", offer.buffer_bytes);
-  if (!self->buffers_fd_) return SystemError("creating a sender's memory");
+  if (!self->submit_fd_) return SystemError("creating a sender's memory");
+  NICD_ASSIGN_OR_RETURN(self->buffers_,
+                        WritableRegion::Create("nicd-send-buffers", offer.buffer_bytes,
+                                               WritableRegion::Writer::kClient));
   return self;
 }
 
@@ -51,7 +53,7 @@ Sending::~Sending() {
 }
 
 bool Sending::Offer(int socket) const {
-  const std::array fds = {completion_.fd.get(), submit_fd_.get(), buffers_fd_.get()};
+  const std::array fds = {completion_.fd.get(), submit_fd_.get(), buffers_.fd.get()};
   return shm::SendMessage(socket, &offer_, sizeof offer_, fds);
 }
 
@@ -60,15 +62,15 @@ absl::Status Sending::Start(int socket) {
   NICD_ASSIGN_OR_RETURN(
       submit_,
       MapClientWritten(std::move(submit_fd_), shm::SubmitRingBytes(offer_.entries), "submit ring"));
-  NICD_ASSIGN_OR_RETURN(buffers_,
-                        MapClientWritten(std::move(buffers_fd_), offer_.buffer_bytes, "buffers"));
-  auto sender = std::make_unique<Sender>(Sender::Setup{*plan_.poller,
-                                                       submit_.data(),
-                                                       completion_.mapping.data(),
-                                                       offer_.entries,
-                                                       {buffers_.data(), buffers_.size()},
-                                                       offer_.longest_frame,
-                                                       socket});
+  NICD_RETURN_IF_ERROR(buffers_.Adopt("buffers"));
+  auto sender =
+      std::make_unique<Sender>(Sender::Setup{*plan_.poller,
+                                             submit_.data(),
+                                             completion_.mapping.data(),
+                                             offer_.entries,
+                                             {buffers_.mapping.data(), buffers_.mapping.size()},
+                                             offer_.longest_frame,
+                                             socket});
   NICD_RETURN_IF_ERROR(plan_.poller->Add(*sender));
   sender_ = std::move(sender);
   NICD_ASSIGN_OR_RETURN(transmitter_, driver_.OpenSender(*sender_));

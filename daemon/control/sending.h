@@ -46,10 +46,11 @@ class Sending {
   SendPlan plan_;
   shm::SendOffer offer_;
   shm::Fd submit_fd_;
-  shm::Fd buffers_fd_;
-  DaemonWritten completion_;
+  WritableRegion completion_;
   shm::Mapping submit_;
-  shm::Mapping buffers_;
+  // Nothing here writes to them, but Linux before 6.2 pins a shared mapping for a card only if it
+  // is writable, and none can be made once the client has sealed.
+  WritableRegion buffers_;
   std::unique_ptr<Sender> sender_;  // Set while it is on the poller.
   std::unique_ptr<Transmitter> transmitter_;
 };

@@ -28,16 +28,19 @@ void KeepOutOfSwap(const Mapping& mapping) { mlock(mapping.data(), mapping.size(
 
 }  // namespace
 
-absl::StatusOr<DaemonWritten> DaemonWritten::Create(const char* name, size_t bytes) {
-  DaemonWritten made = {.fd = shm::CreateRegion(name, bytes)};
+absl::StatusOr<WritableRegion> WritableRegion::Create(const char* name, size_t bytes,
+                                                      Writer writer) {
+  WritableRegion made = {.fd = shm::CreateRegion(name, bytes)};
   if (made.fd)
     made.mapping =
         Mapping::Of(made.fd.get(), bytes, Mapping::Access::kReadWrite, Mapping::Pages::kOnDemand);
-  if (!made.mapping || !shm::SealRegion(made.fd.get())) return SystemError("creating a ring");
+  if (!made.mapping || (writer == Writer::kDaemon && !shm::SealRegion(made.fd.get()))) {
+    return SystemError("creating shared memory");
+  }
   return made;
 }
 
-absl::Status DaemonWritten::Adopt(absl::string_view what) {
+absl::Status WritableRegion::Adopt(absl::string_view what) {
   NICD_RETURN_IF_ERROR(CheckPrepared(std::exchange(fd, {}), what));
   madvise(mapping.data(), mapping.size(), MADV_POPULATE_WRITE);
   KeepOutOfSwap(mapping);

@@ -7,9 +7,14 @@
 
 namespace nicd {
 
-// Memory that the daemon writes and a client reads. It is sealed, and not yet faulted in.
-struct DaemonWritten {
-  static absl::StatusOr<DaemonWritten> Create(const char* name, size_t bytes);
+// Memory that the daemon has mapped writable, and that a client has yet to fault in.
+struct WritableRegion {
+  enum class Writer {
+    kDaemon,  // It is sealed at once, so the client can only read it.
+    kClient,  // The client seals it once it has its own mapping.
+  };
+
+  static absl::StatusOr<WritableRegion> Create(const char* name, size_t bytes, Writer writer);
 
   // Once the client has mapped it. Closes the descriptor.
   absl::Status Adopt(absl::string_view what);

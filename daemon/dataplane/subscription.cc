@@ -35,7 +35,8 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
   std::unique_ptr<Subscription> self(
       new Subscription(queue, quota_blocks, RingEntries(queue, quota_blocks, ring_entries)));
   const size_t ring_bytes = shm::RingBytes(self->ring_entries_);
-  NICD_ASSIGN_OR_RETURN(self->ring_, DaemonWritten::Create("nicd-ring", ring_bytes));
+  NICD_ASSIGN_OR_RETURN(self->ring_, WritableRegion::Create("nicd-ring", ring_bytes,
+                                                            WritableRegion::Writer::kDaemon));
   // The client may read the header as soon as it has the ring.
   self->writer_ = shm::RingWriter(self->ring_.mapping.data(), nullptr, self->ring_entries_,
                                   queue.shape().clock);

@@ -47,7 +47,7 @@ class Subscription {
   const uint32_t quota_blocks_;
   const uint32_t ring_entries_;
   shm::Fd cursor_fd_;
-  DaemonWritten ring_;
+  WritableRegion ring_;
   shm::Mapping cursor_;
   shm::RingWriter writer_;  // Until the reader takes it over.
   std::unique_ptr<Reader> reader_;

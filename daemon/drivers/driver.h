@@ -25,6 +25,8 @@ struct FlowOptions {
   uint64_t pool_bytes = 0;
   uint32_t stride_bytes = 0;  // 0: the driver chooses.
   bool compress = false;
+  bool delay_drop = false;
+  bool end_padding = false;
   bool hash_ports = false;
   bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
   uint32_t split_bytes = 0;
@@ -36,6 +38,7 @@ struct QueuePlan {
   uint32_t block_bytes = 0;
   uint32_t stride_bytes = 0;
   bool takes_dmabuf = false;
+  bool tunes_card = false;           // It heeds `delay_drop` and `end_padding`, or notes why not.
   uint32_t payload_block_bytes = 0;  // With a split: what each block takes of the dma-buf.
   Queue::Shape shape = {};
   std::optional<uint32_t> numa_node;
@@ -62,6 +65,9 @@ class Receiver {
 
   // Why no packet can arrive at present, if so.
   virtual absl::Status Health() const = 0;
+
+  // Ways in which the present rules fall short of what was asked.
+  virtual std::vector<std::string> Notes() const { return {}; }
 };
 
 class Sender;
@@ -103,7 +109,7 @@ class Driver {
  public:
   virtual ~Driver() = default;
 
-  virtual InterfaceInfo Describe() const = 0;
+  virtual InterfaceInfo Describe() = 0;
   virtual InterfaceCounters ReadCounters() = 0;
 
   // Null for an interface that has no network to ask.

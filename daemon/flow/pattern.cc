@@ -58,6 +58,29 @@ Pattern WithEthertype(Pattern pattern, uint16_t ethertype) {
   return pattern;
 }
 
+// An ethertype is neither if it departs from both in a bit that they share. Otherwise it must
+// follow each in some bit, and going round the other bits in a circle, it changes from one to the
+// other.
+std::vector<Pattern> WithoutIp(Pattern pattern) {
+  std::vector<Pattern> patterns;
+  const auto add = [&](uint16_t mask, uint16_t value) {
+    pattern.mask.ethertype = mask;
+    pattern.value.ethertype = value;
+    patterns.push_back(pattern);
+  };
+  constexpr uint16_t kDiffering = kEthertypeIpv4 ^ kEthertypeIpv6;
+  uint16_t previous = std::bit_floor(kDiffering);
+  for (uint16_t bit = 1; bit != 0; bit <<= 1) {
+    if ((kDiffering & bit) == 0) {
+      add(bit, ~kEthertypeIpv4 & bit);
+    } else {
+      add(previous | bit, (kEthertypeIpv4 & previous) | (kEthertypeIpv6 & bit));
+      previous = bit;
+    }
+  }
+  return patterns;
+}
+
 std::vector<Pattern> Expand(const Match& match) {
   std::vector<Pattern> patterns;
   Pattern pattern = WithoutPorts(match);

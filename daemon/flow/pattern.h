@@ -52,4 +52,7 @@ std::vector<Pattern> Expand(const Match& match);
 
 Pattern WithEthertype(Pattern pattern, uint16_t ethertype);
 
+// 16 patterns, which may overlap, for what `pattern` matches in every ethertype but IPv4 and IPv6.
+std::vector<Pattern> WithoutIp(Pattern pattern);
+
 }  // namespace nicd

@@ -13,6 +13,7 @@ cc_library(
     deps = [
         "//daemon/util",
         "@absl",
+        "@mnl",
         "@verbs",
     ],
 )

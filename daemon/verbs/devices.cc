@@ -2,12 +2,16 @@
 
 #include <infiniband/mlx5dv.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <span>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "daemon/util/text.h"
+#include "daemon/verbs/netlink.h"
 
 namespace nicd::verbs {
 namespace {
@@ -24,6 +28,46 @@ class DeviceList {
   std::unique_ptr<ibv_device*, Deleter<ibv_free_device_list>> list_;
 };
 
+std::string LinkTarget(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored).filename();
+}
+
+// Beside class/infiniband, wherever the library has found that.
+std::string NetdevDirectory(const Port& port, absl::string_view netdev) {
+  const std::filesystem::path classes =
+      std::filesystem::path(port.sysfs).parent_path().parent_path();
+  return absl::StrCat(classes.string(), "/net/", netdev);
+}
+
+// The members of `master`, if the card has taken that bond over. It then removes the RDMA device of
+// each function but the first (Linux's mlx5_do_bond).
+std::vector<Port::Member> HardwareBondMembers(const Port& port, const std::string& master) {
+  std::vector<Port::Member> members;
+  size_t devices = 0;
+  for (const std::string& entry : ListDirectory(NetdevDirectory(port, master))) {
+    absl::string_view netdev = entry;
+    if (!absl::ConsumePrefix(&netdev, "lower_")) continue;
+    const std::string function = NetdevDirectory(port, netdev) + "/device";
+    if (LinkTarget(function + "/driver") != "mlx5_core") return {};
+    members.push_back({std::string(netdev), LinkTarget(function)});
+    devices += ListDirectory(function + "/infiniband").size();
+  }
+  const bool bond = !ListDirectory(NetdevDirectory(port, master) + "/bonding").empty();
+  return bond && members.size() > 1 && devices == 1 ? members : std::vector<Port::Member>();
+}
+
+bool AnswersTo(const Port& port, absl::string_view name) {
+  const auto is_function = [name](const std::string& address) {
+    return absl::EqualsIgnoreCase(name, address) ||
+           absl::EqualsIgnoreCase(absl::StrCat("0000:", name), address);
+  };
+  return name == port.device || name == port.netdev || is_function(port.pci_address) ||
+         std::ranges::any_of(port.members, [&](const Port::Member& member) {
+           return name == member.netdev || is_function(member.pci_address);
+         });
+}
+
 Port Describe(ibv_device* device, uint8_t number) {
   Port port = {.device = device->name,
                .number = number,
@@ -31,21 +75,44 @@ Port Describe(ibv_device* device, uint8_t number) {
                .sysfs = device->ibdev_path};
   port.ethernet =
       ReadLine(absl::StrCat(port.sysfs, "/ports/", number, "/link_layer")) != "InfiniBand";
-  std::error_code ignored;
-  port.pci_address = std::filesystem::read_symlink(port.sysfs + "/device", ignored).filename();
+  port.pci_address = LinkTarget(port.sysfs + "/device");
   port.numa_node = ReadNumber(port.sysfs + "/device/numa_node");  // -1 reads as none.
-  for (const std::string& netdev : ListDirectory(port.sysfs + "/device/net")) {
-    const auto index = ReadNumber(absl::StrCat(port.sysfs, "/device/net/", netdev, "/dev_port"));
-    if (port.netdev.empty() && index.value_or(0) + 1 == number) port.netdev = netdev;
-  }
+  port.FindNetdev();
   return port;
 }
 
 }  // namespace
 
+void Port::FindNetdev() {
+  netdev = NetdevOfPort(device, number);
+  role = LinkTarget(sysfs + "/device/physfn").empty() ? Role::kPlain : Role::kVirtualFunction;
+  members.clear();
+  // Only in switchdev mode has an mlx5 device several Ethernet ports. The uplink's name in the
+  // switch is p0 or p1, and the others' are like pf0vf3.
+  if (mlx5 && ethernet && ListDirectory(sysfs + "/ports").size() > 1) {
+    const std::string name = NetdevAttribute("phys_port_name").value_or("");
+    const bool uplink = name.size() > 1 && name[0] == 'p' && absl::ascii_isdigit(name[1]);
+    role = uplink ? Role::kUplink : Role::kRepresentor;
+  }
+  if (netdev.empty()) return;
+  const std::string master = LinkTarget(NetdevDirectory(*this, netdev) + "/master");
+  if (mlx5 && !master.empty()) members = HardwareBondMembers(*this, master);
+  if (members.empty()) {
+    members = {{netdev, pci_address}};
+  } else {
+    role = Role::kBond;
+    netdev = master;
+  }
+}
+
 std::optional<std::string> Port::NetdevAttribute(absl::string_view name) const {
   if (netdev.empty()) return std::nullopt;
-  return ReadLine(absl::StrCat(sysfs, "/device/net/", netdev, "/", name));
+  return ReadLine(absl::StrCat(NetdevDirectory(*this, netdev), "/", name));
+}
+
+std::optional<uint64_t> Port::NetdevNumber(absl::string_view name) const {
+  if (netdev.empty()) return std::nullopt;
+  return ReadNumber(absl::StrCat(NetdevDirectory(*this, netdev), "/", name));
 }
 
 void PrepareLibrary() {
@@ -68,13 +135,13 @@ std::vector<Port> ListPorts() {
 
 std::optional<Port> FindPort(absl::string_view name, uint32_t number) {
   if (name.empty()) return std::nullopt;
+  std::optional<Port> found;
   for (Port& port : ListPorts()) {
-    const bool named = name == port.device || name == port.netdev ||
-                       absl::EqualsIgnoreCase(name, port.pci_address) ||
-                       absl::EqualsIgnoreCase(absl::StrCat("0000:", name), port.pci_address);
-    if (named && (number == 0 || number == port.number)) return std::move(port);
+    if (!AnswersTo(port, name) || (number != 0 && number != port.number)) continue;
+    if (port.role != Port::Role::kRepresentor) return std::move(port);
+    if (!found) found = std::move(port);
   }
-  return std::nullopt;
+  return found;
 }
 
 absl::StatusOr<Context> Open(const std::string& device) {

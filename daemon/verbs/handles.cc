@@ -62,12 +62,22 @@ absl::StatusOr<Channel> CreateChannel(ibv_context* context) {
   return channel;
 }
 
-absl::Status SetState(ibv_wq* wq, ibv_wq_state state) {
-  ibv_wq_attr attributes = {.attr_mask = IBV_WQ_ATTR_STATE, .wq_state = state};
+absl::Status SetState(ibv_wq* wq, ibv_wq_state from, ibv_wq_state to) {
+  ibv_wq_attr attributes = {.attr_mask = IBV_WQ_ATTR_STATE | IBV_WQ_ATTR_CURR_STATE,
+                            .wq_state = to,
+                            .curr_wq_state = from};
   return Check(ibv_modify_wq(wq, &attributes), "ibv_modify_wq", wq->context);
 }
 
 absl::Status SetState(ibv_qp* qp, ibv_qp_state state, uint8_t port) {
+  // mlx5_ib tells firmware the state that it last saw, which is wrong for a queue that has failed
+  // since. A query makes it look again.
+  if (state == IBV_QPS_RESET) {
+    ibv_qp_attr now = {};
+    ibv_qp_init_attr made = {};
+    NICD_RETURN_IF_ERROR(
+        Check(ibv_query_qp(qp, &now, IBV_QP_STATE, &made), "ibv_query_qp", qp->context));
+  }
   ibv_qp_attr attributes = {.qp_state = state, .port_num = port};
   const int mask = state == IBV_QPS_INIT ? IBV_QP_STATE | IBV_QP_PORT : IBV_QP_STATE;
   return Check(ibv_modify_qp(qp, &attributes, mask), "ibv_modify_qp", qp->context);

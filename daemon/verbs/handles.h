@@ -69,7 +69,8 @@ struct ThreadDomain {
 // A channel whose descriptor does not block.
 absl::StatusOr<Channel> CreateChannel(ibv_context* context);
 
-absl::Status SetState(ibv_wq* wq, ibv_wq_state state);
+// Firmware refuses unless `from` is the queue's true state, which the kernel does not track.
+absl::Status SetState(ibv_wq* wq, ibv_wq_state from, ibv_wq_state to);
 
 // For a raw packet QP.
 absl::Status SetState(ibv_qp* qp, ibv_qp_state state, uint8_t port);

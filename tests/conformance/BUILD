@@ -1,24 +1,18 @@
 package(
     default_testonly = True,
-    default_visibility = ["//tests/conformance:__subpackages__"],
+    default_visibility = ["//tests:__subpackages__"],
 )
 
-# The daemon's control and data planes in the test's own thread, on any rig.
+# The shipped daemon on any rig, with readers from the shipped library.
 cc_library(
-    name = "testbed",
-    srcs = [
-        "tap.cc",
-        "testbed.cc",
-    ],
-    hdrs = [
-        "rig.h",
-        "tap.h",
-        "testbed.h",
-    ],
+    name = "station",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
     copts = ["-O1"],
     deps = [
-        "//daemon/control",
-        "//tests/support:frames",
-        "@gtest",
+        "//client:nicd",
+        "//tests/support:api",
+        "//tests/support:checks",
+        "//tests/support:daemon",
     ],
 )

@@ -1,10 +1,10 @@
 // What the conformance suite needs of a source of packets. A new driver joins the suite with a Rig
-// and one INSTANTIATE_TEST_SUITE_P; mlx5/conformance_test.cc is an example.
+// and one INSTANTIATE_TEST_SUITE_P; xdp/conformance_test.cc is an example.
 #pragma once
 
 #include <span>
 
-#include "proto/nicd.pb.h"
+#include "tests/support/daemon.h"
 #include "tests/support/frames.h"
 
 namespace nicd::test {
@@ -21,21 +21,34 @@ struct Abilities {
   bool queues = true;  // More than one in a flow.
   bool mirrors = true;
   bool matched_counter = true;
+  bool card_counts = false;  // That counter is the card's, and so runs ahead of the poller.
+  bool sends = true;
 };
 
-// It outlives the daemon. Its destructor may check that nothing was misused or left behind.
+// Frames that the interface's own kernel has got.
+struct KernelCopies {
+  uint64_t frames = 0;
+  uint64_t marked = 0;
+};
+
+// It outlives the daemon.
 class Rig {
  public:
   virtual ~Rig() = default;
 
-  virtual Abilities abilities() const = 0;
+  virtual DaemonOptions HowToStart() const { return {.model = false}; }
+  virtual void Started(Daemon& /*daemon*/) {}
   virtual v1::InterfaceSpec Interface() const = 0;
+  virtual Abilities abilities(const v1::Interface& interface) const = 0;
 
-  // Sends as many of the first frames as the driver can take without loss; returns that number.
-  virtual size_t Offer(std::span<const Frame> frames) = 0;
+  // Returns once the frames have reached the device. They are few enough for its buffers.
+  virtual void Offer(std::span<const Frame> frames) = 0;
 
-  // Lets the device do its own work. Returns whether frames are still on their way.
-  virtual bool Step() = 0;
+  // What has left the interface since the last call.
+  virtual std::vector<Frame> TakeSent() { return {}; }
+
+  // Counted from the first call. Nothing where there is no kernel behind the interface.
+  virtual std::optional<KernelCopies> CountKernelCopies() { return std::nullopt; }
 };
 
 }  // namespace nicd::test

@@ -155,6 +155,24 @@ TEST_F(DmaBuf, EachQueueHasItsOwnPart) {
   }
 }
 
+TEST_F(DmaBuf, MemoryThatItsExporterMovesIsRegisteredAgain) {
+  for (const Args& split : {Args{}, Args{"--split", "42"}}) {
+    AddFlow(Join({"--dmabuf"}, split));
+    ASSERT_TRUE(Attach());
+    nicd_.model().Inject({nicsim::Fault::kDmabufMove});
+    nicd_.model().Receive(Stream(0, 1, {}, 500, 500));
+    ASSERT_TRUE(WaitUntil([&] { return Contains(nicd_.process().err(), "rebuilding"); }));
+    ASSERT_EQ(nicd_.Call<v1::ListFlowsResponse>({"list-flows"}).flows(0).state(), "up");
+    nicd_entry gap = {};
+    while (nicd_receive(reader_, &gap, 1) > 0) EXPECT_NE(gap.flags & NICD_NOTICE, 0);
+    EXPECT_TRUE(RoundTrip(Stream(0, 50)) == Stream(0, 50));
+    Detach();
+    nicd_.Stop();
+    nicd_.Start();
+    nicd_.RemoveFlow(kFlow);
+  }
+}
+
 TEST_F(DmaBuf, AKilledClientStopsTheCardAndAnotherTakesItsPlace) {
   AddFlow({"--dmabuf"});
   const pid_t child = Checked(fork(), "fork");

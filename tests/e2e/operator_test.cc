@@ -77,6 +77,21 @@ TEST(Doctor, PassesTheModelWithoutADaemon) {
   }
 }
 
+TEST(Doctor, SaysWhatAVirtualFunctionAnUplinkOrABondWillNotSee) {
+  const TempDir empty;
+  for (const auto& [card, words] : std::vector<std::pair<Args, std::string>>{
+           {{"--function", "vf"}, "trust on"},
+           {{"--function", "switchdev"}, "the uplink"},
+           {{"--pair", "--fault", "bond"}, "one device of nicsim0 and nicsim1"}}) {
+    const Outcome doctor =
+        RunProgram(Join(Join({Runfile("tools/nicsim/nicsim")}, card),
+                        Join({"--"}, Nicctl({"doctor", "--run-dir", empty.path()}))));
+    EXPECT_EQ(doctor.status, 0) << doctor;
+    EXPECT_TRUE(Contains(doctor.out, words));
+    EXPECT_FALSE(Contains(doctor.out, "representor"));
+  }
+}
+
 TEST(Doctor, FailsForAMissingDeviceAndStillChecksTheMachine) {
   const TempDir empty;
   const Outcome doctor = RunProgram(Nicctl({"doctor", "no\x1bne", "--run-dir", empty.path()}));

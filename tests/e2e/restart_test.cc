@@ -257,6 +257,27 @@ TEST_F(Configured, ReadsTheSameHoweverItIsWritten) {
   }
 }
 
+TEST_F(Configured, TuningReachesTheCardFromFileFlagsAndSavedState) {
+  const auto tuning = [&] {
+    const nicsim::Stats stats = nicd_.model().GetStats();
+    return std::vector{stats.relaxed_regions, stats.delay_drop_queues, stats.padding_queues};
+  };
+  const std::vector<uint64_t> plain = {1, 0, 0};
+  const std::vector<uint64_t> tuned = {0, 1, 1};
+  StartWith("[[flow]]\nudp = 1\n");
+  EXPECT_EQ(tuning(), plain);
+  StartWith(
+      "[[interface]]\ndevice = 'mlx5_0'\nNo-Relaxed-Ordering = true\n"
+      "[[flow]]\nudp = 1\ndelay_drop = true\nend-padding = true\n");
+  EXPECT_EQ(tuning(), tuned);
+  StartWith("");
+  nicd_.Call<v1::Interface>({"add-interface", "mlx5_0", "--no-relaxed-ordering"});
+  AddFlow({"--delay-drop", "--end-padding"});
+  EXPECT_EQ(tuning(), tuned);
+  Crash();
+  EXPECT_EQ(tuning(), tuned);
+}
+
 TEST_F(Configured, AnErrorGivesItsLineAndItsRemedy) {
   EXPECT_EQ(Check("").status, 0);
   EXPECT_TRUE(

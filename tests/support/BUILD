@@ -54,6 +54,31 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "api",
+    srcs = ["api.cc"],
+    hdrs = ["api.h"],
+    copts = ["-O0"],
+    deps = [
+        "//proto:nicd_grpc",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "checks",
+    srcs = ["checks.cc"],
+    hdrs = ["checks.h"],
+    copts = ["-O1"],
+    deps = [
+        ":frames",
+        "//proto:nicd",
+        "//shm",
+        "@absl",
+        "@gtest",
+    ],
+)
+
 cc_test(
     name = "frames_test",
     size = "small",

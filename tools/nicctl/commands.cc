@@ -71,6 +71,7 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
   spec.set_name(options.name);
   spec.set_rx_mode(options.rx_mode);
   spec.set_port(options.port);
+  spec.set_no_relaxed_ordering(options.no_relaxed_ordering);
   spec.set_driver(options.driver);
   spec.set_speed(options.speed);
   spec.set_loop(options.loop);
@@ -104,6 +105,8 @@ absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   spec.set_queues(options.queues);
   spec.set_buffer_bytes(options.buffer_bytes);
   spec.set_compress(options.compress);
+  spec.set_delay_drop(options.delay_drop);
+  spec.set_end_padding(options.end_padding);
   spec.set_mirror(options.mirror);
   spec.set_readers(options.readers);
   spec.set_hash_addresses(options.hash_addresses);

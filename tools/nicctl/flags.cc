@@ -138,6 +138,9 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
             "Size the default quota for this many readers (default 8)");
   app->add_flag("--compress", flow.compress, "Trade per-packet time and hash for speed");
+  app->add_flag("--delay-drop", flow.delay_drop,
+                "Hold up the port rather than drop for want of a buffer");
+  app->add_flag("--end-padding", flow.end_padding, "Have the card write whole cache lines");
   app->add_flag("--mirror", flow.mirror, "Copy packets instead of taking them");
   app->add_flag("--hash-addresses", flow.hash_addresses, "Choose queues by address, not port");
   app->add_flag("--dmabuf", flow.dmabuf, "Receive into a dma-buf that the reader brings");
@@ -227,7 +230,9 @@ class CommandLine {
     AddText(app, "--rx-mode", "MODE", interface_.rx_mode,
             "auto (default), striding, striding-scatter, legacy or verbs");
     AddNumber(app, "--port", "device port", 1, UINT8_MAX, interface_.port,
-              "The device's port (default 1)");
+              "The device's port (default: the first, or the uplink)");
+    app->add_flag("--no-relaxed-ordering", interface_.no_relaxed_ordering,
+                  "Keep the card's writes in order on the bus");
     AddText(app, "--driver", "DRIVER", interface_.driver, "auto (default), mlx5 or xdp");
     AddList(app, "--allow-send-user", "USER", interface_.allow_send_users,
             "Let this user send any frame");

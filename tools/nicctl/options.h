@@ -27,6 +27,7 @@ struct InterfaceOptions {
   std::string device, name, rx_mode, driver;
   std::vector<std::string> allow_send_users, allow_send_groups;
   uint32_t port = 0;
+  bool no_relaxed_ordering = false;
   double speed = 0;
   bool loop = false;
   std::optional<uint32_t> wait_readers;
@@ -41,6 +42,8 @@ struct FlowOptions {
   uint32_t queues = 0;
   uint32_t readers = 0;
   bool compress = false;
+  bool delay_drop = false;
+  bool end_padding = false;
   bool mirror = false;
   bool hash_addresses = false;
   bool dmabuf = false;

@@ -95,6 +95,8 @@ class Flags {
          [&](auto names) { local.devices = std::move(names); });
     Value("--gid-index", "N", "Default: RoCE v2, with the TCP connection's address",
           [&](auto text) { local.gid_index = Number("--gid-index", text); });
+    Value("--tclass", "N", "The traffic class of this side's packets: 4 times the DSCP (default 0)",
+          [&](auto text) { local.traffic_class = Number("--tclass", text); });
     Value("--mtu", "BYTES", "Default: the lower of the two ports'",
           [&](auto text) { local.mtu = Size("--mtu", text); });
     Choice<MemoryKind>("--memory", "Where the buffers are (default: host)",
@@ -104,6 +106,8 @@ class Flags {
                         {"level-zero", MemoryKind::kLevelZero}},
                        [&](MemoryKind kind) { local.memory = kind; });
     Numbers("--gpu", "GPUs to use in rotation (default: 0)", local.gpus);
+    Switch("--no-relaxed-ordering", "Keep the NIC's writes in order on the bus",
+           [&] { local.relaxed_ordering = false; });
     Switch("--peer-memory", "Register GPU memory by pointer, not as a dma-buf",
            [&] { local.peer_memory = true; });
     Switch("--odp", "Register host memory for on-demand paging", [&] { local.odp = true; });

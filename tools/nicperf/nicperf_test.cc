@@ -78,6 +78,17 @@ TEST(Nicperf, UsesGpuMemoryAProxyAndOnDemandPaging) {
   EXPECT_TRUE(FailsWith(Perf({"--memory", "cuda"}, {"--without", "dmabuf"}), {"dma-buf"}));
 }
 
+// The card would put so short a message in its CQE, for the CPU to copy.
+TEST(Nicperf, SendsShortMessagesIntoGpuMemory) {
+  for (const char* memory : {"host", "cuda", "level-zero"})
+    EXPECT_EQ(Verified({"--memory", memory, "--op", "send", "--size", "16", "-n", "20"}), 20);
+}
+
+TEST(Nicperf, DoesWithoutRelaxedOrdering) {
+  EXPECT_EQ(Verified({"-n", "5", "--no-relaxed-ordering", "--tclass", "104"}), 5);
+  EXPECT_EQ(Verified({"-n", "5"}, "operations", {"--without", "relaxed-ordering"}), 5);
+}
+
 TEST(Nicperf, AContendedCounterEndsExactAndReportsItsRetries) {
   const Args contended = {"--op", "cas", "--threads", "4", "--depth", "4", "-n", "50"};
   EXPECT_GT(Verified(contended, "retries_per_success"), 0);
@@ -101,6 +112,7 @@ TEST(Nicperf, FailuresAreNamedAndExitNonZero) {
   EXPECT_TRUE(FailsWith(Perf({}, {"--fault", "tx-fatal"}), {"a request on mlx5_0 failed"}));
   EXPECT_TRUE(FailsWith(Perf({}, {"--fault", "no-device"}), {"no RDMA device"}));
   EXPECT_TRUE(FailsWith(Perf({"--signal-every", "0"}), {"--signal-every"}));
+  EXPECT_TRUE(FailsWith(Perf({"--tclass", "256"}), {"--tclass", "255"}));
   EXPECT_TRUE(FailsWith(Perf({"--size", "2G"}), {"--size"}));
   EXPECT_TRUE(FailsWith(Perf({"--proxy", "64K"}), {"GPU memory"}));
   EXPECT_TRUE(FailsWith(Perf({"--memory", "cuda", "--inline", "--size", "8"}), {"--inline"}));

@@ -20,21 +20,23 @@ cc_library(
     visibility = ["//visibility:public"],
 )
 
-# All but the replaced C library calls.
+# The hardware, which both models share.
+cc_library(
+    name = "card",
+    srcs = glob(["card/*.cc"]),
+    hdrs = glob(["card/*.h"]),
+    deps = [":api"],
+)
+
+# The modelled kernel, but for the replaced C library calls.
 cc_library(
     name = "model",
     srcs = glob(
-        [
-            "card/*.cc",
-            "kernel/*.cc",
-        ],
+        ["kernel/*.cc"],
         exclude = ["kernel/interpose.cc"],
     ),
-    hdrs = glob([
-        "card/*.h",
-        "kernel/*.h",
-    ]),
-    deps = [":api"],
+    hdrs = glob(["kernel/*.h"]),
+    deps = [":card"],
 )
 
 cc_library(
@@ -55,15 +57,59 @@ cc_library(
 )
 
 cc_library(
+    name = "server",
+    srcs = ["control/server.cc"],
+    hdrs = ["control/server.h"],
+    deps = [
+        ":card",
+        ":wire",
+    ],
+)
+
+cc_library(
+    name = "pci",
+    srcs = glob(["pci/**/*.cc"]),
+    hdrs = glob(["pci/**/*.h"]),
+    visibility = ["//tools/nicsim/tests:__pkg__"],
+    deps = [
+        ":card",
+        ":wire",
+    ],
+)
+
+cc_library(
+    name = "guest",
+    srcs = glob(["guest/*.cc"]),
+    hdrs = glob(["guest/*.h"]),
+    deps = [
+        ":pci",
+        ":server",
+    ],
+)
+
+# Beside the program, where it looks for them.
+[genrule(
+    name = "copy_" + script,
+    srcs = ["guest/%s.sh" % script],
+    outs = ["guest-" + script],
+    cmd = "cp $< $@",
+    executable = True,
+    visibility = ["//visibility:public"],
+) for script in [
+    "image",
+    "init",
+]]
+
+cc_library(
     name = "host",
     srcs = glob(
         ["host/*.cc"],
         exclude = ["host/preload.cc"],
-    ) + ["control/server.cc"],
-    hdrs = glob(["host/*.h"]) + ["control/server.h"],
+    ),
+    hdrs = glob(["host/*.h"]),
     deps = [
         ":model",
-        ":wire",
+        ":server",
     ],
 )
 
@@ -134,9 +180,14 @@ cc_binary(
 cc_binary(
     name = "nicsim",
     srcs = glob(["cli/*"]),
-    data = [":libnicsim.so"],
+    data = [
+        ":guest-image",
+        ":guest-init",
+        ":libnicsim.so",
+    ],
     visibility = ["//visibility:public"],
     deps = [
+        ":guest",
         ":host",
         ":remote",
         "@pcap",

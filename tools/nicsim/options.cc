@@ -12,14 +12,18 @@ namespace {
 // Each list is in the order of its enumeration.
 constexpr std::string_view kCards[] = {"cx4", "cx4lx", "cx5", "cx6dx", "cx7"};
 constexpr std::string_view kCapabilities[] = {
-    "striding",     "compression", "csum-stridx", "flow-counters", "cqe-v1",
-    "enhanced-mpw", "dmabuf",      "clock-info",  "rss",           "drop-counters"};
+    "striding",    "compression",       "csum-stridx",      "flow-counters",
+    "cqe-v1",      "enhanced-mpw",      "dmabuf",           "clock-info",
+    "rss",         "drop-counters",     "relaxed-ordering", "delay-drop",
+    "end-padding", "free-running-clock"};
+constexpr std::string_view kFunctions[] = {"pf", "vf", "switchdev"};
 constexpr std::string_view kObjects[kObjectKinds] = {"context", "pd", "mr",   "channel", "cq", "wq",
                                                      "table",   "qp", "flow", "counters"};
-constexpr std::string_view kFaults[] = {"no-net-raw", "memlock",  "no-device",    "fail-create",
-                                        "rx-error",   "rx-fatal", "tx-fatal",     "cq-overrun",
-                                        "link-down",  "link-up",  "device-fatal", "device-return",
-                                        "port-drops", "clear"};
+constexpr std::string_view kFaults[] = {
+    "no-net-raw",   "memlock",       "no-device",  "fail-create",   "rx-error",
+    "rx-fatal",     "tx-fatal",      "cq-overrun", "link-down",     "link-up",
+    "device-fatal", "device-return", "port-drops", "out-of-buffer", "dmabuf-move",
+    "late-attach",  "rename",        "bond",       "unbond",        "clear"};
 
 template <typename T, size_t N>
 std::optional<T> Find(const std::string_view (&names)[N], std::string_view name) {
@@ -58,6 +62,9 @@ void Validate(const Options& options, const Fault& fault) {
   Require(fault.kind >= 0 && fault.kind <= Fault::kClear &&
               static_cast<unsigned>(fault.object) < kObjectKinds,
           "there is no such fault");
+  Require(options.ports == 2 || (fault.kind != Fault::kBond && fault.kind != Fault::kUnbond),
+          "a bond needs two ports: add --pair");
+  Require(fault.kind != Fault::kRename || fault.value <= 9999, "rename takes 0 to 9999");
 }
 
 void Validate(const Options& options) {
@@ -73,6 +80,10 @@ void Validate(const Options& options) {
 }
 
 std::optional<Card> ParseCard(std::string_view name) { return Find<Card>(kCards, name); }
+
+std::optional<Function> ParseFunction(std::string_view name) {
+  return Find<Function>(kFunctions, name);
+}
 
 std::optional<Capability> ParseCapability(std::string_view name) {
   const auto bit = Find<int>(kCapabilities, name);
@@ -93,7 +104,8 @@ std::optional<Fault> ParseFault(std::string_view text) {
     const auto object = Find<Object>(kObjects, *argument);
     if (!object || !ParseNumber(nth, fault.value) || fault.value == 0) return std::nullopt;
     fault.object = *object;
-  } else if (kind == Fault::kMemlock || kind == Fault::kPortDrops) {
+  } else if (kind == Fault::kMemlock || kind == Fault::kPortDrops || kind == Fault::kOutOfBuffer ||
+             kind == Fault::kRename) {
     if (!argument || !ParseNumber(*argument, fault.value)) return std::nullopt;
   } else if (argument) {
     return std::nullopt;
@@ -102,6 +114,7 @@ std::optional<Fault> ParseFault(std::string_view text) {
 }
 
 std::string_view Name(Card card) { return kCards[static_cast<size_t>(card)]; }
+std::string_view Name(Fault::Kind kind) { return kFaults[kind]; }
 std::string_view Name(Object object) { return kObjects[static_cast<size_t>(object)]; }
 
 }  // namespace nicsim

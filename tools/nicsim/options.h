@@ -29,6 +29,17 @@ enum Capability : uint32_t {
   kClockInfo = 1 << 7,
   kRss = 1 << 8,
   kDropCounters = 1 << 9,  // Neither out_of_buffer nor rx_discards_phy can be read.
+  kRelaxedOrdering = 1 << 10,
+  kDelayDrop = 1 << 11,
+  kEndPadding = 1 << 12,
+  kFreeRunningClock = 1 << 13,  // Without it, CQEs can only be stamped in real time.
+};
+
+// What the first PCI function is to the kernel.
+enum class Function {
+  kPhysical,
+  kVirtual,
+  kSwitchdev,  // Its RDMA device has two representors as ports 1 and 2, and the uplink as port 3.
 };
 
 enum class Object { kContext, kPd, kMr, kChannel, kCq, kWq, kTable, kQp, kFlow, kCounters };
@@ -50,7 +61,13 @@ struct Fault {
     kDeviceFatal,   // IBV_EVENT_DEVICE_FATAL; open contexts give EIO; the device leaves the list.
     kDeviceReturn,  // Lists the device again, with zeroed drop counters. Old contexts stay dead.
     kPortDrops,     // Adds `value` to rx_discards_phy.
-    kClear,         // Lifts kNoNetRaw, kMemlock, kFailCreate and the faults waiting for a packet.
+    kOutOfBuffer,   // Adds `value` to out_of_buffer, which has 32 bits.
+    kDmabufMove,    // Every registered dma-buf loses its pages. One registered later works.
+    kLateAttach,    // As when mlx5_ib finds the link up: its next loss raises no event.
+    kRename,        // The port's netdev becomes "eth" and `value`.
+    kBond,          // One device, mlx5_bond_0, replaces both and takes both ports' frames.
+    kUnbond,
+    kClear,  // Lifts kNoNetRaw, kMemlock, kFailCreate and the faults waiting for a packet.
   };
 
   Kind kind = kClear;
@@ -63,6 +80,7 @@ struct Options {
   Card card = Card::kCx6Dx;
   uint32_t without = 0;  // Capabilities withheld from the card.
   int ports = 1;         // 1 or 2: mlx5_0 and mlx5_1. What one of two sends, the other receives.
+  Function function = Function::kPhysical;
   int numa_node = 0;
   std::string netdev;  // The netdev of port 0. By default port N's is "nicsimN".
 
@@ -85,9 +103,11 @@ void ValidatePort(const Options& options, int port);
 
 // The command line's spellings, such as "cx5", "csum-stridx", "cq" and "fail-create=cq:2".
 std::optional<Card> ParseCard(std::string_view name);
+std::optional<Function> ParseFunction(std::string_view name);
 std::optional<Capability> ParseCapability(std::string_view name);
 std::optional<Fault> ParseFault(std::string_view text);
 std::string_view Name(Card card);
+std::string_view Name(Fault::Kind kind);
 std::string_view Name(Object object);
 
 }  // namespace nicsim

@@ -35,22 +35,28 @@ inline void CheckFrames(std::span<const FrameView> frames) {
 
 // One port's counts since the model started.
 struct Stats {
-  uint64_t received = 0;        // Frames offered to the port.
-  uint64_t delivered = 0;       // Copies written to a receive queue with a good CQE.
-  uint64_t out_of_buffer = 0;   // Copies dropped because their queue had no WQE.
-  uint64_t rx_errors = 0;       // Copies that got an error CQE.
-  uint64_t queue_down = 0;      // Copies dropped because their queue or its CQ was not running.
-  uint64_t to_kernel = 0;       // Frames that no rule took away, don't-trap matches included.
-  uint64_t rule_drops = 0;      // Frames taken by a rule with the drop action.
-  uint64_t port_drops = 0;      // rx_discards_phy.
-  uint64_t link_drops = 0;      // Frames lost, either way, while the link or device was down.
-  uint64_t sent = 0;            // Frames that left the port.
-  uint64_t rdma_requests = 0;   // Executed on reliable connections.
-  uint64_t fillers = 0;         // Filler completions.
-  uint64_t blocks = 0;          // Compressed blocks.
-  uint64_t compressed = 0;      // Completions inside those blocks.
-  uint64_t cq_events = 0;       // Events written to completion channels.
-  uint64_t registers_rung = 0;  // Distinct doorbell registers written for send queues.
+  uint64_t received = 0;           // Frames offered to the port.
+  uint64_t delivered = 0;          // Copies written to a receive queue with a good CQE.
+  uint64_t out_of_buffer = 0;      // Copies dropped because their queue had no WQE.
+  uint64_t rx_errors = 0;          // Copies that got an error CQE.
+  uint64_t queue_down = 0;         // Copies dropped because their queue or its CQ was not running.
+  uint64_t to_kernel = 0;          // Frames that no rule took away, don't-trap matches included.
+  uint64_t marked = 0;             // Those of them whose flow tag the kernel would take for a mark.
+  uint64_t rule_drops = 0;         // Frames taken by a rule with the drop action.
+  uint64_t port_drops = 0;         // rx_discards_phy.
+  uint64_t link_drops = 0;         // Frames lost, either way, while the link or device was down.
+  uint64_t oversized = 0;          // Frames lost, either way, for being longer than the MTU allows.
+  uint64_t sent = 0;               // Frames that left the port.
+  uint64_t rdma_requests = 0;      // Executed on reliable connections.
+  uint64_t fillers = 0;            // Filler completions.
+  uint64_t blocks = 0;             // Compressed blocks.
+  uint64_t compressed = 0;         // Completions inside those blocks.
+  uint64_t cq_events = 0;          // Events written to completion channels.
+  uint64_t registers_rung = 0;     // Distinct doorbell registers written for send queues.
+  uint64_t relaxed_regions = 0;    // Memory regions made with relaxed ordering.
+  uint64_t delay_drop_queues = 0;  // Receive queues made with delay drop.
+  uint64_t padding_queues = 0;     // Receive queues made with end padding.
+  uint64_t traffic_class = 0;      // That of the latest reliable connection.
   uint64_t registered_bytes = 0;
   uint64_t violations = 0;  // Of all ports.
   std::array<uint64_t, kObjectKinds> objects{};

@@ -1,4 +1,5 @@
 // A stand-in for libcuda.so.1. NICD_FAKE_GPU_NO_DMABUF=1 makes it a device that cannot export.
+// NICD_FAKE_GPU_EXPORT_FLAGS=N makes it export with those flags alone.
 #include <cstdlib>
 #include <set>
 
@@ -61,7 +62,9 @@ int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
 }
 
 int cuMemGetHandleForAddressRange(void* handle, uint64_t address, size_t bytes, int type,
-                                  uint64_t) {
+                                  uint64_t flags) {
+  const char* only = getenv("NICD_FAKE_GPU_EXPORT_FLAGS");
+  if (only != nullptr && flags != std::strtoull(only, nullptr, 10)) return kInvalidValue;
   const auto found = device.Find(address, bytes);
   if (!found || found->base != address || bytes % getpagesize() != 0 ||
       type != cuda::kHandleDmaBuf) {

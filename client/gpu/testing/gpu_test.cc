@@ -71,6 +71,18 @@ TEST_P(Gpu, ADeviceThatCannotExportStillAllocates) {
 INSTANTIATE_TEST_SUITE_P(Apis, Gpu,
                          testing::Values(NICD_GPU_ANY, NICD_GPU_CUDA, NICD_GPU_LEVEL_ZERO));
 
+using Cuda = Gpu;
+
+TEST_F(Cuda, ExportsThroughPcieWhereItCanAndPlainlyWhereNot) {
+  for (const auto& [flags, result] :
+       {std::pair("1", NICD_OK), {"0", NICD_OK}, {"2", NICD_E_SYSTEM}}) {
+    setenv("NICD_FAKE_GPU_EXPORT_FLAGS", flags, 1);
+    EXPECT_EQ(nicd_gpu_alloc(NICD_GPU_CUDA, 0, 1, 0, &buffer_, &error_), result) << flags;
+    nicd_gpu_free(&buffer_);
+  }
+  unsetenv("NICD_FAKE_GPU_EXPORT_FLAGS");
+}
+
 using Pool = Gpu;
 
 TEST_F(Pool, IsRegisteredReadOnlyAndOnce) {

@@ -1,6 +1,7 @@
 #include "daemon/drivers/mlx5/card.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -42,6 +43,9 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
                       .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
                       .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
                       .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
+  can.cache_line_bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE) >= 128 ? 128 : 64;
+  can.delay_drop = (device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP) != 0;
+  can.end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
   if (ForRawPackets(device.rss_caps.supported_qpts) && device.max_wq_type_rq > 0) {
     can.rss_table_entries =
         std::min(kRssTableEntries, std::bit_floor(device.rss_caps.max_rwq_indirection_table_size));
@@ -66,6 +70,24 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   return can;
 }
 
+// A card that stamps only in real time refuses every queue whose CQ asks for ticks (Linux's
+// get_ts_format), and no query tells of that.
+absl::StatusOr<bool> StampsInTicks(ibv_pd* pd) {
+  ibv_cq_init_attr_ex cq_attributes = {.cqe = 1, .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP};
+  NICD_ASSIGN_OR_RETURN(
+      const auto cq,
+      verbs::Own<verbs::Cq>(ibv_cq_ex_to_cq(ibv_create_cq_ex(pd->context, &cq_attributes)),
+                            "ibv_create_cq_ex", pd->context));
+  ibv_qp_init_attr attributes = {.send_cq = cq.get(),
+                                 .recv_cq = cq.get(),
+                                 .cap = {.max_recv_wr = 1, .max_recv_sge = 1},
+                                 .qp_type = IBV_QPT_RAW_PACKET};
+  const verbs::Qp qp(ibv_create_qp(pd, &attributes));
+  if (qp || errno == EPERM) return true;  // The first flow will name the missing privilege.
+  if (errno == EOPNOTSUPP) return false;
+  return verbs::Error("ibv_create_qp", pd->context, errno);
+}
+
 // What keeps the device from running `mode`; null if nothing does.
 const char* Obstacle(const Capabilities& can, RxMode mode) {
   if (mode == RxMode::kVerbs) return nullptr;
@@ -80,7 +102,8 @@ const char* Obstacle(const Capabilities& can, RxMode mode) {
   return nullptr;
 }
 
-absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t block_bytes, Layout& layout) {
+absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t cache_line_bytes,
+                         uint32_t block_bytes, Layout& layout) {
   const uint32_t fewest = 1U << can.min_single_wqe_log_num_of_strides;
   const uint32_t most = std::min(kMostStridesPerWqe, 1U << can.max_single_wqe_log_num_of_strides);
   const uint32_t shortest = 1U << can.min_single_stride_log_num_of_bytes;
@@ -91,7 +114,8 @@ absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t block_byte
   if (layout.stride_bytes < shortest || layout.stride_bytes > longest) {
     return Invalid("this device takes a --stride from ", shortest, " to ", longest, " bytes");
   }
-  layout.pitch = layout.stride_bytes;
+  // Linux's MLX5_MPWRQ_MIN_LOG_STRIDE_SZ, which the verbs capabilities leave out.
+  layout.pitch = layout.stride_bytes = std::max(layout.stride_bytes, cache_line_bytes);
   layout.strides_per_wqe = std::clamp(block_bytes / layout.stride_bytes, fewest, most);
   layout.wqes_per_block = 1;
   return absl::OkStatus();
@@ -157,13 +181,16 @@ absl::StatusOr<std::unique_ptr<Card>> Card::Open(const verbs::Port& port) {
   NICD_ASSIGN_OR_RETURN(card->can, Query(context, port.mlx5));
   NICD_ASSIGN_OR_RETURN(card->pd,
                         verbs::Own<verbs::Pd>(ibv_alloc_pd(context), "ibv_alloc_pd", context));
+  if (card->can.clock) {
+    NICD_ASSIGN_OR_RETURN(card->can.clock, StampsInTicks(card->pd.get()));
+  }
   return card;
 }
 
-bool Card::LinkIsUp() const {
+std::optional<bool> Card::LinkIsUp() const {
   ibv_port_attr attributes = {};
-  return ibv_query_port(context(), port.number, &attributes) == 0 &&
-         attributes.state == IBV_PORT_ACTIVE;
+  if (ibv_query_port(context(), port.number, &attributes) != 0) return std::nullopt;
+  return attributes.state == IBV_PORT_ACTIVE;
 }
 
 ibv_pd* Card::DomainOfPoller(uint32_t poller) {
@@ -205,7 +232,7 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
   if (options.split_bytes != 0) {
     NICD_RETURN_IF_ERROR(FitSplit(can, block_bytes, longest_frame, options.split_bytes, layout));
   } else if (mode == RxMode::kStriding && can.striding) {
-    NICD_RETURN_IF_ERROR(FitStriding(*can.striding, block_bytes, layout));
+    NICD_RETURN_IF_ERROR(FitStriding(*can.striding, can.cache_line_bytes, block_bytes, layout));
   } else {
     NICD_RETURN_IF_ERROR(FitChained(can, block_bytes, longest_frame, layout));
   }
@@ -230,6 +257,12 @@ uint8_t ChooseCompression(const Capabilities& can, RxMode mode) {
   // Drivers disagree on whether a striding queue may use the other formats.
   return can.mini_cqe_formats &
          (mode == RxMode::kLegacy ? MLX5DV_CQE_RES_FORMAT_CSUM : MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX);
+}
+
+uint32_t ChooseWqFlags(const Capabilities& can, const FlowOptions& options) {
+  if (can.rss_table_entries == 0) return 0;
+  return (options.delay_drop && can.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
+         (options.end_padding && can.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
 }
 
 }  // namespace nicd::mlx5

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "daemon/drivers/driver.h"
+#include "daemon/drivers/mlx5/placement.h"
 #include "daemon/drivers/mlx5/ring/layout.h"
 #include "daemon/verbs/devices.h"
 
@@ -23,15 +24,18 @@ struct Capabilities {
   uint32_t max_wqes = 0;
   uint32_t max_segments = 0;
   uint32_t max_cqes = 0;
+  uint32_t cache_line_bytes = 64;  // The host's. The card takes no shorter stride.
   bool clock = false;
   bool multi_packet_send = false;
+  bool delay_drop = false;
+  bool end_padding = false;
 };
 
 struct Card {
   static absl::StatusOr<std::unique_ptr<Card>> Open(const verbs::Port& port);
 
   ibv_context* context() const { return handle.get(); }
-  bool LinkIsUp() const;
+  std::optional<bool> LinkIsUp() const;  // Nothing if the device does not answer.
 
   // A protection domain whose QPs share a doorbell register that no other poller has. It is the
   // plain one if the card has no register left.
@@ -41,6 +45,7 @@ struct Card {
   verbs::Context handle;
   verbs::Pd pd;
   Capabilities can;
+  Placement placement;
   std::map<uint32_t, verbs::ThreadDomain> thread_domains;  // By poller.
 };
 
@@ -60,5 +65,8 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
 
 // The mini-CQE format to ask for, or 0 if the card cannot compress in this mode.
 uint8_t ChooseCompression(const Capabilities& can, RxMode mode);
+
+// Of enum ibv_wq_flags: those that `options` ask for and the card has.
+uint32_t ChooseWqFlags(const Capabilities& can, const FlowOptions& options);
 
 }  // namespace nicd::mlx5

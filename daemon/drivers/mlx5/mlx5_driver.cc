@@ -3,12 +3,10 @@
 #include <sys/eventfd.h>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/numbers.h"
+#include "daemon/drivers/mlx5/port_watch.h"
 #include "daemon/drivers/mlx5/receiver.h"
 #include "daemon/drivers/mlx5/transmitter.h"
-#include "daemon/drivers/netdev.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd::mlx5 {
 namespace {
@@ -18,48 +16,40 @@ constexpr Nanos kRetryInterval = 100 * kMillisecond;
 constexpr Nanos kRepairSpacing = 10 * kMillisecond;
 
 constexpr uint32_t kLargestMtu = 9978;
-constexpr uint32_t kLongestLinkHeader = 22;  // With two tags.
-
-// A counter that the card keeps since it was last reset, seen as one that starts with the
-// interface.
-class SinceOpened {
- public:
-  std::optional<uint64_t> Update(std::optional<uint64_t> reading) {
-    if (!reading) return std::nullopt;
-    if (last_) total_ += *reading >= *last_ ? *reading - *last_ : *reading;
-    last_ = reading;
-    return total_;
-  }
-
- private:
-  std::optional<uint64_t> last_;
-  uint64_t total_ = 0;
-};
+// mlx5e sets the port to the MTU plus MLX5E_ETH_HARD_MTU: a header, one tag, and the FCS.
+constexpr uint32_t kSentHeaderBytes = 18;
+// Buffers leave room for a second tag, since a card need not hold arriving frames to that.
+constexpr uint32_t kReceivedHeaderBytes = 22;
 
 class Mlx5Driver final : public Driver {
  public:
-  Mlx5Driver(const Host& host, verbs::Port port) : host_(host), port_(std::move(port)) {}
+  Mlx5Driver(const Host& host, verbs::Port port, const DriverOptions& options)
+      : host_(host),
+        options_(options),
+        stable_name_(StableName(port)),
+        stable_number_(port.mlx5 && port.role != verbs::Port::Role::kRepresentor ? 0 : port.number),
+        port_(std::move(port)) {}
 
-  absl::Status Start(absl::string_view rx_mode) {
+  absl::Status Start() {
     NICD_RETURN_IF_ERROR(OpenCard());
-    NICD_ASSIGN_OR_RETURN(choice_, ChooseMode(card_->can, rx_mode));
+    NICD_ASSIGN_OR_RETURN(choice_, ChooseMode(card_->can, options_.rx_mode));
     alarm_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!alarm_) return SystemError("eventfd");
     NICD_ASSIGN_OR_RETURN(alarm_watch_, host_.loop.Watch(alarm_.get(), [this] { OnAlarm(); }));
-    ReadCounters();
     return absl::OkStatus();
   }
 
-  InterfaceInfo Describe() const override {
+  InterfaceInfo Describe() override {
+    LookAtPort();
     InterfaceInfo info = {.driver = "mlx5",
-                          .identity = absl::StrCat(StableName(), "/", port_.number),
+                          .identity = absl::StrCat(StableName(port_), "/", port_.number),
                           .rx_mode = Name(choice_.mode),
                           .rx_mode_reason = choice_.reason,
                           .device = port_.device,
                           .netdev = port_.netdev,
                           .pci_address = port_.pci_address,
                           .mac = port_.NetdevAttribute("address").value_or(""),
-                          .mtu = Mtu(),
+                          .mtu = port_.NetdevNumber("mtu"),
                           .numa_node = port_.numa_node};
     if (!link_up_) info.health = absl::UnavailableError("the link is down");
     if (!card_) info.health = DeviceGone();
@@ -67,10 +57,9 @@ class Mlx5Driver final : public Driver {
   }
 
   InterfaceCounters ReadCounters() override {
-    const std::string path =
-        absl::StrCat(port_.sysfs, "/ports/", port_.number, "/hw_counters/out_of_buffer");
-    counters_.out_of_buffer = out_of_buffer_.Update(ReadNumber(path));
-    counters_.port_drops = port_drops_.Update(ReadEthtoolCounter(port_.netdev, "rx_discards_phy"));
+    LookAtPort();
+    counters_.out_of_buffer = watch_.ReadOutOfBuffer(port_);
+    counters_.port_drops = watch_.ReadPortDrops(port_);
     return counters_;
   }
 
@@ -86,6 +75,7 @@ class Mlx5Driver final : public Driver {
     QueuePlan plan = {.block_bytes = layout.block_bytes(),
                       .stride_bytes = layout.stride_bytes,
                       .takes_dmabuf = true,
+                      .tunes_card = true,
                       .payload_block_bytes = layout.payload_block_bytes(),
                       .shape = {.driver_blocks = layout.posted_blocks,
                                 .descriptors_per_block = layout.strides_per_block() *
@@ -97,6 +87,13 @@ class Mlx5Driver final : public Driver {
       plan.notes.push_back(absl::StrCat("not compressed: ", port_.device, " cannot do that in ",
                                         Name(layout.mode), " mode"));
     }
+    const uint32_t flags = ChooseWqFlags(can, options);
+    if (options.delay_drop && (flags & IBV_WQ_FLAGS_DELAY_DROP) == 0) {
+      plan.notes.push_back(absl::StrCat("no delay drop: ", port_.device, " cannot do that"));
+    }
+    if (options.end_padding && (flags & IBV_WQ_FLAGS_PCI_WRITE_END_PADDING) == 0) {
+      plan.notes.push_back(absl::StrCat("no end padding: ", port_.device, " cannot do that"));
+    }
     return plan;
   }
 
@@ -107,7 +104,7 @@ class Mlx5Driver final : public Driver {
       return absl::UnavailableError("the MTU changed while the flow was being added; try again");
     }
     auto receiver = std::make_unique<Mlx5Receiver>(
-        Mlx5Receiver::Setup{options, queues, layout, alarm_.get(),
+        Mlx5Receiver::Setup{options, queues, layout, options_.relaxed_ordering, alarm_.get(),
                             [this](Mlx5Receiver* gone) { receivers_.erase(gone); }});
     NICD_RETURN_IF_ERROR(receiver->Build(*card_));
     receivers_.insert(receiver.get());
@@ -119,9 +116,10 @@ class Mlx5Driver final : public Driver {
     if (!card_->can.mlx5)
       return Refused("sending needs an mlx5 device; add ", port_.netdev,
                      " with --driver xdp instead");
+    LookAtPort();
     const std::vector<Poller*> pollers =
         host_.pollers.Place(transmitters_.size() + 1, port_.numa_node);
-    return SendPlan{pollers.back(), LongestFrame()};
+    return SendPlan{pollers.back(), Mtu() + kSentHeaderBytes};
   }
 
   absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
@@ -136,8 +134,8 @@ class Mlx5Driver final : public Driver {
 
  private:
   // A device can come back under another name.
-  const std::string& StableName() const {
-    return port_.pci_address.empty() ? port_.device : port_.pci_address;
+  static std::string StableName(const verbs::Port& port) {
+    return port.pci_address.empty() ? port.device : port.pci_address;
   }
 
   absl::Status DeviceGone() const {
@@ -145,19 +143,14 @@ class Mlx5Driver final : public Driver {
         absl::StrCat(port_.device, " has failed; nicd is waiting for it to return"));
   }
 
-  std::optional<uint32_t> Mtu() const {
-    uint32_t mtu = 0;
-    if (!absl::SimpleAtoi(port_.NetdevAttribute("mtu").value_or(""), &mtu)) return std::nullopt;
-    return mtu;
+  uint32_t Mtu() const {
+    return std::min<uint64_t>(port_.NetdevNumber("mtu").value_or(kLargestMtu), kLargestMtu);
   }
 
-  absl::StatusOr<Layout> LayoutFor(const FlowOptions& options) const {
+  absl::StatusOr<Layout> LayoutFor(const FlowOptions& options) {
     if (!card_) return DeviceGone();
-    return ChooseLayout(card_->can, choice_.mode, options, LongestFrame());
-  }
-
-  uint32_t LongestFrame() const {
-    return std::min(Mtu().value_or(kLargestMtu), kLargestMtu) + kLongestLinkHeader;
+    LookAtPort();
+    return ChooseLayout(card_->can, choice_.mode, options, Mtu() + kReceivedHeaderBytes);
   }
 
   absl::Status OpenCard() {
@@ -165,11 +158,37 @@ class Mlx5Driver final : public Driver {
     NICD_ASSIGN_OR_RETURN(event_watch_,
                           host_.loop.Watch(card->context()->async_fd, [this] { OnEvents(); }));
     card_ = std::move(card);
-    link_up_ = card_->LinkIsUp();
+    watch_.Restart(port_);
+    link_up_ = card_->LinkIsUp().value_or(false);
+    BindMulticast();
+    KeepLooking();
+    return absl::OkStatus();
+  }
+
+  void BindMulticast() {
+    netdev_index_ = port_.NetdevNumber("ifindex");
     if (const absl::Status status = multicast_.Bind(port_.netdev); !status.ok()) {
       log::Error(port_.device, ": ", status.message());
     }
-    return absl::OkStatus();
+  }
+
+  void KeepLooking() {
+    look_timer_ = host_.loop.After(PortWatch::kInterval, [this] {
+      LookAtPort();
+      watch_.ReadOutOfBuffer(port_);
+      KeepLooking();
+    });
+  }
+
+  void LookAtPort(bool loss_announced = false) {
+    if (!card_) return;
+    port_.FindNetdev();
+    if (port_.NetdevNumber("ifindex") != netdev_index_) BindMulticast();
+    // A device that is going answers nothing, and its event is about to say so.
+    const std::optional<PortWatch::Link> link = watch_.ReadLink(*card_, port_, loss_announced);
+    if (!link) return;
+    if (link->was_lost) OnLink(false);
+    OnLink(link->up);
   }
 
   void OnAlarm() {
@@ -189,7 +208,7 @@ class Mlx5Driver final : public Driver {
         case IBV_EVENT_PORT_ERR:
         case IBV_EVENT_PORT_ACTIVE:
           if (event.element.port_num == port_.number)
-            OnLink(event.event_type == IBV_EVENT_PORT_ACTIVE);
+            LookAtPort(/*loss_announced=*/event.event_type == IBV_EVENT_PORT_ERR);
           break;
         case IBV_EVENT_CQ_ERR:
           Blame(event.element.cq, /*needs_rebuild=*/true);
@@ -231,6 +250,7 @@ class Mlx5Driver final : public Driver {
     }
     for (Mlx5Transmitter* transmitter : transmitters_) transmitter->Dismantle();
     event_watch_ = {};
+    look_timer_ = {};
     card_.reset();
     ScheduleRepair(kRetryInterval);
   }
@@ -244,13 +264,14 @@ class Mlx5Driver final : public Driver {
 
   bool Repair() {
     if (!card_) {
-      std::optional<verbs::Port> port = verbs::FindPort(StableName(), port_.number);
+      std::optional<verbs::Port> port = verbs::FindPort(stable_name_, stable_number_);
       if (!port) return false;
       port_ = *std::move(port);
       if (!OpenCard().ok()) return false;
-      ReadCounters();  // While a count that has restarted is still below its last reading.
       log::Info(port_.device, " is back");
     }
+    // A device that is being removed fails its queues before its event says why.
+    if (!card_->LinkIsUp().has_value()) return false;
     bool whole = true;
     for (Mlx5Receiver* receiver : receivers_) whole &= receiver->Repair(*card_);
     for (Mlx5Transmitter* transmitter : transmitters_) {
@@ -261,31 +282,36 @@ class Mlx5Driver final : public Driver {
   }
 
   const Host host_;
+  const DriverOptions options_;
+  // How to find the port again. A bond or switchdev mode may give it another device and number.
+  const std::string stable_name_;
+  const uint8_t stable_number_;
   verbs::Port port_;
   ModeChoice choice_;
   std::unique_ptr<Card> card_;  // Null while the device is gone.
   bool link_up_ = false;
   Multicast multicast_;
+  std::optional<uint64_t> netdev_index_;  // Of the device that `multicast_` has joined on.
   absl::flat_hash_set<Mlx5Receiver*> receivers_;
   absl::flat_hash_set<Mlx5Transmitter*> transmitters_;
 
   InterfaceCounters counters_;
-  SinceOpened out_of_buffer_;
-  SinceOpened port_drops_;
+  PortWatch watch_;
 
   shm::Fd alarm_;
   Nanos last_repair_ = 0;
   EventLoop::Handle alarm_watch_;
   EventLoop::Handle event_watch_;
   EventLoop::Handle repair_timer_;
+  EventLoop::Handle look_timer_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
-                                                   absl::string_view rx_mode) {
-  auto driver = std::make_unique<Mlx5Driver>(host, port);
-  NICD_RETURN_IF_ERROR(driver->Start(rx_mode));
+                                                   const DriverOptions& options) {
+  auto driver = std::make_unique<Mlx5Driver>(host, port, options);
+  NICD_RETURN_IF_ERROR(driver->Start());
   return driver;
 }
 

@@ -8,8 +8,12 @@
 
 namespace nicd::mlx5 {
 
-// `rx_mode` is a mode's name, "auto" or empty.
+struct DriverOptions {
+  std::string rx_mode;  // A mode's name, "auto" or empty.
+  bool relaxed_ordering = true;
+};
+
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
-                                                   absl::string_view rx_mode);
+                                                   const DriverOptions& options);
 
 }  // namespace nicd::mlx5

@@ -8,34 +8,39 @@
 namespace nicd::mlx5 {
 
 absl::StatusOr<std::unique_ptr<ReceiveQueue>> ReceiveQueue::Create(const Card& card,
-                                                                   const Layout& layout,
-                                                                   uint8_t mini_cqe_format,
-                                                                   Queue& queue, int alarm_fd) {
+                                                                   const Setup& setup,
+                                                                   Queue& queue) {
+  const Layout& layout = setup.layout;
+  // A kernel or card that lacks relaxed ordering passes over the flag. A CQE still follows its
+  // packet's bytes, since the CQ's memory is not relaxed.
+  const int access =
+      IBV_ACCESS_LOCAL_WRITE | (setup.relaxed_ordering ? IBV_ACCESS_RELAXED_ORDERING : 0);
   std::unique_ptr<ReceiveQueue> self(new ReceiveQueue(card, queue));
   const Pool& pool = queue.pool();
   if (pool.data() != nullptr) {
-    NICD_ASSIGN_OR_RETURN(self->mr_, verbs::Register(card.pd.get(), pool.data(), pool.bytes(),
-                                                     IBV_ACCESS_LOCAL_WRITE));
+    NICD_ASSIGN_OR_RETURN(self->mr_,
+                          verbs::Register(card.pd.get(), pool.data(), pool.bytes(), access));
   }
   if (const std::optional<DeviceRegion>& device = pool.device()) {
-    NICD_ASSIGN_OR_RETURN(self->device_mr_,
-                          verbs::RegisterDmaBuf(card.pd.get(), device->fd, device->offset,
-                                                device->bytes, IBV_ACCESS_LOCAL_WRITE));
+    NICD_ASSIGN_OR_RETURN(
+        self->device_mr_,
+        verbs::RegisterDmaBuf(card.pd.get(), device->fd, device->offset, device->bytes, access));
   }
   if (!queue.poller().core()) {
     NICD_ASSIGN_OR_RETURN(self->channel_, verbs::CreateChannel(card.context()));
   }
-  NICD_RETURN_IF_ERROR(self->CreateCq(layout, mini_cqe_format));
-  NICD_RETURN_IF_ERROR(card.can.rss_table_entries > 0 ? self->CreateWq(layout)
+  NICD_RETURN_IF_ERROR(self->CreateCq(layout, setup.mini_cqe_format));
+  NICD_RETURN_IF_ERROR(card.can.rss_table_entries > 0 ? self->CreateWq(layout, setup.wq_flags)
                                                       : self->CreateQp(layout));
-  const RxRing::Setup setup = {.queue = queue,
-                               .layout = layout,
-                               .lkey = (self->mr_ ? self->mr_ : self->device_mr_)->lkey,
-                               .clock_context = card.can.clock ? card.context() : nullptr,
-                               .channel = self->channel_.get(),
-                               .alarm_fd = alarm_fd,
-                               .payload_lkey = self->device_mr_ ? self->device_mr_->lkey : 0};
-  NICD_RETURN_IF_ERROR(self->CreateRing(setup, mini_cqe_format != 0));
+  const RxRing::Setup ring = {.queue = queue,
+                              .layout = layout,
+                              .lkey = (self->mr_ ? self->mr_ : self->device_mr_)->lkey,
+                              .clock_context = card.can.clock ? card.context() : nullptr,
+                              .channel = self->channel_.get(),
+                              .alarm_fd = setup.alarm_fd,
+                              .tags = setup.tags,
+                              .payload_lkey = self->device_mr_ ? self->device_mr_->lkey : 0};
+  NICD_RETURN_IF_ERROR(self->CreateRing(ring, setup.mini_cqe_format != 0));
   NICD_RETURN_IF_ERROR(queue.poller().Add(*self->ring_));
   self->polled_ = true;
   NICD_RETURN_IF_ERROR(self->Start());
@@ -85,13 +90,15 @@ absl::Status ReceiveQueue::CreateCq(const Layout& layout, uint8_t mini_cqe_forma
   return absl::OkStatus();
 }
 
-absl::Status ReceiveQueue::CreateWq(const Layout& layout) {
+absl::Status ReceiveQueue::CreateWq(const Layout& layout, uint32_t flags) {
   ibv_context* context = card_.context();
   ibv_wq_init_attr attributes = {.wq_type = IBV_WQT_RQ,
                                  .max_wr = layout.wqes(),
                                  .max_sge = layout.segments_per_wqe(),
                                  .pd = card_.pd.get(),
-                                 .cq = cq_.get()};
+                                 .cq = cq_.get(),
+                                 .comp_mask = flags != 0 ? uint32_t{IBV_WQ_INIT_ATTR_FLAGS} : 0,
+                                 .create_flags = flags};
   if (!layout.striding()) {
     NICD_ASSIGN_OR_RETURN(
         wq_, verbs::Own<verbs::Wq>(ibv_create_wq(context, &attributes), "ibv_create_wq", context));
@@ -143,7 +150,7 @@ absl::Status ReceiveQueue::CreateRing(const RxRing::Setup& setup, bool compresse
 // Leaving RESET zeroes the doorbell record, so posting comes second.
 absl::Status ReceiveQueue::Start() {
   if (wq_) {
-    NICD_RETURN_IF_ERROR(verbs::SetState(wq(), IBV_WQS_RDY));
+    NICD_RETURN_IF_ERROR(verbs::SetState(wq(), IBV_WQS_RESET, IBV_WQS_RDY));
   } else {
     NICD_RETURN_IF_ERROR(verbs::SetState(qp(), IBV_QPS_INIT, card_.port.number));
     NICD_RETURN_IF_ERROR(verbs::SetState(qp(), IBV_QPS_RTR, card_.port.number));
@@ -156,13 +163,20 @@ absl::Status ReceiveQueue::Start() {
   return absl::OkStatus();
 }
 
+absl::Status ReceiveQueue::Stop() {
+  if (!wq_) return verbs::SetState(qp(), IBV_QPS_RESET, card_.port.number);
+  // A queue that we have given up on may fail by itself at any moment.
+  const bool in_error = marked_failed_ || ring_->stopped_by_card();
+  if (!in_error && verbs::SetState(wq(), IBV_WQS_RDY, IBV_WQS_RESET).ok()) return absl::OkStatus();
+  return verbs::SetState(wq(), IBV_WQS_ERR, IBV_WQS_RESET);
+}
+
 absl::Status ReceiveQueue::Reset() {
   queue_.poller().Run([this] {
     ring_->Halt();
     queue_.ReportLoss(shm::GapReason::kQueueReset);
   });
-  NICD_RETURN_IF_ERROR(wq_ ? verbs::SetState(wq(), IBV_WQS_RESET)
-                           : verbs::SetState(qp(), IBV_QPS_RESET, card_.port.number));
+  NICD_RETURN_IF_ERROR(Stop());
   queue_.poller().Run([this] { ring_->Clear(); });
   return Start();
 }

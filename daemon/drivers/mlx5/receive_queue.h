@@ -10,11 +10,19 @@ namespace nicd::mlx5 {
 
 class ReceiveQueue {
  public:
+  // What the queues of a flow have in common.
+  struct Setup {
+    const Layout& layout;
+    const RuleTags& tags;
+    uint8_t mini_cqe_format;
+    uint32_t wq_flags;
+    bool relaxed_ordering;
+    int alarm_fd;
+  };
+
   // Returns with buffers posted and the ring on the queue's poller.
-  static absl::StatusOr<std::unique_ptr<ReceiveQueue>> Create(const Card& card,
-                                                              const Layout& layout,
-                                                              uint8_t mini_cqe_format, Queue& queue,
-                                                              int alarm_fd);
+  static absl::StatusOr<std::unique_ptr<ReceiveQueue>> Create(const Card& card, const Setup& setup,
+                                                              Queue& queue);
   // Delivers what has completed. No rule or table may still point here.
   ~ReceiveQueue();
 
@@ -41,10 +49,11 @@ class ReceiveQueue {
   ReceiveQueue(const Card& card, Queue& queue) : card_(card), queue_(queue) {}
 
   absl::Status CreateCq(const Layout& layout, uint8_t mini_cqe_format);
-  absl::Status CreateWq(const Layout& layout);
+  absl::Status CreateWq(const Layout& layout, uint32_t flags);
   absl::Status CreateQp(const Layout& layout);
   absl::Status CreateRing(const RxRing::Setup& setup, bool compressed);
   absl::Status Start();
+  absl::Status Stop();
 
   const Card& card_;
   Queue& queue_;

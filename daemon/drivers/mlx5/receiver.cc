@@ -1,10 +1,16 @@
 #include "daemon/drivers/mlx5/receiver.h"
 
 #include <algorithm>
+#include <random>
 
 #include "daemon/util/log.h"
 
 namespace nicd::mlx5 {
+
+Mlx5Receiver::Mlx5Receiver(Setup setup)
+    : setup_(std::move(setup)),
+      tags_(setup_.options.mirror_rank ? RuleTags::ForMirror()
+                                       : RuleTags::ForOwner(std::random_device()())) {}
 
 Mlx5Receiver::~Mlx5Receiver() { setup_.on_destruction(this); }
 
@@ -15,19 +21,25 @@ std::vector<Rule> Mlx5Receiver::AllRules() const {
   return rules;
 }
 
-absl::Status Mlx5Receiver::BuildObjects(const Card& card) {
-  const uint8_t format =
-      setup_.options.compress ? ChooseCompression(card.can, setup_.layout.mode) : 0;
+absl::Status Mlx5Receiver::BuildObjects(Card& card) {
+  const FlowOptions& options = setup_.options;
+  const ReceiveQueue::Setup setup = {
+      .layout = setup_.layout,
+      .tags = tags_,
+      .mini_cqe_format =
+          options.compress ? ChooseCompression(card.can, setup_.layout.mode) : uint8_t{0},
+      .wq_flags = ChooseWqFlags(card.can, options),
+      .relaxed_ordering = setup_.relaxed_ordering,
+      .alarm_fd = setup_.alarm_fd};
   for (const auto& queue : setup_.queues) {
-    NICD_ASSIGN_OR_RETURN(
-        auto made, ReceiveQueue::Create(card, setup_.layout, format, *queue, setup_.alarm_fd));
+    NICD_ASSIGN_OR_RETURN(auto made, ReceiveQueue::Create(card, setup, *queue));
     queues_.push_back(std::move(made));
   }
-  steering_ = std::make_unique<Steering>(card, setup_.options, queues_);
+  steering_ = std::make_unique<Steering>(card, options, tags_, queues_);
   return steering_->Add(AllRules());
 }
 
-absl::Status Mlx5Receiver::Build(const Card& card) {
+absl::Status Mlx5Receiver::Build(Card& card) {
   health_ = BuildObjects(card);
   if (!health_.ok()) Dismantle(health_);
   return health_;
@@ -50,7 +62,12 @@ void Mlx5Receiver::Dismantle(absl::Status why) {
 
 absl::Status Mlx5Receiver::AddRules(std::span<const Rule> rules) {
   NICD_RETURN_IF_ERROR(health_);
-  NICD_RETURN_IF_ERROR(steering_->Add(rules));
+  if (absl::Status status = steering_->Add(rules); !status.ok()) {
+    std::vector<uint32_t> ids;
+    for (const Rule& rule : rules) ids.push_back(rule.id);
+    ReleaseTags(ids);
+    return status;
+  }
   for (const Rule& rule : rules) rules_.emplace(rule.id, rule);
   return absl::OkStatus();
 }
@@ -60,6 +77,17 @@ void Mlx5Receiver::RemoveRules(std::span<const uint32_t> ids) {
     rules_.erase(id);
     if (steering_) steering_->Remove(id);
   }
+  ReleaseTags(ids);
+}
+
+void Mlx5Receiver::ReleaseTags(std::span<const uint32_t> ids) {
+  if (!tags_.mirror()) return;
+  for (const auto& queue : queues_) queue->CatchUp();
+  for (const uint32_t id : ids) tags_.Release(id);
+}
+
+std::vector<std::string> Mlx5Receiver::Notes() const {
+  return steering_ ? steering_->Notes() : std::vector<std::string>();
 }
 
 absl::Status Mlx5Receiver::HashAddressesOnly() {
@@ -89,10 +117,13 @@ void Mlx5Receiver::Blame(const void* object, bool needs_rebuild) {
   }
 }
 
-bool Mlx5Receiver::Repair(const Card& card) {
+bool Mlx5Receiver::Repair(Card& card) {
   const std::string& name = setup_.options.name;
   for (size_t i = 0; i < queues_.size() && !needs_rebuild_; ++i) {
     if (!queues_[i]->failed()) continue;
+    // Its exporter may have moved a dma-buf, which only registering it afresh maps again.
+    needs_rebuild_ = setup_.options.dmabuf;
+    if (needs_rebuild_) break;
     const absl::Status status = queues_[i]->Reset();
     log::Warn("flow ", name, ": queue ", i, " failed; ",
               status.ok() ? "it has been reset" : status.message());

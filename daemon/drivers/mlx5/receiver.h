@@ -17,11 +17,12 @@ class Mlx5Receiver final : public Receiver {
     FlowOptions options;
     Queues queues;
     Layout layout;
+    bool relaxed_ordering;
     int alarm_fd;
     std::function<void(Mlx5Receiver*)> on_destruction;
   };
 
-  explicit Mlx5Receiver(Setup setup) : setup_(std::move(setup)) {}
+  explicit Mlx5Receiver(Setup setup);
   ~Mlx5Receiver() override;
 
   absl::Status AddRules(std::span<const Rule> rules) override;
@@ -29,8 +30,9 @@ class Mlx5Receiver final : public Receiver {
   absl::Status HashAddressesOnly() override;
   std::optional<uint64_t> Matched() override;
   absl::Status Health() const override { return health_; }
+  std::vector<std::string> Notes() const override;
 
-  absl::Status Build(const Card& card);
+  absl::Status Build(Card& card);
   // Lets go of every object on the card.
   void Dismantle(absl::Status why);
 
@@ -40,13 +42,15 @@ class Mlx5Receiver final : public Receiver {
   void Blame(const void* object, bool needs_rebuild);
 
   // Resets or rebuilds what has failed. False if it should be tried again later.
-  bool Repair(const Card& card);
+  bool Repair(Card& card);
 
  private:
-  absl::Status BuildObjects(const Card& card);
+  absl::Status BuildObjects(Card& card);
+  void ReleaseTags(std::span<const uint32_t> ids);
   std::vector<Rule> AllRules() const;
 
   Setup setup_;
+  RuleTags tags_;
   std::map<uint32_t, Rule> rules_;
   absl::Status health_;
   bool needs_rebuild_ = false;

@@ -1,8 +1,8 @@
 #include "daemon/drivers/mlx5/steering.h"
 
 #include <bit>
-#include <cstring>
 
+#include "daemon/drivers/mlx5/flow_request.h"
 #include "daemon/flow/rss.h"
 
 namespace nicd::mlx5 {
@@ -16,71 +16,14 @@ constexpr uint16_t kOwnerPriorities = 0x1f00;
 constexpr uint16_t kRemainderPriorities = 0xe000;
 static_assert(std::countr_zero(kOwnerPriorities) == kMirrorRanks);
 
-// An ibv_flow_attr and the specs that follow it.
-class FlowRequest {
- public:
-  explicit FlowRequest(const ibv_flow_attr& attributes) : attributes_(attributes) {
-    attributes_.size = sizeof attributes_;
-  }
-
-  template <typename Spec>
-  void Add(ibv_flow_spec_type type, Spec spec) {
-    spec.type = type;
-    spec.size = sizeof spec;
-    std::memcpy(&specs_[attributes_.size - sizeof attributes_], &spec, sizeof spec);
-    attributes_.size += sizeof spec;
-    ++attributes_.num_of_specs;
-  }
-
-  ibv_flow_attr* get() { return &attributes_; }
-
- private:
-  ibv_flow_attr attributes_;
-  std::array<uint8_t, 256> specs_ = {};
-};
-
-ibv_flow_eth_filter EthernetOf(const Key& key) {
-  ibv_flow_eth_filter filter = {.ether_type = htobe16(key.ethertype),
-                                .vlan_tag = htobe16(key.vlan)};
-  std::ranges::copy(key.dst_mac, filter.dst_mac);
-  std::ranges::copy(key.src_mac, filter.src_mac);
-  return filter;
-}
-
-template <typename Filter>
-Filter AddressesOf(const Key& key) {
-  Filter filter = {};
-  std::memcpy(&filter.dst_ip, key.dst_ip.data(), sizeof filter.dst_ip);
-  std::memcpy(&filter.src_ip, key.src_ip.data(), sizeof filter.src_ip);
-  return filter;
-}
-
-ibv_flow_tcp_udp_filter PortsOf(const Key& key) {
-  return {htobe16(key.dst_port), htobe16(key.src_port)};
-}
-
-void AddMatch(const Pattern& pattern, FlowRequest& request) {
-  const auto& [value, mask] = pattern;
-  request.Add(IBV_FLOW_SPEC_ETH,
-              ibv_flow_spec_eth{.val = EthernetOf(value), .mask = EthernetOf(mask)});
-  if (value.ethertype == kEthertypeIpv4) {
-    request.Add(IBV_FLOW_SPEC_IPV4,
-                ibv_flow_spec_ipv4{.val = AddressesOf<ibv_flow_ipv4_filter>(value),
-                                   .mask = AddressesOf<ibv_flow_ipv4_filter>(mask)});
-  } else if (value.ethertype == kEthertypeIpv6) {
-    request.Add(IBV_FLOW_SPEC_IPV6,
-                ibv_flow_spec_ipv6{.val = AddressesOf<ibv_flow_ipv6_filter>(value),
-                                   .mask = AddressesOf<ibv_flow_ipv6_filter>(mask)});
-  }
-  if (mask.protocol != 0) {
-    request.Add(Protocol{value.protocol} == Protocol::kTcp ? IBV_FLOW_SPEC_TCP : IBV_FLOW_SPEC_UDP,
-                ibv_flow_spec_tcp_udp{.val = PortsOf(value), .mask = PortsOf(mask)});
-  }
-}
+// A mirror's rule that names no family takes 18 entries, most of them in groups of their own.
+constexpr uint32_t kMostExactRemainders = 256;
 
 // A hash QP serves one family and at most one protocol.
-uint64_t HashFieldsOf(const Key& key, bool ports) {
+uint64_t HashFieldsOf(const Pattern& pattern, bool ports) {
   uint64_t fields = 0;
+  if (pattern.mask.ethertype != 0xffff) return 0;
+  const Key& key = pattern.value;
   if (key.ethertype == kEthertypeIpv4) fields = IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4;
   if (key.ethertype == kEthertypeIpv6) fields = IBV_RX_HASH_SRC_IPV6 | IBV_RX_HASH_DST_IPV6;
   if (ports && Protocol{key.protocol} == Protocol::kTcp)
@@ -90,7 +33,7 @@ uint64_t HashFieldsOf(const Key& key, bool ports) {
   return fields;
 }
 
-// Null where the card or kernel has no flow counters.
+// Null where the kernel has no flow counters. The card is first asked when a rule uses it.
 verbs::Counters CreatePacketCounter(ibv_context* context) {
   ibv_counters_init_attr attributes = {};
   verbs::Counters counters(ibv_create_counters(context, &attributes));
@@ -102,11 +45,12 @@ verbs::Counters CreatePacketCounter(ibv_context* context) {
 
 }  // namespace
 
-Steering::Steering(const Card& card, const FlowOptions& options,
+Steering::Steering(Card& card, const FlowOptions& options, RuleTags& tags,
                    std::span<const std::unique_ptr<ReceiveQueue>> queues)
     : card_(card),
       mirror_rank_(options.mirror_rank),
       hash_ports_(options.hash_ports),
+      tags_(tags),
       queues_(queues),
       counters_(CreatePacketCounter(card.context())) {}
 
@@ -128,7 +72,7 @@ absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(uint32_t entries) {
 
 absl::StatusOr<ibv_qp*> Steering::TargetOf(const Pattern& pattern) {
   if (ibv_qp* plain = queues_.front()->qp()) return plain;
-  const uint64_t fields = HashFieldsOf(pattern.value, hash_ports_);
+  const uint64_t fields = HashFieldsOf(pattern, hash_ports_);
   verbs::Qp& qp = hash_qps_[fields];
   if (!qp) {
     const uint32_t spread =
@@ -148,7 +92,49 @@ absl::StatusOr<ibv_qp*> Steering::TargetOf(const Pattern& pattern) {
   return qp.get();
 }
 
-absl::StatusOr<uint16_t> Steering::ChoosePriority(const Rule& rule, const Pattern& pattern) const {
+// Each family has a hash QP of its own, so a rule that names none is split into IPv4, IPv6 and the
+// remainder. Which of several matching entries wins within a table is not ours to say. An owner's
+// remainder therefore lies in a later table; a mirror has only one, and so excludes IP bit by bit.
+std::vector<Pattern> Steering::PatternsOf(const Rule& rule, Installed& installed) {
+  std::vector<Pattern> patterns = Expand(rule.match);
+  const Pattern whole = patterns.front();
+  if (whole.mask.ethertype != 0 || queues_.front()->wq() == nullptr) return patterns;
+  patterns = {WithEthertype(whole, kEthertypeIpv4), WithEthertype(whole, kEthertypeIpv6)};
+  if (mirror_rank_ && exact_remainders_ < kMostExactRemainders) {
+    std::ranges::copy(WithoutIp(whole), std::back_inserter(patterns));
+    installed.exact_remainder = true;
+    ++exact_remainders_;
+  } else {
+    patterns.push_back(whole);
+    installed.overlapping_remainder = mirror_rank_.has_value();
+  }
+  return patterns;
+}
+
+// Null, with errno, on failure.
+verbs::Flow Steering::CreateFlow(ibv_qp* target, const Pattern& pattern, uint16_t priority,
+                                 std::optional<uint32_t> tag) {
+  const ibv_flow_attr attributes = {
+      .type = IBV_FLOW_ATTR_NORMAL,
+      .priority = priority,
+      .port = card_.port.number,
+      .flags = mirror_rank_ ? uint32_t{IBV_FLOW_ATTR_FLAGS_DONT_TRAP} : 0};
+  const auto create = [&](ibv_counters* counters) {
+    return verbs::Flow(
+        ibv_create_flow(target, FlowRequest(attributes, pattern, tag, counters).get()));
+  };
+  verbs::Flow flow = create(counters_.get());
+  if (!flow && counters_ && !counted_ && errno != EEXIST && errno != ENOSPC) {
+    // The card may have no counter to give.
+    flow = create(nullptr);
+    if (flow) counters_.reset();
+  }
+  counted_ |= flow && counters_;
+  return flow;
+}
+
+absl::StatusOr<Steering::Entry> Steering::InstallPattern(const Rule& rule, const Pattern& pattern,
+                                                         std::optional<uint32_t> tag) {
   // A mirror keeps to one priority, since each would yield a copy.
   uint16_t open = pattern.mask.ethertype != 0 ? kOwnerPriorities : kRemainderPriorities;
   if (mirror_rank_) open = 1 << *mirror_rank_;
@@ -158,59 +144,50 @@ absl::StatusOr<uint16_t> Steering::ChoosePriority(const Rule& rule, const Patter
         "the rule ", ToString(rule.match),
         " repeats what other rules of this flow match; leave out the part that they cover");
   }
-  return std::countr_zero(open);
-}
-
-absl::Status Steering::InstallRule(const Rule& rule, std::vector<Entry>& entries) {
-  std::vector<Pattern> patterns = Expand(rule.match);
-  if (const Pattern whole = patterns.front();
-      whole.mask.ethertype == 0 && queues_.front()->wq() != nullptr) {
-    patterns = {WithEthertype(whole, kEthertypeIpv4), WithEthertype(whole, kEthertypeIpv6), whole};
-  }
-  for (const Pattern& pattern : patterns) {
-    NICD_ASSIGN_OR_RETURN(const uint16_t priority, ChoosePriority(rule, pattern));
-    NICD_ASSIGN_OR_RETURN(ibv_qp * target, TargetOf(pattern));
-    FlowRequest request({.type = IBV_FLOW_ATTR_NORMAL,
-                         .priority = priority,
-                         .port = card_.port.number,
-                         .flags = mirror_rank_ ? uint32_t{IBV_FLOW_ATTR_FLAGS_DONT_TRAP} : 0});
-    // The tag goes first: the kernel ignores the priority of a rule whose first spec is multicast.
-    if (card_.can.direct)
-      request.Add(IBV_FLOW_SPEC_ACTION_TAG, ibv_flow_spec_action_tag{.tag_id = rule.id});
-    AddMatch(pattern, request);
-    if (counters_)
-      request.Add(IBV_FLOW_SPEC_ACTION_COUNT,
-                  ibv_flow_spec_counter_action{.counters = counters_.get()});
-    verbs::Flow flow(ibv_create_flow(target, request.get()));
-    if (!flow && errno == EEXIST) {
+  NICD_ASSIGN_OR_RETURN(ibv_qp * target, TargetOf(pattern));
+  while (open != 0) {
+    std::unique_ptr<Placement::Seat> seat = card_.placement.Take(pattern, open);
+    if (verbs::Flow flow = CreateFlow(target, pattern, seat->priority(), tag)) {
+      priorities_[pattern] |= 1 << seat->priority();
+      return Entry{pattern, std::move(seat), std::move(flow)};
+    }
+    if (errno == EEXIST) {
       return Refused("another program has the rule ", ToString(rule.match), " on ",
                      card_.port.device, "; stop it, or match something else");
     }
-    if (!flow && errno == ENOSPC) {
-      return Exhausted(
-          card_.port.device,
-          " has no room for more rules; remove some, or align port ranges to powers of two");
-    }
-    if (!flow) return verbs::Error("ibv_create_flow", card_.context(), errno);
-    priorities_[pattern] |= 1 << priority;
-    entries.push_back({pattern, priority, std::move(flow)});
+    if (errno != ENOSPC) return verbs::Error("ibv_create_flow", card_.context(), errno);
+    open &= ~(1 << seat->priority());
+  }
+  return Exhausted(
+      card_.port.device,
+      " has no room for more rules; remove some, or align port ranges to powers of two");
+}
+
+absl::Status Steering::InstallRule(const Rule& rule, Installed& installed) {
+  std::optional<uint32_t> tag;
+  if (card_.can.direct) tag = tags_.Take(rule.id);
+  installed.anonymous = tag && !tags_.Tells(*tag);
+  for (const Pattern& pattern : PatternsOf(rule, installed)) {
+    NICD_ASSIGN_OR_RETURN(Entry entry, InstallPattern(rule, pattern, tag));
+    installed.entries.push_back(std::move(entry));
   }
   return absl::OkStatus();
 }
 
-void Steering::Uninstall(std::vector<Entry>& entries) {
-  for (const Entry& entry : entries) {
-    if ((priorities_[entry.pattern] &= ~(1 << entry.priority)) == 0)
+void Steering::Uninstall(Installed& installed) {
+  for (const Entry& entry : installed.entries) {
+    if ((priorities_[entry.pattern] &= ~(1 << entry.seat->priority())) == 0)
       priorities_.erase(entry.pattern);
   }
-  entries.clear();
+  exact_remainders_ -= installed.exact_remainder;
+  installed = {};
 }
 
 absl::StatusOr<Steering::Entries> Steering::Install(std::span<const Rule> rules) {
   Entries installed;
   for (const Rule& rule : rules) {
     if (const absl::Status status = InstallRule(rule, installed[rule.id]); !status.ok()) {
-      for (auto& [id, entries] : installed) Uninstall(entries);
+      for (auto& [id, one] : installed) Uninstall(one);
       return status;
     }
   }
@@ -224,7 +201,29 @@ absl::Status Steering::Add(std::span<const Rule> rules) {
 }
 
 void Steering::Remove(uint32_t id) {
+  if (entries_.size() == 1) Matched();
   if (auto node = entries_.extract(id)) Uninstall(node.mapped());
+}
+
+std::vector<std::string> Steering::Notes() const {
+  size_t anonymous = 0;
+  size_t overlapping = 0;
+  for (const auto& [id, installed] : entries_) {
+    anonymous += installed.anonymous;
+    overlapping += installed.overlapping_remainder;
+  }
+  std::vector<std::string> notes;
+  if (anonymous > 0) {
+    notes.push_back(absl::StrCat("packets of ", anonymous,
+                                 " rule(s) carry no rule id: a mirror has ", RuleTags::kMirrorSlots,
+                                 " to give"));
+  }
+  if (overlapping > 0) {
+    notes.push_back(absl::StrCat("packets of ", overlapping,
+                                 " rule(s) may come unhashed, on queue 0: beyond ",
+                                 kMostExactRemainders, " rules, give a mirror's an --ethertype"));
+  }
+  return notes;
 }
 
 absl::Status Steering::HashAddressesOnly(std::span<const Rule> rules) {
@@ -245,10 +244,12 @@ absl::Status Steering::HashAddressesOnly(std::span<const Rule> rules) {
   return absl::OkStatus();
 }
 
-std::optional<uint64_t> Steering::Matched() const {
-  uint64_t packets = 0;
-  if (!counters_ || ibv_read_counters(counters_.get(), &packets, 1, 0) != 0) return std::nullopt;
-  return packets;
+// Linux reads a counter only while some rule uses it.
+std::optional<uint64_t> Steering::Matched() {
+  if (!counters_) return std::nullopt;
+  if (!entries_.empty() && ibv_read_counters(counters_.get(), &matched_, 1, 0) != 0)
+    return std::nullopt;
+  return matched_;
 }
 
 }  // namespace nicd::mlx5

@@ -14,7 +14,7 @@ namespace nicd::mlx5 {
 
 class Steering {
  public:
-  Steering(const Card& card, const FlowOptions& options,
+  Steering(Card& card, const FlowOptions& options, RuleTags& tags,
            std::span<const std::unique_ptr<ReceiveQueue>> queues);
 
   // All or nothing.
@@ -25,29 +25,44 @@ class Steering {
   // entry is live before the old one goes.
   absl::Status HashAddressesOnly(std::span<const Rule> rules);
 
-  std::optional<uint64_t> Matched() const;
+  std::optional<uint64_t> Matched();
+  std::vector<std::string> Notes() const;
 
  private:
   struct Entry {
     Pattern pattern;
-    uint16_t priority;
+    std::unique_ptr<Placement::Seat> seat;
     verbs::Flow flow;
   };
-  using Entries = absl::flat_hash_map<uint32_t, std::vector<Entry>>;  // By rule id.
+  struct Installed {
+    std::vector<Entry> entries;
+    bool anonymous = false;  // Its tag does not tell its id.
+    bool exact_remainder = false;
+    bool overlapping_remainder = false;
+  };
+  using Entries = absl::flat_hash_map<uint32_t, Installed>;  // By rule id.
 
   absl::StatusOr<Entries> Install(std::span<const Rule> rules);
-  absl::Status InstallRule(const Rule& rule, std::vector<Entry>& entries);
-  void Uninstall(std::vector<Entry>& entries);
-  absl::StatusOr<uint16_t> ChoosePriority(const Rule& rule, const Pattern& pattern) const;
+  absl::Status InstallRule(const Rule& rule, Installed& installed);
+  std::vector<Pattern> PatternsOf(const Rule& rule, Installed& installed);
+  absl::StatusOr<Entry> InstallPattern(const Rule& rule, const Pattern& pattern,
+                                       std::optional<uint32_t> tag);
+  verbs::Flow CreateFlow(ibv_qp* target, const Pattern& pattern, uint16_t priority,
+                         std::optional<uint32_t> tag);
+  void Uninstall(Installed& installed);
   absl::StatusOr<ibv_qp*> TargetOf(const Pattern& pattern);
   absl::StatusOr<ibv_rwq_ind_table*> TableOf(uint32_t entries);
 
-  const Card& card_;
+  Card& card_;
   const std::optional<uint32_t> mirror_rank_;
   bool hash_ports_;
+  RuleTags& tags_;
   std::span<const std::unique_ptr<ReceiveQueue>> queues_;
 
   verbs::Counters counters_;
+  bool counted_ = false;  // A rule has been given `counters_`, so the card has one.
+  uint64_t matched_ = 0;  // Its last reading.
+  uint32_t exact_remainders_ = 0;
   absl::flat_hash_map<uint32_t, verbs::Table> tables_;  // By size.
   absl::flat_hash_map<uint64_t, verbs::Qp> hash_qps_;   // By the fields that they hash.
   absl::flat_hash_map<Pattern, uint16_t> priorities_;   // A bit for each that the pattern has.

@@ -29,7 +29,7 @@ class PcapDriver final : public Driver {
     return absl::OkStatus();
   }
 
-  InterfaceInfo Describe() const override {
+  InterfaceInfo Describe() override {
     const bool paced = options_.speed > 0;
     return {.driver = "pcap",
             .health = Health(),

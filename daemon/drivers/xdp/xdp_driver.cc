@@ -51,7 +51,7 @@ class XdpDriver final : public Driver, private software::Selector {
     return absl::OkStatus();
   }
 
-  InterfaceInfo Describe() const override {
+  InterfaceInfo Describe() override {
     return {.driver = "xdp",
             .identity = "netdev/" + link_.name,
             .health = health_,

@@ -5,6 +5,7 @@ cc_test(
     srcs = ["conformance_test.cc"],
     copts = ["-O0"],
     deps = [
+        "//tests/conformance/mlx5:model_rig",
         "//tests/conformance/suite",
         "//tests/support:network",
     ],

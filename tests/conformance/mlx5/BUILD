@@ -1,5 +1,8 @@
-# The mlx5 driver on the card model.
-package(default_testonly = True)
+# The mlx5 driver on nicsim. tests/vm/mlx5 runs the same libraries in a guest.
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
 
 cc_library(
     name = "model_rig",
@@ -7,10 +10,21 @@ cc_library(
     hdrs = ["model_rig.h"],
     copts = ["-O1"],
     deps = [
-        "//daemon/verbs",
-        "//tests/conformance:testbed",
-        "//tools/nicsim:embedded",
+        "//tests/conformance:station",
+        "//tests/support:network",
     ],
+)
+
+cc_library(
+    name = "faults",
+    srcs = ["faults.cc"],
+    hdrs = ["faults.h"],
+    copts = ["-O1"],
+    deps = [
+        ":model_rig",
+        "//tests/conformance/suite",
+    ],
+    alwayslink = True,
 )
 
 cc_test(
@@ -18,28 +32,6 @@ cc_test(
     size = "medium",
     srcs = ["conformance_test.cc"],
     copts = ["-O1"],
-    deps = [
-        ":model_rig",
-        "//tests/conformance/suite",
-    ],
-)
-
-cc_test(
-    name = "driver_test",
-    size = "small",
-    srcs = [
-        "features_test.cc",
-        "recovery_test.cc",
-    ],
-    copts = ["-O1"],
-    tags = ["asan"],
-    deps = [":model_rig"],
-)
-
-cc_test(
-    name = "limits_test",
-    size = "medium",
-    srcs = ["limits_test.cc"],
-    copts = ["-O1"],
-    deps = [":model_rig"],
+    shard_count = 2,
+    deps = [":faults"],
 )

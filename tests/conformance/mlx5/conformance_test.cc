@@ -1,37 +1,46 @@
-// The suite in every receive mode of every card.
-#include "tests/conformance/suite/conformance.h"
-
-#include "tests/conformance/mlx5/model_rig.h"
+// The suite on the model in the daemon's process, in every receive mode of every card.
+#include "tests/conformance/mlx5/faults.h"
 
 namespace nicd::test {
 namespace {
 
-std::vector<RigKind> Rigs() {
-  using nicsim::Card;
-  std::vector<RigKind> rigs;
-  const auto add = [&](const ModelSetup& setup) {
-    rigs.push_back({NameOf(setup), [setup] { return std::make_unique<ModelRig>(setup); }});
-  };
-  for (const Card card : {Card::kCx4, Card::kCx4Lx, Card::kCx5, Card::kCx6Dx, Card::kCx7}) {
-    // The newer profiles behave alike, so they share out what is not known of real cards.
-    const nicsim::Options options = {.card = card,
-                                     .max_block = card == Card::kCx5 ? 13U : 64U,
-                                     .blocks_cross_ring_end = card != Card::kCx6Dx,
-                                     .extra_strides = card == Card::kCx7 ? 1U : 0U,
-                                     .newest_group_wins = card == Card::kCx7};
-    for (const bool compress : {false, true}) {
-      if (card >= Card::kCx4Lx) add({options, "striding", compress});
-      if (card >= Card::kCx5) add({options, "striding-scatter", compress});
-      add({options, "legacy", compress});
-    }
-    add({options, "verbs"});
+RigKind Kind(const std::string& card, const ModelRig::Setup& setup) {
+  return {card + "_" + NameOf(setup), [setup] { return std::make_unique<ProcessRig>(setup); }};
+}
+
+// The newer profiles behave alike, so they share out what is not known of real cards.
+const std::map<std::string, Args> kCards = {
+    {"cx4", {"--cross-ring-end"}},
+    {"cx4lx", {"--cross-ring-end"}},
+    {"cx5", {"--cross-ring-end", "--max-block", "13"}},
+    {"cx6dx", {}},
+    {"cx7", {"--cross-ring-end", "--extra-strides", "1", "--newest-group-wins"}}};
+
+std::vector<RigKind> RigsOf(const std::string& name) {
+  const Args card = Join({"--card", name}, kCards.at(name));
+  std::vector<RigKind> rigs = {Kind(name, {"verbs", false, card})};
+  for (const bool compress : {false, true}) {
+    if (name != "cx4") rigs.push_back(Kind(name, {"striding", compress, card}));
+    if (!name.starts_with("cx4")) rigs.push_back(Kind(name, {"striding-scatter", compress, card}));
+    rigs.push_back(Kind(name, {"legacy", compress, card}));
   }
-  add({{.without = nicsim::kRss | nicsim::kFlowCounters | nicsim::kClockInfo}, "verbs"});
-  add({{.without = nicsim::kCqeV1}, "verbs"});
   return rigs;
 }
 
-INSTANTIATE_TEST_SUITE_P(Model, Conformance, testing::ValuesIn(Rigs()),
+std::vector<RigKind> AllRigs() {
+  std::vector<RigKind> rigs = {Kind("no_rss", {"verbs",
+                                               false,
+                                               {"--without", "rss", "--without", "flow-counters",
+                                                "--without", "clock-info"}}),
+                               Kind("old_cqes", {"verbs", false, {"--without", "cqe-v1"}})};
+  for (const auto& [name, options] : kCards)
+    std::ranges::move(RigsOf(name), std::back_inserter(rigs));
+  return rigs;
+}
+
+INSTANTIATE_TEST_SUITE_P(Model, Conformance, testing::ValuesIn(AllRigs()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Model, Faults, testing::ValuesIn(RigsOf("cx6dx")),
                          testing::PrintToStringParamName());
 
 }  // namespace

@@ -6,8 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include <thread>
-
 #include "daemon/util/text.h"
 #include "tests/support/files.h"
 
@@ -23,7 +21,12 @@ class FifoRig final : public Rig {
     Write(&header, sizeof header);
   }
 
-  Abilities abilities() const override { return {.checksums = false}; }
+  Abilities abilities(const v1::Interface&) const override {
+    return {.checksums = false, .sends = false};
+  }
+  void Started(Daemon& daemon) override {
+    tasks_ = absl::StrCat("/proc/", daemon.process().pid(), "/task/");
+  }
 
   v1::InterfaceSpec Interface() const override {
     v1::InterfaceSpec spec;
@@ -33,26 +36,19 @@ class FifoRig final : public Rig {
     return spec;
   }
 
-  // One write that the FIFO has room for, since nobody steps the poller meanwhile.
-  size_t Offer(std::span<const Frame> frames) override {
-    std::string records;
-    size_t count = 0;
-    for (; count < frames.size() && records.size() < 32 << 10; ++count) {
-      const auto length = static_cast<uint32_t>(frames[count].size());
+  void Offer(std::span<const Frame> frames) override {
+    for (const Frame& frame : frames) {
+      const auto length = static_cast<uint32_t>(frame.size());
       const std::array<uint32_t, 4> header = {1, 0, length, length};
-      records.append(reinterpret_cast<const char*>(header.data()), sizeof header);
-      records.append(frames[count].begin(), frames[count].end());
+      Write(header.data(), sizeof header);
+      Write(frame.data(), length);
     }
-    Write(records.data(), records.size());
-    return count;
-  }
-
-  bool Step() override {
-    int unread = 0;
-    Checked(ioctl(fifo_.get(), FIONREAD, &unread), "FIONREAD");
-    if (unread == 0 && LoaderSleeps()) return false;
-    std::this_thread::yield();
-    return true;
+    const bool loaded = WaitUntil([this] {
+      int unread = 0;
+      Checked(ioctl(fifo_.get(), FIONREAD, &unread), "FIONREAD");
+      return unread == 0 && LoaderSleeps();
+    });
+    if (!loaded) throw std::runtime_error("nicd has stopped reading the FIFO");
   }
 
  private:
@@ -60,13 +56,13 @@ class FifoRig final : public Rig {
     Checked(write(fifo_.get(), bytes, count), "write");
   }
 
-  static bool LoaderSleeps() {
-    return std::ranges::any_of(ListDirectory("/proc/self/task"), [](const std::string& id) {
-      return ReadFile("/proc/self/task/" + id + "/stat").find("(nicd-loader) S") !=
-             std::string::npos;
+  bool LoaderSleeps() const {
+    return std::ranges::any_of(ListDirectory(tasks_), [this](const std::string& id) {
+      return ReadFile(tasks_ + id + "/stat").find("(nicd-loader) S") != std::string::npos;
     });
   }
 
+  std::string tasks_;
   TempDir dir_;
   std::string path_ = dir_ / "fifo";
   shm::Fd fifo_;

@@ -5,7 +5,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = ["conformance.h"],
     copts = ["-O1"],
-    visibility = ["//tests/conformance:__subpackages__"],
-    deps = ["//tests/conformance:testbed"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//tests/conformance:station"],
     alwayslink = True,
 )

@@ -4,7 +4,8 @@
 #include <functional>
 #include <ostream>
 
-#include "tests/conformance/testbed.h"
+#include "absl/strings/str_cat.h"
+#include "tests/conformance/station.h"
 
 namespace nicd::test {
 
@@ -17,11 +18,9 @@ inline void PrintTo(const RigKind& kind, std::ostream* out) { *out << kind.name;
 
 class Conformance : public testing::TestWithParam<RigKind> {
  protected:
-  Conformance() { Must(bed_.AddInterface()); }
-
   const std::unique_ptr<Rig> rig_ = GetParam().make();
-  const Abilities can_ = rig_->abilities();
-  Testbed bed_{*rig_};
+  Station nicd_{*rig_};
+  const Abilities can_ = nicd_.can();
 };
 
 }  // namespace nicd::test

@@ -21,12 +21,12 @@ std::vector<Frame> AwkwardFrames(size_t longest) {
 }
 
 TEST_P(Conformance, FramesArriveWholeAndInOrderPastEveryWrap) {
-  Tap& first = bed_.Open("f", UdpFlow(12345));
-  Tap& second = bed_.Attach("f");
+  Tap& first = nicd_.Open("f", UdpFlow(12345));
+  Tap& second = nicd_.Attach("f");
   const std::vector<Frame> frames = AwkwardFrames(can_.longest_frame);
   for (int lap = 0; lap < 2; ++lap) {
-    bed_.Send(frames);
-    bed_.Send(Frames({.dst_port = 12346}, 5));
+    nicd_.Send(frames);
+    nicd_.Send(Frames({.dst_port = 12346}, 5));
     EXPECT_TRUE(Same(first.Take(), frames));
     EXPECT_TRUE(Same(second.Take(), frames));
   }
@@ -35,51 +35,52 @@ TEST_P(Conformance, FramesArriveWholeAndInOrderPastEveryWrap) {
 
 TEST_P(Conformance, LinksStayWithinTheirBuffersAndRepeatThePacketsFields) {
   for (const uint32_t asked : {0, 4096}) {
-    const v1::Flow flow = Must(bed_.AddFlow(
+    const v1::Flow flow = Must(nicd_.AddFlow(
         "f", absl::StrCat(UdpFlow(12345), "buffer_bytes: 0x1000000 stride_bytes: ", asked)));
     const uint32_t stride = flow.spec().stride_bytes();
-    const uint64_t block = bed_.QueueStats("f").block_bytes();
-    Tap& tap = bed_.Attach("f");
+    const uint64_t block = nicd_.QueueStats("f").block_bytes();
+    Tap& tap = nicd_.Attach("f");
     const std::vector<Frame> frames = Frames({}, 100, 60, can_.longest_frame);
-    bed_.Send(frames);
-    for (const Packet& packet : tap.packets) {
+    nicd_.Send(frames);
+    for (const Received& packet : tap.packets) {
       ASSERT_EQ(packet.links.size(), can_.chains ? (packet.bytes.size() - 1) / stride + 1 : 1);
-      for (const shm::Descriptor& link : packet.links) {
+      for (const nicd_entry& link : packet.links) {
         ASSERT_LE(link.length, can_.chains ? stride : block);
-        ASSERT_EQ((link.offset + link.length - 1) / block, packet.links[0].offset / block);
-        ASSERT_EQ(link.flags & ~shm::kMore, packet.last().flags);
+        ASSERT_EQ((tap.OffsetInPool(link) + link.length - 1) / block,
+                  tap.OffsetInPool(packet.links[0]) / block);
+        ASSERT_EQ(link.flags & ~NICD_MORE, packet.last().flags);
         ASSERT_EQ(link.nanoseconds, packet.last().nanoseconds);
         ASSERT_EQ(link.hash, packet.last().hash);
         ASSERT_EQ(link.rule, packet.last().rule);
       }
     }
     EXPECT_TRUE(Same(tap.Take(), frames));
-    bed_.RemoveFlow("f");
+    nicd_.RemoveFlow("f");
   }
 }
 
 TEST_P(Conformance, FlagsTellTypesAndChecksums) {
-  constexpr int kV4 = shm::kIpv4, kV6 = shm::kIpv6, kIp = shm::kIpChecksumOk,
-                kL4 = shm::kL4ChecksumOk;
-  constexpr int kTypes = kV4 | kV6 | shm::kTcp | shm::kUdp | shm::kFragment;
+  constexpr int kV4 = NICD_IPV4, kV6 = NICD_IPV6, kIp = NICD_IP_CHECKSUM_OK,
+                kL4 = NICD_L4_CHECKSUM_OK;
+  constexpr int kTypes = kV4 | kV6 | NICD_TCP | NICD_UDP | NICD_FRAGMENT;
   struct Case {
     Headers headers;
     int flags;
     size_t damage_at = 0;
   };
   const Case cases[] = {
-      {{}, kV4 | shm::kUdp | kIp | kL4},
-      {{}, kV4 | shm::kUdp | kIp, 90},
-      {{}, kV4 | shm::kUdp | kL4, 24},
-      {{.vlans = {7}, .protocol = kTcp}, kV4 | shm::kTcp | kIp | kL4},
+      {{}, kV4 | NICD_UDP | kIp | kL4},
+      {{}, kV4 | NICD_UDP | kIp, 90},
+      {{}, kV4 | NICD_UDP | kL4, 24},
+      {{.vlans = {7}, .protocol = kTcp}, kV4 | NICD_TCP | kIp | kL4},
       {{.protocol = kIcmp}, kV4 | kIp},
-      {{.fragment = Fragment::kFirst}, kV4 | shm::kFragment | kIp},
-      {{.dst = "2001:db8::2"}, kV6 | shm::kUdp | kL4},
-      {{.dst = "2001:db8::2", .protocol = kTcp}, kV6 | shm::kTcp, 90},
-      {{.dst = "2001:db8::2", .fragment = Fragment::kLater}, kV6 | shm::kFragment},
+      {{.fragment = Fragment::kFirst}, kV4 | NICD_FRAGMENT | kIp},
+      {{.dst = "2001:db8::2"}, kV6 | NICD_UDP | kL4},
+      {{.dst = "2001:db8::2", .protocol = kTcp}, kV6 | NICD_TCP, 90},
+      {{.dst = "2001:db8::2", .fragment = Fragment::kLater}, kV6 | NICD_FRAGMENT},
       {{.ethertype = 0x0806}, 0},
   };
-  Tap& tap = bed_.Open("f", "rules {all: true}");
+  Tap& tap = nicd_.Open("f", "rules {all: true}");
   std::vector<Frame> frames;
   for (const Case& one : cases) {
     for (Frame& frame : Frames(one.headers, 3)) {
@@ -87,7 +88,7 @@ TEST_P(Conformance, FlagsTellTypesAndChecksums) {
       frames.push_back(frame);
     }
   }
-  bed_.Send(frames);
+  nicd_.Send(frames);
   ASSERT_EQ(tap.packets.size(), frames.size());
   for (size_t i = 0; i < frames.size(); ++i) {
     const int truth = cases[i / 3].flags;
@@ -103,13 +104,18 @@ TEST_P(Conformance, AStoppedReaderLosesAloneAndIsToldExactlyWhere) {
   // Large frames use up the quota first, small ones in a large pool the ring.
   for (const auto reason : {shm::GapReason::kQuota, shm::GapReason::kRingFull}) {
     const bool quota = reason == shm::GapReason::kQuota;
-    Tap& keen = bed_.Open("f", UdpFlow(12345) + (quota ? "" : "buffer_bytes: 0x2000000"));
-    Tap& slow = bed_.Attach("f");
-    const std::vector<Frame> frames = Frames({}, 1200, quota ? 1400 : 60, quota ? 1500 : 64);
-    slow.mode = Tap::Mode::kStopped;
-    bed_.Send(frames);
-    slow.mode = Tap::Mode::kRead;
-    bed_.Settle();
+    Tap& keen = nicd_.Open("f", UdpFlow(12345) + (quota ? "" : "buffer_bytes: 0x2000000"));
+    Tap& slow = nicd_.Attach("f", {.quota_bytes = quota ? 512U << 10 : 0});
+    const std::vector<Frame> frames =
+        Frames({}, quota ? 500 : 1200, quota ? 1400 : 60, quota ? 1500 : 64);
+    slow.stopped = true;
+    nicd_.Send(frames);
+    slow.stopped = false;
+    nicd_.Await("the gap", [&] {
+      uint64_t told = slow.packets.size();
+      for (const Gap& gap : slow.gaps) told += gap.lost;
+      return told >= frames.size();
+    });
     EXPECT_TRUE(Same(keen.Take(), frames));
 
     const size_t kept = slow.packets.size();
@@ -122,7 +128,7 @@ TEST_P(Conformance, AStoppedReaderLosesAloneAndIsToldExactlyWhere) {
     EXPECT_EQ(kept + lost, frames.size());
     EXPECT_TRUE(Same(slow.Take(), {frames.begin(), frames.begin() + kept}));
 
-    const v1::QueueStats stats = bed_.QueueStats("f");
+    const v1::QueueStats stats = nicd_.QueueStats("f");
     uint64_t dropped = 0;
     for (const v1::ReaderStats& reader : stats.readers()) {
       const uint64_t own = quota ? reader.dropped_quota_packets() : reader.dropped_ring_packets();
@@ -132,20 +138,20 @@ TEST_P(Conformance, AStoppedReaderLosesAloneAndIsToldExactlyWhere) {
     EXPECT_EQ(dropped, lost);
 
     const std::vector<Frame> later = Frames({}, 10);
-    bed_.Send(later);
+    nicd_.Send(later);
     EXPECT_TRUE(Same(slow.Take(), later));
-    bed_.RemoveFlow("f");
+    nicd_.RemoveFlow("f");
   }
 }
 
 TEST_P(Conformance, CountersAddUpAndEveryBlockComesBack) {
-  Must(bed_.AddFlow("f", UdpFlow(12345)));
-  bed_.Send(Frames({}, 7, 100, 100));
-  Tap& tap = bed_.Attach("f");
-  bed_.Send(Frames({}, 500, 1001, 1001));
-  bed_.Send(Frames({.dst_port = 1}, 9));
+  Must(nicd_.AddFlow("f", UdpFlow(12345)));
+  nicd_.Send(Frames({}, 7, 100, 100));
+  Tap& tap = nicd_.Attach("f");
+  nicd_.Send(Frames({}, 500, 1001, 1001));
+  nicd_.Send(Frames({.dst_port = 1}, 9));
 
-  const v1::FlowStats stats = bed_.FlowNamed("f").Stats();
+  const v1::FlowStats stats = nicd_.FlowStats("f");
   EXPECT_EQ(stats.received_packets(), 507);
   EXPECT_EQ(stats.received_bytes(), 700 + 500 * 1001);
   EXPECT_EQ(stats.has_matched_packets(), can_.matched_counter);
@@ -159,17 +165,17 @@ TEST_P(Conformance, CountersAddUpAndEveryBlockComesBack) {
 }
 
 TEST_P(Conformance, RemovingAFlowEndsItsReadersAfterWhatHadArrived) {
-  Tap& tap = bed_.Open("f", UdpFlow(12345));
-  tap.mode = Tap::Mode::kStopped;
+  Tap& tap = nicd_.Open("f", UdpFlow(12345));
+  tap.stopped = true;
   const std::vector<Frame> frames = Frames({}, 3);
-  bed_.Send(frames);
-  bed_.RemoveFlow("f");
-  Tap& next = bed_.Open("f", UdpFlow(12345));
-  bed_.Send(Frames({}, 200));
-  tap.mode = Tap::Mode::kRead;
+  nicd_.Send(frames);
+  nicd_.RemoveFlow("f");
+  Tap& next = nicd_.Open("f", UdpFlow(12345));
+  nicd_.Send(Frames({}, 200));
+  tap.stopped = false;
   tap.Drain();
   EXPECT_TRUE(Same(tap.Take(), frames));
-  EXPECT_EQ(tap.end, shm::EndReason::kFlowRemoved);
+  EXPECT_EQ(tap.end, NICD_END_FLOW_REMOVED);
   EXPECT_EQ(next.packets.size(), 200);
 }
 

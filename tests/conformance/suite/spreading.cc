@@ -46,13 +46,13 @@ std::vector<Headers> Connections(size_t count) {
 
 class Spread {
  public:
-  Spread(Testbed& bed, const Abilities& can, uint32_t queues, const std::string& rules)
-      : bed_(bed), can_(can) {
-    Must(bed.AddFlow(
-        "f", absl::StrCat("buffer_bytes: 0x40000 readers: 1 queues: ", queues, " ", rules)));
-    for (uint32_t queue = 0; queue < queues; ++queue) taps.push_back(&bed.Attach("f", queue));
+  Spread(Station& nicd, uint32_t queues, const std::string& rules) : nicd_(nicd), can_(nicd.can()) {
+    Must(nicd.AddFlow("f", absl::StrCat(queues > 8 ? "buffer_bytes: 0x100000 " : "",
+                                        "readers: 1 queues: ", queues, " ", rules)));
+    for (uint32_t queue = 0; queue < queues; ++queue)
+      taps.push_back(&nicd.Attach("f", {.queue = queue}));
   }
-  ~Spread() { bed_.RemoveFlow("f"); }
+  ~Spread() { nicd_.RemoveFlow("f"); }
 
   // Sends each connection's packet, and its reply with a tag. Returns how many each queue got.
   std::vector<size_t> Check(const std::vector<Headers>& connections, bool ports) {
@@ -71,12 +71,12 @@ class Spread {
         hashes[queue].push_back(hash);
       }
     }
-    bed_.Send(frames);
+    nicd_.Send(frames);
     std::vector<size_t> counts;
     for (size_t queue = 0; queue < taps.size(); ++queue) {
-      const std::vector<Packet>& packets = taps[queue]->packets;
+      const std::vector<Received>& packets = taps[queue]->packets;
       for (size_t i = 0; i < std::min(packets.size(), hashes[queue].size()); ++i) {
-        const bool valid = (packets[i].last().flags & shm::kHashValid) != 0;
+        const bool valid = (packets[i].last().flags & NICD_HASH_VALID) != 0;
         if (valid ? packets[i].last().hash == hashes[queue][i] : !can_.hashes) continue;
         ADD_FAILURE() << "packet " << i << " of queue " << queue << " has a wrong hash, or none";
         break;
@@ -90,7 +90,7 @@ class Spread {
   std::vector<Tap*> taps;
 
  private:
-  Testbed& bed_;
+  Station& nicd_;
   const Abilities can_;
 };
 
@@ -99,10 +99,10 @@ TEST_P(Conformance, RssIsToeplitzSymmetricBlindToVlansAndEven) {
     SCOPED_TRACE(queues);
     if (queues > 1 && !can_.queues) {
       EXPECT_TRUE(
-          Says(bed_.AddFlow("f", absl::StrCat(UdpFlow(1), "queues: ", queues)), "--queues"));
+          Says(nicd_.AddFlow("f", absl::StrCat(UdpFlow(1), "queues: ", queues)), "--queues"));
       continue;
     }
-    Spread spread(bed_, can_, queues, "rules {protocol: 'udp'} rules {protocol: 'tcp'}");
+    Spread spread(nicd_, queues, "rules {protocol: 'udp'} rules {protocol: 'tcp'}");
     const size_t each = queues < 64 ? 60 : 25;
     for (const size_t packets : spread.Check(Connections(each * queues), /*ports=*/true)) {
       EXPECT_NEAR(packets / 2.0, each, 4 * std::sqrt(each));  // Four standard deviations.
@@ -111,14 +111,14 @@ TEST_P(Conformance, RssIsToeplitzSymmetricBlindToVlansAndEven) {
 }
 
 TEST_P(Conformance, ARuleWithoutAProtocolTakesPortsOutOfTheHash) {
-  Spread spread(bed_, can_, can_.queues ? 3 : 1, "rules {protocol: 'udp'} rules {protocol: 'tcp'}");
+  Spread spread(nicd_, can_.queues ? 3 : 1, "rules {protocol: 'udp'} rules {protocol: 'tcp'}");
   spread.Check(Connections(50), /*ports=*/true);
-  Must(bed_.AddRule("f", "ethertype: 0x88b5"));
+  Must(nicd_.AddRule("f", "ethertype: 0x88b5"));
   spread.Check(Connections(50), /*ports=*/false);
 }
 
 TEST_P(Conformance, AllTrafficSpreadsByAddressAndNonIpGoesToQueue0) {
-  Spread spread(bed_, can_, can_.queues ? 7 : 1, "rules {all: true}");
+  Spread spread(nicd_, can_.queues ? 7 : 1, "rules {all: true}");
   std::vector<Headers> connections = Connections(90);
   for (size_t i = 0; i < connections.size(); i += 3) {
     connections[i].fragment = Fragment::kLater;
@@ -126,8 +126,29 @@ TEST_P(Conformance, AllTrafficSpreadsByAddressAndNonIpGoesToQueue0) {
   }
   spread.Check(connections, /*ports=*/false);
   const std::vector<Frame> frames = Frames({.ethertype = 0x0806}, 20);
-  bed_.Send(frames);
+  nicd_.Send(frames);
   EXPECT_TRUE(Same(spread.taps[0]->Take(), frames));
+}
+
+// Linux puts a new group in the first hole of a table, so a younger entry can precede an older one.
+TEST_P(Conformance, AMirrorSpreadsWhateverTheOrderOfItsEntries) {
+  if (!can_.mirrors) return;
+  Spread spread(nicd_, can_.queues ? 4 : 1,
+                "mirror: true hash_addresses: true rules {vlan: 6 " + UdpRule(9) + "}");
+  Must(nicd_.AddRule("f", "vlan: 7 ethertype: 0x800"));
+  nicd_.RemoveRule("f", 1);
+  Must(nicd_.AddRule("f", "src_mac: '02:00:00:00:00:01'"));
+  spread.Check(Connections(40), /*ports=*/false);
+
+  std::vector<Frame> others;
+  for (int bit = 0; bit < 16; ++bit) {
+    for (const uint16_t ip : {0x0800, 0x86dd}) {
+      const uint16_t type = ip ^ 1 << bit;
+      if (type >= 0x600) others.push_back(Frames({.ethertype = type}, 1)[0]);
+    }
+  }
+  nicd_.Send(others);
+  EXPECT_TRUE(Same(spread.taps[0]->Take(), others));
 }
 
 }  // namespace

@@ -53,74 +53,95 @@ TEST_P(Conformance, EachKindOfRuleTakesItsPacketsAndNoOthers) {
        {{}, {.ethertype = 0x88f8}}},
       {"ethertype: 0x86dd", {{.dst = v6}}, {{}}},
   };
-  Tap& tap = bed_.Open("f", UdpFlow(1));
-  bed_.RemoveRule("f", 1);
+  Tap& tap = nicd_.Open("f", UdpFlow(1));
+  nicd_.RemoveRule("f", 1);
   for (const Case& one : cases) {
     SCOPED_TRACE(one.rule);
-    const uint32_t id = Must(bed_.AddRule("f", one.rule));
+    const uint32_t id = Must(nicd_.AddRule("f", one.rule));
     std::vector<Frame> in;
     for (const Headers& headers : one.in) in.push_back(Frames(headers, 1)[0]);
-    for (const Headers& headers : one.out) bed_.Send(Frames(headers, 1));
-    bed_.Send(in);
-    for (const Packet& packet : tap.packets) {
-      ASSERT_EQ((packet.last().flags & shm::kRuleValid) != 0, can_.rule_ids);
+    for (const Headers& headers : one.out) nicd_.Send(Frames(headers, 1));
+    nicd_.Send(in);
+    for (const Received& packet : tap.packets) {
+      ASSERT_EQ((packet.last().flags & NICD_RULE_VALID) != 0, can_.rule_ids);
       EXPECT_EQ(packet.last().rule, can_.rule_ids ? id : 0);
     }
     EXPECT_TRUE(Same(tap.Take(), in));
-    bed_.RemoveRule("f", id);
+    nicd_.RemoveRule("f", id);
   }
 }
 
 TEST_P(Conformance, OverlapIsRefusedByNameAndChangesNothing) {
-  Tap& tap = bed_.Open("owner", "rules {protocol: 'udp' dst_ports {first: 100 last: 200}}");
-  EXPECT_TRUE(Says(bed_.AddFlow("b", UdpFlow(300) + UdpFlow(200)), "flow owner"));
-  EXPECT_TRUE(Says(bed_.AddFlow("b", "rules {vlan: 4}"), "flow owner"));
-  Tap& other = bed_.Open("b", UdpFlow(201));
-  EXPECT_TRUE(Says(bed_.AddRule("b", UdpRule(100)), "flow owner"));
-  for (const uint16_t port : {100, 200, 201, 300}) bed_.Send(Frames({.dst_port = port}, 1));
+  Tap& tap = nicd_.Open("owner", "rules {protocol: 'udp' dst_ports {first: 100 last: 200}}");
+  EXPECT_TRUE(Says(nicd_.AddFlow("b", UdpFlow(300) + UdpFlow(200)), "flow owner"));
+  EXPECT_TRUE(Says(nicd_.AddFlow("b", "rules {vlan: 4}"), "flow owner"));
+  Tap& other = nicd_.Open("b", UdpFlow(201));
+  EXPECT_TRUE(Says(nicd_.AddRule("b", UdpRule(100)), "flow owner"));
+  for (const uint16_t port : {100, 200, 201, 300}) nicd_.Send(Frames({.dst_port = port}, 1));
   EXPECT_EQ(tap.packets.size(), 2);
   EXPECT_EQ(other.packets.size(), 1);
 }
 
 TEST_P(Conformance, MirrorsEachGetOneCopyAndTakeNothing) {
   if (!can_.mirrors) {
-    EXPECT_TRUE(Says(bed_.AddFlow("m", "mirror: true " + UdpFlow(1)), "mirror"));
+    EXPECT_TRUE(Says(nicd_.AddFlow("m", "mirror: true " + UdpFlow(1)), "mirror"));
     return;
   }
   std::vector<Tap*> taps = {
-      &bed_.Open("all", "mirror: true rules {all: true}"),
-      &bed_.Open("owner", "rules {dst_mac: '01:00:5e:7c:00:01'}"),
-      &bed_.Open("twice", "mirror: true rules {protocol: 'udp'}" + UdpFlow(12345))};
-  for (uint32_t i = 2; i < kMirrorRanks; ++i) {
-    taps.push_back(&bed_.Open(absl::StrCat("m", i), "mirror: true " + UdpFlow(12345)));
+      &nicd_.Open("all", "mirror: true rules {all: true}"),
+      &nicd_.Open("owner", "rules {dst_mac: '01:00:5e:7c:00:01'}"),
+      &nicd_.Open("twice", "mirror: true rules {protocol: 'udp'}" + UdpFlow(12345))};
+  for (uint32_t i = 2; i < 8; ++i) {
+    taps.push_back(&nicd_.Open(absl::StrCat("m", i), "mirror: true " + UdpFlow(12345)));
   }
-  EXPECT_TRUE(Says(bed_.AddFlow("ninth", "mirror: true " + UdpFlow(12345)), "8 mirrors"));
+  EXPECT_TRUE(Says(nicd_.AddFlow("ninth", "mirror: true " + UdpFlow(12345)), "8 mirrors"));
   const std::vector<Frame> frames = Frames({.dst = "233.252.0.1"}, 40);
-  bed_.Send(frames);
+  nicd_.Send(frames);
   for (Tap* tap : taps) EXPECT_TRUE(Same(tap->Take(), frames));
 }
 
+TEST_P(Conformance, AMirrorsFramesReachTheKernelUnmarkedAndItsReaderWithTheirRules) {
+  if (!can_.mirrors) return;
+  const std::optional<KernelCopies> before = rig_->CountKernelCopies();
+  Tap& tap = nicd_.Open("m", "mirror: true " + UdpFlow(1) + UdpFlow(2) + UdpFlow(3));
+  nicd_.RemoveRule("m", 1);
+  Must(nicd_.AddRule("m", UdpRule(4)));
+  for (const uint16_t port : {2, 3, 4}) nicd_.Send(Frames({.dst_port = port}, 3));
+  ASSERT_EQ(tap.packets.size(), 9);
+  for (uint32_t i = 0; i < 9; ++i)
+    EXPECT_EQ(tap.packets[i].last().rule, can_.rule_ids ? 2 + i / 3 : 0);
+  if (!before) return;
+  nicd_.Await("the kernel",
+              [&] { return rig_->CountKernelCopies()->frames >= before->frames + 9; });
+  EXPECT_EQ(rig_->CountKernelCopies()->frames, before->frames + 9);
+  // Version 0 of the CQE has the queue's number where mlx5e looks for the tag.
+  if (can_.rule_ids) {
+    EXPECT_EQ(rig_->CountKernelCopies()->marked, 0);
+  }
+}
+
 TEST_P(Conformance, ChangingRulesLosesNoPacketOfAnotherRuleOrFlow) {
-  Tap& changing = bed_.Open("changing", UdpFlow(1));
-  Tap& bystander = bed_.Open("bystander", "rules {dst: '192.0.2.2' " + UdpRule(2) + "}");
+  Tap& changing = nicd_.Open("changing", UdpFlow(1));
+  Tap& bystander = nicd_.Open("bystander", "rules {dst: '192.0.2.2' " + UdpRule(2) + "}");
   const auto with_frames_in_flight = [&](const std::function<void()>& change) {
     const std::vector<Frame> ones = Frames({.dst_port = 1}, 8);
     const std::vector<Frame> twos = Frames({.dst_port = 2}, 8);
-    ASSERT_EQ(rig_->Offer(std::span(ones).first(4)) + rig_->Offer(std::span(twos).first(4)), 8);
+    rig_->Offer(std::span(ones).first(4));
+    rig_->Offer(std::span(twos).first(4));
     change();
-    bed_.Send(std::span(ones).subspan(4));
-    bed_.Send(std::span(twos).subspan(4));
+    nicd_.Send(std::span(ones).subspan(4));
+    nicd_.Send(std::span(twos).subspan(4));
     EXPECT_TRUE(Same(changing.Take(), ones));
     EXPECT_TRUE(Same(bystander.Take(), twos));
   };
   uint32_t id = 0;
-  with_frames_in_flight([&] { id = Must(bed_.AddRule("changing", UdpRule(3))); });
-  with_frames_in_flight([&] { bed_.RemoveRule("changing", id); });
-  with_frames_in_flight([&] { Must(bed_.AddRule("changing", UdpRule(1))); });
-  with_frames_in_flight([&] { bed_.RemoveRule("changing", 1); });  // Its twin carries on.
-  with_frames_in_flight([&] { Must(bed_.AddRule("changing", "dst: '198.51.100.1'")); });
-  with_frames_in_flight([&] { Must(bed_.AddFlow("third", "rules {ethertype: 0x88b5}")); });
-  with_frames_in_flight([&] { bed_.RemoveFlow("third"); });
+  with_frames_in_flight([&] { id = Must(nicd_.AddRule("changing", UdpRule(3))); });
+  with_frames_in_flight([&] { nicd_.RemoveRule("changing", id); });
+  with_frames_in_flight([&] { Must(nicd_.AddRule("changing", UdpRule(1))); });
+  with_frames_in_flight([&] { nicd_.RemoveRule("changing", 1); });  // Its twin carries on.
+  with_frames_in_flight([&] { Must(nicd_.AddRule("changing", "dst: '198.51.100.1'")); });
+  with_frames_in_flight([&] { Must(nicd_.AddFlow("third", "rules {ethertype: 0x88b5}")); });
+  with_frames_in_flight([&] { nicd_.RemoveFlow("third"); });
   EXPECT_TRUE(changing.gaps.empty());
 }
 
@@ -235,18 +256,18 @@ TEST_P(Conformance, RandomRulesAgreeWithAReferenceMatcher) {
     const std::string name = absl::StrCat("f", i);
     flows.push_back(
         {name,
-         bed_.Open(name, UdpFlow(i + 1) + (i < 4 ? "" : "mirror: true hash_addresses: true")),
+         nicd_.Open(name, UdpFlow(i + 1) + (i < 4 ? "" : "mirror: true hash_addresses: true")),
          {}});
-    bed_.RemoveRule(name, 1);
+    nicd_.RemoveRule(name, 1);
   }
   size_t hits = 0;
   for (int round = 0; round < 8 || (hits <= 200 && round < 32); ++round) {
     for (Subject& flow : flows) {
       if (!flow.rules.empty())
-        bed_.RemoveRule(flow.name, flow.rules.extract(flow.rules.begin()).key());
+        nicd_.RemoveRule(flow.name, flow.rules.extract(flow.rules.begin()).key());
       for (int attempt = 0; attempt < 2; ++attempt) {
         const v1::Rule rule = dice.Rule();
-        const absl::StatusOr<uint32_t> id = bed_.AddRule(flow.name, rule.ShortDebugString());
+        const absl::StatusOr<uint32_t> id = nicd_.AddRule(flow.name, rule.ShortDebugString());
         if (id.ok()) flow.rules[*id] = rule;
         ASSERT_TRUE(id.ok() || Says(id, "overlap") || Says(id, "repeats")) << id.status();
       }
@@ -255,10 +276,10 @@ TEST_P(Conformance, RandomRulesAgreeWithAReferenceMatcher) {
     std::vector<Frame> frames;
     for (int i = 0; i < 150; ++i)
       frames.push_back(Frames(headers.emplace_back(dice.Packet()), 1)[0]);
-    bed_.Send(frames);
+    nicd_.Send(frames);
 
     for (Subject& flow : flows) {
-      SCOPED_TRACE(bed_.FlowNamed(flow.name).Describe().ShortDebugString());
+      SCOPED_TRACE(nicd_.Flow(flow.name).ShortDebugString());
       std::vector<Frame> expected;
       for (size_t i = 0; i < frames.size(); ++i) {
         const auto takes = [&](const auto& entry) { return Matches(entry.second, headers[i]); };

@@ -1,15 +1,12 @@
 // The suite on a veth pair, with the program in the driver and in the stack.
 #include "tests/conformance/suite/conformance.h"
 
-#include <arpa/inet.h>
-#include <linux/if_ether.h>
-#include <linux/if_packet.h>
-#include <net/if.h>
 #include <unistd.h>
 
 #include <random>
 
 #include "daemon/drivers/software/parse.h"
+#include "tests/conformance/packet_socket.h"
 #include "tests/support/network.h"
 
 namespace nicd::test {
@@ -23,7 +20,9 @@ class VethRig final : public Rig {
     }
   }
 
-  Abilities abilities() const override { return {.checksums = false, .mirrors = false}; }
+  Abilities abilities(const v1::Interface&) const override {
+    return {.checksums = false, .mirrors = false};
+  }
 
   v1::InterfaceSpec Interface() const override {
     v1::InterfaceSpec spec;
@@ -33,17 +32,18 @@ class VethRig final : public Rig {
   }
 
   // The kernel receives a frame before its send returns.
-  size_t Offer(std::span<const Frame> frames) override {
-    constexpr size_t kRoomInVeth = 128;
-    frames = frames.first(std::min(frames.size(), kRoomInVeth));
-    for (const Frame& frame : frames) network_.Send(frame);
-    return frames.size();
-  }
+  void Offer(std::span<const Frame> frames) override { wire_.Send(frames); }
 
-  bool Step() override { return false; }
+  // The kernel's IPv6 announces its multicast groups.
+  std::vector<Frame> TakeSent() override {
+    std::vector<Frame> frames = wire_.Take();
+    std::erase_if(frames, [](const Frame& frame) { return frame[0] == 0x33; });
+    return frames;
+  }
 
  private:
   Network network_;
+  PacketSocket wire_{Network::kFar};
   const std::string rx_mode_;
 };
 
@@ -90,24 +90,9 @@ Frame AwkwardFrame(std::mt19937& random) {
 
 TEST(XdpProgram, SplitsAwkwardFramesAsTheStageWould) {
   VethRig rig("native");
-  Testbed bed(rig);
-  Must(bed.AddInterface());
-  Tap& tap = bed.Open("f", UdpFlow(12345) + "rules {protocol: 'tcp' dst_ports {first: 12345}}");
-  const shm::Fd kernel(socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0));
-  const sockaddr_ll near = {.sll_family = AF_PACKET,
-                            .sll_protocol = htons(ETH_P_ALL),
-                            .sll_ifindex = static_cast<int>(if_nametoindex(Network::kNear))};
-  ASSERT_EQ(bind(kernel.get(), reinterpret_cast<const sockaddr*>(&near), sizeof near), 0);
-  const auto reached_kernel = [&] {
-    bool reached = false;
-    sockaddr_ll from = {};
-    socklen_t length = sizeof from;
-    while (recvfrom(kernel.get(), nullptr, 0, 0, reinterpret_cast<sockaddr*>(&from), &length) ==
-           0) {
-      reached |= from.sll_pkttype != PACKET_OUTGOING;
-    }
-    return reached;
-  };
+  Station nicd(rig);
+  Tap& tap = nicd.Open("f", UdpFlow(12345) + "rules {protocol: 'tcp' dst_ports {first: 12345}}");
+  const PacketSocket kernel(Network::kNear);
 
   std::mt19937 random(1);
   int matches = 0;
@@ -117,9 +102,9 @@ TEST(XdpProgram, SplitsAwkwardFramesAsTheStageWould) {
     software::Parse(frame.data(), frame.size(), parsed);
     const bool match = parsed.key.dst_port == 12345;
     matches += match;
-    bed.Send({&frame, 1});
+    nicd.Send({&frame, 1});
     ASSERT_EQ(tap.Take().size(), size_t{match}) << "frame " << i;
-    ASSERT_EQ(reached_kernel(), !match) << "frame " << i;
+    ASSERT_EQ(kernel.Take().size(), size_t{!match}) << "frame " << i;
   }
   EXPECT_GT(matches, 1000);
   EXPECT_LT(matches, 2500);

@@ -28,6 +28,7 @@ cc_library(
     copts = ["-O0"],
     deps = [
         "//daemon/util",
+        "//daemon/verbs",
         "@absl",
     ],
 )

@@ -62,6 +62,27 @@ Result CheckDevice(const Facts& facts, const DeviceFacts& device) {
                             : "a network device, through AF_XDP"};
 }
 
+Result CheckRole(const DeviceFacts& device) {
+  if (device.role == Role::kBond) {
+    return {kOk, StrCat("the card has made one device of ", absl::StrJoin(device.members, " and "),
+                        ", for the bond ", device.netdev, "; a flow gets the frames of both")};
+  }
+  if (device.role == Role::kUplink) {
+    return {kOk,
+            "the uplink of a card in switchdev mode; a flow gets only the frames that the "
+            "eswitch does not forward elsewhere"};
+  }
+  if (device.role == Role::kRepresentor) {
+    return {kWarning, "a representor in switchdev mode, which sees no frame from the cable",
+            "leave out --port, and nicd takes the uplink"};
+  }
+  return {
+      kWarning,
+      "a virtual function, which gets only the frames for its own addresses, whatever a rule says",
+      StrCat("for others, on the host: ip link set PF vf N trust on; and here: ip link set ",
+             Netdev(device), " promisc on")};
+}
+
 Result CheckCapabilities(const Facts& facts, const DeviceFacts& device) {
   std::vector<std::string> missing;
   if (!Has(facts, CAP_NET_RAW)) missing.emplace_back("CAP_NET_RAW");
@@ -179,6 +200,7 @@ std::vector<Finding> Examine(const Facts& facts) {
   for (const DeviceFacts& device : facts.devices) {
     add("device", device.name, CheckDevice(facts, device));
     if (!device.fault.empty()) continue;
+    if (device.role != Role::kPlain) add("function", device.name, CheckRole(device));
     add("capabilities", device.name, CheckCapabilities(facts, device));
     add("link", device.name, CheckLink(device));
     add("mtu", device.name, CheckMtu(facts, device));

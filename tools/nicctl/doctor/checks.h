@@ -8,16 +8,21 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/verbs/devices.h"
+
 namespace nicd::ctl {
 
 inline constexpr uint64_t kDefaultPoolBytes = 64 << 20;
 
+using Role = verbs::Port::Role;
 using Cores = std::set<uint32_t>;
 
 struct DeviceFacts {
   std::string name, netdev;
-  bool verbs = true;                // Or else AF_XDP.
-  std::string fault, fault_remedy;  // Why nicd could not use it.
+  bool verbs = true;  // Or else AF_XDP.
+  Role role = Role::kPlain;
+  std::vector<std::string> members;  // Of a bond.
+  std::string fault, fault_remedy;   // Why nicd could not use it.
   // It was seen to work, whatever the capabilities and limits suggest.
   bool opens_queues = false, locks_pools = false;
   std::optional<bool> link_up;

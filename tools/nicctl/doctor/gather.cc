@@ -111,11 +111,17 @@ std::optional<bool> LinkUp(const std::optional<std::string>& state) {
   return state ? std::optional(state == "up" || state == "unknown") : std::nullopt;
 }
 
+void AddRole(const verbs::Port& port, DeviceFacts& device) {
+  device.role = port.role;
+  for (const verbs::Port::Member& member : port.members) device.members.push_back(member.netdev);
+}
+
 DeviceFacts FromPort(const verbs::Port& port, bool probe) {
   DeviceFacts device = {.name = port.device,
                         .netdev = port.netdev,
-                        .mtu = Decimal(port.NetdevAttribute("mtu").value_or("")),
+                        .mtu = port.NetdevNumber("mtu"),
                         .numa_node = port.numa_node};
+  AddRole(port, device);
   if (port.number != 1) absl::StrAppend(&device.name, " port ", port.number);
   const auto state = ReadLine(absl::StrCat(port.sysfs, "/ports/", port.number, "/state"));
   device.link_up = LinkUp(port.NetdevAttribute("operstate"));
@@ -175,6 +181,8 @@ std::vector<DeviceFacts> FromDaemon(const GlobalOptions& global, const std::stri
                           .locks_pools = up && port.flows() > 0,
                           .link_up = up,
                           .link_reason = port.state_reason()};
+    if (const auto here = verbs::FindPort(port.netdev()); here && device.verbs)
+      AddRole(*here, device);
     if (port.has_mtu()) device.mtu = port.mtu();
     if (port.has_numa_node()) device.numa_node = port.numa_node();
     if (!up && port.rx_mode().empty()) {
@@ -205,8 +213,9 @@ Facts Gather(const GlobalOptions& global, const std::string& device) {
   if (facts.devices.empty() && !device.empty()) facts.devices.push_back(FromName(device, probe));
   facts.named = !facts.devices.empty();
   if (!facts.named) {
-    for (const verbs::Port& port : verbs::ListPorts())
-      facts.devices.push_back(FromPort(port, probe));
+    for (const verbs::Port& port : verbs::ListPorts()) {
+      if (port.role != Role::kRepresentor) facts.devices.push_back(FromPort(port, probe));
+    }
   }
   for (DeviceFacts& found : facts.devices) {
     if (!found.numa_node) continue;

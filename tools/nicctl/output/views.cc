@@ -69,6 +69,8 @@ std::string FlowDetails(const v1::Flow& flow) {
   table.Add({"huge pages", yes_no(flow.huge_pages())});
   table.Add({"stride", spec.stride_bytes() == 0 ? "default" : FormatSize(spec.stride_bytes())});
   table.Add({"compress", yes_no(spec.compress())});
+  if (spec.delay_drop()) table.Add({"delay drop", "yes"});
+  if (spec.end_padding()) table.Add({"end padding", "yes"});
   table.Add({"mirror", yes_no(spec.mirror())});
   if (spec.dmabuf()) {
     table.Add({"dma-buf", spec.split_bytes() == 0

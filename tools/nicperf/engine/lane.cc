@@ -1,5 +1,7 @@
 #include "tools/nicperf/engine/lane.h"
 
+#include <infiniband/mlx5dv.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -22,6 +24,19 @@ void FillPattern(std::span<uint8_t> bytes, uint64_t seed, uint64_t offset) {
   for (uint8_t& byte : bytes) byte = 1 + ((seed << 40 ^ ++offset) * 0x9e3779b97f4a7c15 >> 32) % 255;
 }
 
+// An mlx5 card puts a short message in its CQE, and the library then copies it to the buffer with
+// the CPU, which cannot reach GPU memory.
+absl::StatusOr<verbs::Qp> CreateQp(ibv_context* context, ibv_qp_init_attr_ex attributes,
+                                   bool on_gpu) {
+  mlx5dv_qp_init_attr dv = {.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
+                            .create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE};
+  if (on_gpu && mlx5dv_is_supported(context->device)) {
+    return verbs::Own<verbs::Qp>(mlx5dv_create_qp(context, &attributes, &dv), "mlx5dv_create_qp",
+                                 context);
+  }
+  return verbs::Own<verbs::Qp>(ibv_create_qp_ex(context, &attributes), "ibv_create_qp_ex", context);
+}
+
 }  // namespace
 
 absl::StatusOr<Registered> Registered::Create(const Nic& nic, MemoryKind kind, uint32_t gpu,
@@ -32,9 +47,9 @@ absl::StatusOr<Registered> Registered::Create(const Nic& nic, MemoryKind kind, u
                         Memory::Allocate(kind, gpu, options.peer_memory || access == 0, bytes));
   made.address = made.memory->address();
   if (access == 0) return made;
-  NICD_ASSIGN_OR_RETURN(
-      made.mr,
-      made.memory->Register(nic.pd.get(), access | (options.odp ? IBV_ACCESS_ON_DEMAND : 0)));
+  if (options.odp) access |= IBV_ACCESS_ON_DEMAND;
+  if (options.relaxed_ordering) access |= IBV_ACCESS_RELAXED_ORDERING;
+  NICD_ASSIGN_OR_RETURN(made.mr, made.memory->Register(nic.pd.get(), access));
   return made;
 }
 
@@ -77,15 +92,14 @@ absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const Setup& setup) {
   NICD_ASSIGN_OR_RETURN(lane->receive_cq,
                         verbs::Own<verbs::Cq>(ibv_create_cq(context, receives, nullptr, nullptr, 0),
                                               "ibv_create_cq", context));
-  ibv_qp_init_attr_ex attributes = {
+  const ibv_qp_init_attr_ex attributes = {
       .send_cq = lane->send_cq.get(),
       .recv_cq = lane->receive_cq.get(),
       .cap = {test.depth(), receives, 1, 1, test.send_inline() ? test.bytes() : 0},
       .qp_type = IBV_QPT_RC,
       .comp_mask = IBV_QP_INIT_ATTR_PD,
       .pd = pd};
-  NICD_ASSIGN_OR_RETURN(lane->qp, verbs::Own<verbs::Qp>(ibv_create_qp_ex(context, &attributes),
-                                                        "ibv_create_qp_ex", context));
+  NICD_ASSIGN_OR_RETURN(lane->qp, CreateQp(context, attributes, options.on_gpu()));
   ibv_qp_attr init = {.qp_state = IBV_QPS_INIT,
                       .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
                                          (IsAtomic(test) ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0),
@@ -126,7 +140,9 @@ absl::Status Lane::Connect(const wire::Endpoint& remote) {
       .qp_state = IBV_QPS_RTR,
       .path_mtu = std::min(nic.mtu, static_cast<ibv_mtu>(remote.mtu())),
       .dest_qp_num = remote.qp_number(),
-      .ah_attr = {.grh = {.sgid_index = static_cast<uint8_t>(nic.gid_index), .hop_limit = 64},
+      .ah_attr = {.grh = {.sgid_index = static_cast<uint8_t>(nic.gid_index),
+                          .hop_limit = 64,
+                          .traffic_class = nic.traffic_class},
                   .dlid = static_cast<uint16_t>(remote.lid()),
                   .is_global = static_cast<uint8_t>(
                       nic.attributes.link_layer == IBV_LINK_LAYER_ETHERNET || remote.lid() == 0),

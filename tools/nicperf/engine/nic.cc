@@ -14,8 +14,9 @@ namespace {
 
 using nicd::Invalid;
 
-absl::StatusOr<Nic> Open(const std::string& name, uint32_t port, uint32_t mtu) {
-  Nic nic;
+absl::StatusOr<Nic> Open(const std::string& name, uint32_t port, const LocalOptions& options) {
+  const uint32_t mtu = options.mtu;
+  Nic nic = {.traffic_class = static_cast<uint8_t>(options.traffic_class)};
   NICD_ASSIGN_OR_RETURN(nic.context, verbs::Open(name));
   ibv_context* context = nic.context.get();
   NICD_RETURN_IF_ERROR(
@@ -47,6 +48,7 @@ absl::Status Check(const LocalOptions& options) {
     return Invalid("--mtu must be 256, 512, 1024, 2048 or 4096");
   }
   if (options.gid_index.value_or(0) > 255) return Invalid("--gid-index must be from 0 to 255");
+  if (options.traffic_class > 255) return Invalid("--tclass must be from 0 to 255");
   if (!options.on_gpu() && (options.proxy_block_bytes != 0 || options.peer_memory)) {
     return Invalid(
         "--proxy and --peer-memory apply to GPU memory; add --memory cuda or level-zero");
@@ -67,7 +69,7 @@ absl::StatusOr<std::vector<Nic>> Nic::OpenAll(const LocalOptions& options) {
     uint32_t port = 1;
     if (!parts.second.empty() && !absl::SimpleAtoi(parts.second, &port))
       return Invalid(nicd::Quoted(device), " is not DEVICE[:PORT]");
-    NICD_ASSIGN_OR_RETURN(nics.emplace_back(), Open(parts.first, port, options.mtu));
+    NICD_ASSIGN_OR_RETURN(nics.emplace_back(), Open(parts.first, port, options));
   }
   if (!nics.empty()) return nics;
 
@@ -75,7 +77,7 @@ absl::StatusOr<std::vector<Nic>> Nic::OpenAll(const LocalOptions& options) {
       "there is no RDMA device here; load its driver (mlx5_ib), or add a Soft-RoCE link with `rdma "
       "link add`");
   for (const verbs::Port& port : verbs::ListPorts()) {
-    absl::StatusOr<Nic> nic = Open(port.device, port.number, options.mtu);
+    absl::StatusOr<Nic> nic = Open(port.device, port.number, options);
     failure = nic.status();
     if (!nic.ok()) continue;
     nics.push_back(*std::move(nic));

@@ -20,6 +20,8 @@ struct LocalOptions {
   std::vector<std::string> devices;  // NAME[:PORT]. Default: the first with an active port.
   std::optional<uint32_t> gid_index;
   uint32_t mtu = 0;  // In bytes. Default: the port's.
+  uint32_t traffic_class = 0;
+  bool relaxed_ordering = true;
   MemoryKind memory = MemoryKind::kHost;
   std::vector<uint32_t> gpus = {0};
   bool peer_memory = false;  // Register GPU memory by its pointer, instead of as a dma-buf.
@@ -43,6 +45,7 @@ struct Nic {
   ibv_port_attr attributes = {};
   ibv_device_attr limits = {};
   ibv_mtu mtu = IBV_MTU_1024;
+  uint8_t traffic_class = 0;
   uint32_t gid_index = 0;
   ibv_gid gid = {};
 };

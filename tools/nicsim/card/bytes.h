@@ -25,6 +25,11 @@ inline void Store16(void* to, uint16_t value) {
   std::memcpy(to, &value, sizeof(value));
 }
 
+inline void Store32(void* to, uint32_t value) {
+  value = htobe32(value);
+  std::memcpy(to, &value, sizeof(value));
+}
+
 // Acquires what the driver wrote before it stored this word of a doorbell record.
 inline uint32_t LoadRecord(uint32_t& word) {
   return be32toh(std::atomic_ref(word).load(std::memory_order_acquire));

@@ -12,15 +12,17 @@ namespace {
 constexpr uint8_t kCompressedFormat = 3 << 2;
 constexpr uint32_t kSolicitedOnly = 1 << 24;
 
-// A card learns of arming from a register, which the model cannot watch. It marks the record's
-// second word instead, with a value that no request has; drivers only ever write that word.
+// A card learns of arming from a register. Within a process the model cannot watch that, so it
+// marks the record's second word with a value that no request has; drivers only write that word.
 constexpr uint32_t kNotArmed = 0xffffffff;
 
 }  // namespace
 
 CompletionQueue::CompletionQueue(Hardware& hardware, Config config)
-    : hardware_(hardware), config_(std::move(config)) {
-  config_.record[1] = kNotArmed;
+    : hardware_(hardware),
+      config_(std::move(config)),
+      request_(config_.sees_register ? register_ : config_.record[1]) {
+  request_ = kNotArmed;
 }
 
 CompletionQueue::~CompletionQueue() {
@@ -30,7 +32,7 @@ CompletionQueue::~CompletionQueue() {
 
 uint8_t* CompletionQueue::Slot(uint32_t index) const {
   const size_t position = index & (config_.entries - 1);
-  return config_.ring + (position + 1) * config_.entry_size - sizeof(Cqe);
+  return config_.ring.At((position + 1) * config_.entry_size - sizeof(Cqe));
 }
 
 uint32_t CompletionQueue::Ahead(uint32_t consumer_index) const {
@@ -125,7 +127,12 @@ void CompletionQueue::Finish() {
   if (!config_.on_completion) return;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   NotifyIfArmed();
-  if (!std::exchange(watched_, true)) hardware_.unread.push_back(this);
+  if (!config_.sees_register && !std::exchange(watched_, true)) hardware_.unread.push_back(this);
+}
+
+void CompletionQueue::Arm(uint32_t request) {
+  request_ = htobe32(request);
+  NotifyIfArmed();
 }
 
 bool CompletionQueue::Watch() {
@@ -135,7 +142,7 @@ bool CompletionQueue::Watch() {
 }
 
 void CompletionQueue::NotifyIfArmed() {
-  std::atomic_ref word(config_.record[1]);
+  std::atomic_ref word(request_);
   uint32_t raw = word.load(std::memory_order_acquire);
   if (raw == kNotArmed) return;
   const uint32_t request = be32toh(raw);

@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "tools/nicsim/card/hardware.h"
+#include "tools/nicsim/card/pages.h"
 
 namespace nicsim {
 
@@ -25,6 +26,9 @@ enum Syndrome : uint8_t {
 struct Cqe {
   enum Opcode : uint8_t { kSent = 0, kReceived = 2, kSendError = 13, kReceiveError = 14 };
   static constexpr uint32_t kFiller = 1u << 31;
+  // A message this short can lie in the CQE's first bytes, which op_own then says.
+  static constexpr size_t kScatterBytes = 32;
+  static constexpr uint8_t kScattered = 1 << 2;
 
   uint16_t tunnel;
   uint16_t wqe_id;
@@ -53,12 +57,13 @@ class CompletionQueue {
  public:
   struct Config {
     uint32_t number;
-    uint8_t* ring;
+    Pages ring;
     uint32_t* record;
     uint32_t entries;
     uint32_t entry_size;
     uint8_t mini_format;  // Of enum mlx5_ib_cqe_comp_res_format; 0 for no compression.
     bool ignore_overrun;
+    bool sees_register = false;  // Arm is called for each request, so the record is not watched.
     std::function<void()> on_completion;  // Empty without a completion channel.
     std::function<void()> on_overrun;
   };
@@ -79,6 +84,9 @@ class CompletionQueue {
 
   // Ends a batch: writes what was held back, and raises an event if the queue is armed.
   void Finish();
+
+  // The first word that a driver writes to the arming register.
+  void Arm(uint32_t request);
 
   // Raises an event if the queue was armed late. Returns whether that may still happen.
   bool Watch();
@@ -110,6 +118,8 @@ class CompletionQueue {
   uint32_t held_ = 0;
   std::array<Mini, kMaxBlock> minis_{};
 
+  uint32_t register_ = 0;
+  uint32_t& request_;  // That, or the record's second word. Big-endian.
   uint32_t events_ = 0;
   uint32_t after_last_error_ = 0;
 };

@@ -51,15 +51,20 @@ void Copy(std::span<const std::span<uint8_t>> from, std::span<const std::span<ui
 }  // namespace
 
 Connection::Connection(Hardware& hardware, Address own, const WorkRing& receive,
-                       uint32_t receive_wqe_size)
-    : hardware_(hardware), own_(own), receive_(receive), receive_wqe_size_(receive_wqe_size) {
+                       uint32_t receive_wqe_size, bool scatters_to_cqe)
+    : hardware_(hardware),
+      own_(own),
+      receive_(receive),
+      receive_wqe_size_(receive_wqe_size),
+      scatters_to_cqe_(scatters_to_cqe) {
   Fabric()[own_] = this;
 }
 
 Connection::~Connection() { Fabric().erase(own_); }
 
-void Connection::Connect(std::optional<Address> peer) {
+void Connection::Connect(std::optional<Address> peer, uint8_t traffic_class) {
   peer_ = peer;
+  if (peer) hardware_.stats.traffic_class = traffic_class;
   if (!peer) received_ = 0;
 }
 
@@ -84,31 +89,36 @@ bool Connection::Resolve(FrameView segments, MemoryKeys::Access access, Pieces& 
     }
     const DataSegment segment(segments.data());
     if (segment.key == DataSegment::kEndOfList) break;
-    uint8_t* memory = receive_.keys->Resolve(segment, receive_.domain, access, own_.qp_number);
-    if (memory == nullptr) return false;
-    pieces.emplace_back(memory, segment.length);
+    const auto memory = receive_.keys->Resolve(segment, receive_.domain, access, own_.qp_number);
+    if (!memory) return false;
+    memory->AppendTo(pieces);
   }
   return true;
 }
 
-uint8_t* Connection::Remote(FrameView wqe, size_t bytes, uint32_t access) const {
-  if ((access_ & access) == 0) return nullptr;
+std::optional<Extent> Connection::Remote(FrameView wqe, size_t bytes, uint32_t access) const {
+  if ((access_ & access) == 0) return std::nullopt;
   return receive_.keys->ResolveRemote(Load32(&wqe[kSegment + 8]), Load64(&wqe[kSegment]), bytes,
                                       receive_.domain, access);
 }
 
 Syndrome Connection::Receive(const Pieces& message) {
   const FrameView wqe(
-      receive_.entries + size_t{received_ & (receive_.count - 1)} * receive_wqe_size_,
+      receive_.entries.At(size_t{received_ & (receive_.count - 1)} * receive_wqe_size_),
       receive_wqe_size_);
   Pieces buffers;
   Syndrome syndrome =
       Resolve(wqe, MemoryKeys::Access::kWrite, buffers) ? kNoError : kProtectionError;
   if (syndrome == kNoError && SizeOf(buffers) < SizeOf(message)) syndrome = kLengthError;
-  if (syndrome == kNoError) Copy(message, buffers);
 
   Cqe cqe{};
   cqe.op_own = (syndrome == kNoError ? Cqe::kReceived : Cqe::kReceiveError) << 4;
+  if (syndrome == kNoError && scatters_to_cqe_ && SizeOf(message) <= Cqe::kScatterBytes) {
+    // The library copies it to the WQE's address, which must therefore be one that the CPU knows.
+    cqe.op_own |= Cqe::kScattered;
+    buffers = {{reinterpret_cast<uint8_t*>(&cqe), Cqe::kScatterBytes}};
+  }
+  if (syndrome == kNoError) Copy(message, buffers);
   cqe.user_index = htobe32(receive_.user_index);
   cqe.byte_count = htobe32(SizeOf(message));
   cqe.timestamp = htobe64(syndrome);
@@ -127,11 +137,12 @@ Syndrome Connection::Atomic(FrameView wqe, const Connection& peer) const {
     return kProtectionError;
   }
   if (Load64(&wqe[kSegment]) % 8 != 0) return kRemoteInvalidRequest;
-  uint8_t* word = peer.Remote(wqe, 8, IBV_ACCESS_REMOTE_ATOMIC);
-  if (word == nullptr) return kRemoteAccessError;
+  const std::optional<Extent> remote = peer.Remote(wqe, 8, IBV_ACCESS_REMOTE_ATOMIC);
+  if (!remote) return kRemoteAccessError;
+  uint8_t* word = remote->pages->At(remote->offset);
   uint64_t value = 0;
   std::memcpy(&value, word, 8);
-  std::memcpy(result[0].data(), &value, 8);
+  Copy(Pieces{{reinterpret_cast<uint8_t*>(&value), 8}}, result);
   const uint64_t operand = Load64(&wqe[2 * kSegment]);
   if (wqe[kOpcodeAt] == kFetchAndAdd) {
     value += operand;
@@ -159,14 +170,15 @@ Syndrome Connection::Execute(FrameView wqe) {
   if (opcode == kSend) return peer->Receive(local);
   const size_t bytes = SizeOf(local);
   if (bytes == 0) return kNoError;
-  uint8_t* memory =
+  const std::optional<Extent> memory =
       peer->Remote(wqe, bytes, opcode == kRead ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE);
-  if (memory == nullptr) return kRemoteAccessError;
-  const Pieces remote = {{memory, bytes}};
+  if (!memory) return kRemoteAccessError;
+  Pieces remote;
+  memory->AppendTo(remote);
   opcode == kRead ? Copy(remote, local) : Copy(local, remote);
   if (uint32_t& errors = peer->hardware_.faults.rx_errors; opcode == kWrite && errors > 0) {
     --errors;
-    memory[bytes / 2] ^= 0x10;
+    *memory->pages->At(memory->offset + bytes / 2) ^= 0x10;
   }
   return kNoError;
 }

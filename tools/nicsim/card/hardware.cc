@@ -30,11 +30,17 @@ Profile::Profile(const Options& options) : missing(options.without) {
       break;
   }
   if (options.card < Card::kCx5) {
-    missing |= kCsumStridx | kEnhancedMpw;
+    missing |= kCsumStridx | kEnhancedMpw | kRelaxedOrdering;
     min_log_strides = 9;
     min_inline = 18;
   }
 }
+
+std::array<uint8_t, 6> MacAddress(int port) {
+  return {2, 0, 0, 0, 0x51, static_cast<uint8_t>(port)};
+}
+
+uint64_t NodeGuid(int port) { return 0x0200'00ff'fe00'5100 + port; }
 
 void ViolationLog::Add(const char* format, ...) {
   if (++count_ > kMaxMessages) return;

@@ -1,8 +1,10 @@
 // The state that all queues of one port share.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "tools/nicsim/simulator.h"
@@ -10,11 +12,22 @@
 namespace nicsim {
 
 class CompletionQueue;
+class ReceiveQueue;
+class SendQueue;
 
 // A card's limits, less the capabilities withheld.
 struct Profile {
   explicit Profile(const Options& options);
   bool Has(Capability capability) const { return (missing & capability) == 0; }
+
+  // The limits that all generations share.
+  static constexpr uint32_t kLogMaxWqes = 15;
+  static constexpr uint32_t kLogMaxCqEntries = 22;
+  static constexpr uint32_t kLogMaxRssTable = 11;
+  static constexpr uint32_t kLogMinStrideBytes = 6;
+  static constexpr uint32_t kLogMaxStrideBytes = 13;
+  static constexpr uint32_t kLogMaxStrides = 16;
+  static constexpr uint32_t kLogMinStridingWqeBytes = 14;
 
   uint16_t pci_device = 0;
   uint16_t firmware_major = 0;
@@ -22,6 +35,9 @@ struct Profile {
   uint32_t min_log_strides = 3;
   uint32_t min_inline = 0;
 };
+
+std::array<uint8_t, 6> MacAddress(int port);
+uint64_t NodeGuid(int port);
 
 class ViolationLog {
  public:
@@ -48,14 +64,28 @@ struct PendingFaults {
   uint32_t cq_overruns = 0;
 };
 
+// Creations that are to fail, on any port.
+struct FailingCreations {
+  // Counts one creation, and returns whether it is the one to fail.
+  bool Fails(Object kind) {
+    uint64_t& countdown = countdowns[static_cast<size_t>(kind)];
+    return countdown > 0 && --countdown == 0;
+  }
+
+  std::array<uint64_t, kObjectKinds> countdowns{};
+};
+
 struct Hardware {
   const Options& options;
   const Profile& profile;
   ViolationLog& violations;
+  FailingCreations& creations;
   Stats stats;
   PendingFaults faults;
-  std::vector<CompletionQueue*> unfinished;  // Written to in this batch.
-  std::vector<CompletionQueue*> unread;      // Would raise an event if they were armed now.
+  std::vector<SendQueue*> send_queues;
+  std::unordered_set<ReceiveQueue*> flushing;  // In the error state.
+  std::vector<CompletionQueue*> unfinished;    // Written to in this batch.
+  std::vector<CompletionQueue*> unread;        // Would raise an event if they were armed now.
 };
 
 }  // namespace nicsim

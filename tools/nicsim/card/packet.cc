@@ -40,12 +40,12 @@ void ParseIpv4(Packet& p) {
   p.fields.present |= Fields::kIpv4;
   p.fields.traffic_class = ip[1];
   p.fields.protocol = ip[9];
-  std::memcpy(p.fields.src_ip, ip + 12, 4);
-  std::memcpy(p.fields.dst_ip, ip + 16, 4);
+  std::memcpy(p.fields.src_ip + Fields::kIpv4At, ip + 12, 4);
+  std::memcpy(p.fields.dst_ip + Fields::kIpv4At, ip + 16, 4);
   p.l4 = p.l3 + header;
   p.l3_end = p.l3 + Load16(ip + 2);
   p.final_dst = p.l3 + 16;
-  p.fragment = (Load16(ip + 6) & 0x3fff) != 0;
+  if ((Load16(ip + 6) & 0x3fff) != 0) p.fields.present |= Fields::kFragment;
   p.ip_options = header > 20;
 }
 
@@ -62,8 +62,8 @@ void ParseIpv6(Packet& p) {
   p.final_dst = p.l3 + 24;
 
   uint8_t next = ip[6];
-  while (!p.fragment && (next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING ||
-                         next == IPPROTO_DSTOPTS || next == IPPROTO_FRAGMENT)) {
+  while (!p.Has(Fields::kFragment) && (next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING ||
+                                       next == IPPROTO_DSTOPTS || next == IPPROTO_FRAGMENT)) {
     if (p.frame.size() < p.l4 + 8) break;
     const uint8_t* extension = &p.frame[p.l4];
     const uint32_t size = next == IPPROTO_FRAGMENT ? 8 : (extension[1] + 1) * 8;
@@ -72,7 +72,7 @@ void ParseIpv6(Packet& p) {
       // Segment routing (type 4) lists its addresses backwards.
       p.final_dst = p.l4 + (extension[2] == 4 ? 8 : size - 16);
     }
-    p.fragment = next == IPPROTO_FRAGMENT;
+    if (next == IPPROTO_FRAGMENT) p.fields.present |= Fields::kFragment;
     p.ip_options = true;
     p.l4 += size;
     next = extension[0];
@@ -86,8 +86,8 @@ bool HasWholeL4(const Packet& p) { return p.Has(Fields::kPorts) && p.l3_end <= p
 
 uint32_t PseudoHeaderSum(const Packet& p) {
   const size_t size = p.Has(Fields::kIpv4) ? 4 : 16;
-  return OnesSum({p.fields.src_ip, size}) + OnesSum(p.frame.subspan(p.final_dst, size)) +
-         p.fields.protocol + (p.l3_end - p.l4);
+  return OnesSum({p.fields.src_ip + 16 - size, size}) +
+         OnesSum(p.frame.subspan(p.final_dst, size)) + p.fields.protocol + (p.l3_end - p.l4);
 }
 
 uint16_t L4Type(const Packet& p) {
@@ -110,13 +110,21 @@ Fields Fields::operator&(const Fields& mask) const {
   return std::bit_cast<Fields>(words);
 }
 
+size_t Fields::Hasher::operator()(const Fields& fields) const {
+  uint64_t hash = 0;
+  for (const uint64_t word : std::bit_cast<Words>(fields)) {
+    hash = std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 29);
+  }
+  return hash;
+}
+
 Packet::Packet(FrameView bytes) : frame(bytes), l3(ETH_HLEN) {
   std::memcpy(fields.dst_mac, &frame[0], ETH_ALEN);
   std::memcpy(fields.src_mac, &frame[ETH_ALEN], ETH_ALEN);
   uint16_t type = Load16(&frame[12]);
   while ((type == ETH_P_8021Q || type == ETH_P_8021AD) && frame.size() >= l3 + 4) {
-    if (l3 == ETH_HLEN && type == ETH_P_8021Q) {
-      fields.present |= Fields::kCustomerTag;
+    if (l3 == ETH_HLEN) {
+      fields.present |= type == ETH_P_8021Q ? Fields::kCustomerTag : Fields::kServiceTag;
       fields.vlan = LoadRaw<uint16_t>(&frame[l3]);
     }
     type = Load16(&frame[l3 + 2]);
@@ -127,9 +135,9 @@ Packet::Packet(FrameView bytes) : frame(bytes), l3(ETH_HLEN) {
   if (type == ETH_P_IPV6) ParseIpv6(*this);
 
   const bool has_ports = fields.protocol == IPPROTO_TCP || fields.protocol == IPPROTO_UDP;
-  if (has_ports && !fragment &&
+  if (has_ports && !Has(Fields::kFragment) &&
       l4 + L4HeaderSize(*this) <= std::min<size_t>(l3_end, frame.size())) {
-    fields.present |= Fields::kPorts;
+    fields.present |= fields.protocol == IPPROTO_TCP ? Fields::kTcpPorts : Fields::kUdpPorts;
     fields.src_port = LoadRaw<uint16_t>(&frame[l4]);
     fields.dst_port = LoadRaw<uint16_t>(&frame[l4 + 2]);
   }
@@ -138,7 +146,7 @@ Packet::Packet(FrameView bytes) : frame(bytes), l3(ETH_HLEN) {
 Verdict Inspect(const Packet& p) {
   uint16_t flags = kFlagL2Good;
   if (p.ip_options) flags |= kFlagIpOptions;
-  if (p.fragment) flags |= kFlagFragment;
+  if (p.Has(Fields::kFragment)) flags |= kFlagFragment;
   const bool length_good = p.l4 <= p.l3_end && p.l3_end <= p.frame.size();
   if (p.Has(Fields::kIpv4)) {
     flags |= kFlagIpv4;
@@ -147,7 +155,7 @@ Verdict Inspect(const Packet& p) {
     flags |= kFlagIpv6 | (length_good ? kFlagL3Good : 0);
   }
   if (p.Has(Fields::kPorts)) flags |= L4Type(p);
-  if (!HasWholeL4(p)) return {flags, OnesSum(p.frame.subspan(ETH_HLEN))};
+  if (!HasWholeL4(p)) return {flags, OnesSum(p.frame.subspan(p.l3))};
 
   const uint16_t l4_sum = OnesSum(p.frame.subspan(p.l4, p.l3_end - p.l4));
   const bool omitted = p.fields.protocol == IPPROTO_UDP && Load16(&p.frame[p.l4 + 6]) == 0;
@@ -155,8 +163,8 @@ Verdict Inspect(const Packet& p) {
     flags |= kFlagL4Good;
   }
   // The payload is summed only once, unless padding follows it.
-  if (p.l3_end < p.frame.size()) return {flags, OnesSum(p.frame.subspan(ETH_HLEN))};
-  return {flags, Fold(OnesSum(p.frame.subspan(ETH_HLEN, p.l4 - ETH_HLEN)) + l4_sum)};
+  if (p.l3_end < p.frame.size()) return {flags, OnesSum(p.frame.subspan(p.l3))};
+  return {flags, Fold(OnesSum(p.frame.subspan(p.l3, p.l4 - p.l3)) + l4_sum)};
 }
 
 void FillChecksums(std::span<uint8_t> frame, bool l3, bool l4) {
@@ -172,6 +180,29 @@ void FillChecksums(std::span<uint8_t> frame, bool l3, bool l4) {
     const uint16_t sum = ~Fold(OnesSum(frame.subspan(p.l4, p.l3_end - p.l4)) + PseudoHeaderSum(p));
     Store16(field, udp && sum == 0 ? 0xffff : sum);
   }
+}
+
+std::vector<Frame> Segment(FrameView frame, size_t header_bytes, size_t mss) {
+  constexpr uint8_t kFinAndPush = 0x09;
+  constexpr uint8_t kWindowReduced = 0x80;
+  const Packet p(frame);
+  if (p.fields.protocol != IPPROTO_TCP || p.l4 + 20 > header_bytes || mss == 0) return {};
+  std::vector<Frame> segments;
+  for (size_t at = header_bytes; at < frame.size(); at += mss) {
+    const FrameView payload = frame.subspan(at, std::min(mss, frame.size() - at));
+    Frame& one = segments.emplace_back(frame.begin(), frame.begin() + header_bytes);
+    one.insert(one.end(), payload.begin(), payload.end());
+    if (p.Has(Fields::kIpv4)) {
+      Store16(&one[p.l3 + 2], one.size() - p.l3);
+      Store16(&one[p.l3 + 4], Load16(&one[p.l3 + 4]) + segments.size() - 1);
+    } else {
+      Store16(&one[p.l3 + 4], one.size() - p.l3 - 40);
+    }
+    Store32(&one[p.l4 + 4], Load32(&one[p.l4 + 4]) + at - header_bytes);
+    if (at > header_bytes) one[p.l4 + 13] &= ~kWindowReduced;
+    if (at + mss < frame.size()) one[p.l4 + 13] &= ~kFinAndPush;
+  }
+  return segments;
 }
 
 uint16_t OnesSum(FrameView bytes) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "tools/nicsim/simulator.h"
 
@@ -11,7 +12,22 @@ namespace nicsim {
 
 // What steering can match, in network order. Also serves as a mask.
 struct alignas(8) Fields {
-  enum Present : uint8_t { kCustomerTag = 1, kIpv4 = 2, kIpv6 = 4, kPorts = 8 };
+  enum Present : uint8_t {
+    kCustomerTag = 1,
+    kServiceTag = 2,
+    kIpv4 = 4,
+    kIpv6 = 8,
+    kTcpPorts = 16,
+    kUdpPorts = 32,
+    kFragment = 64,
+    kIp = kIpv4 | kIpv6,
+    kPorts = kTcpPorts | kUdpPorts,
+  };
+  static constexpr size_t kIpv4At = 12;  // An IPv4 address takes the last four bytes.
+
+  struct Hasher {
+    size_t operator()(const Fields& fields) const;
+  };
 
   bool operator==(const Fields& other) const;
   Fields operator&(const Fields& mask) const;
@@ -20,7 +36,7 @@ struct alignas(8) Fields {
   uint8_t src_mac[6];
   uint16_t ethertype;
   uint16_t vlan;
-  uint8_t src_ip[16];  // IPv4 uses the first four bytes.
+  uint8_t src_ip[16];
   uint8_t dst_ip[16];
   uint32_t flow_label;
   uint16_t src_port;
@@ -42,11 +58,11 @@ struct Packet {
   uint32_t l4 = 0;
   uint32_t l3_end = 0;     // By the IP header, so possibly past the frame's end.
   uint32_t final_dst = 0;  // Of the address in the L4 pseudo-header.
-  bool fragment = false;
   bool ip_options = false;
 };
 
-// Bytes 28-29 and 20-21 of the packet's CQE, in host order.
+// Bytes 28-29 and 20-21 of the packet's CQE, in host order. The sum leaves out VLAN tags, as
+// Linux's mlx5e_handle_csum expects.
 struct Verdict {
   uint16_t flags;
   uint16_t raw_checksum;
@@ -55,6 +71,10 @@ Verdict Inspect(const Packet& packet);
 
 // Checksum offload: overwrites the chosen checksums, where the frame has such headers.
 void FillChecksums(std::span<uint8_t> frame, bool l3, bool l4);
+
+// Segmentation offload: cuts a TCP frame's payload, which follows `header_bytes`, into pieces of
+// `mss`. Returns nothing if the frame is not TCP. Checksums are left to FillChecksums.
+std::vector<Frame> Segment(FrameView frame, size_t header_bytes, size_t mss);
 
 // The folded ones' complement sum, in host order and not inverted.
 uint16_t OnesSum(FrameView bytes);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <span>
-#include <unordered_set>
 #include <vector>
 
 #include "tools/nicsim/card/clock.h"
@@ -14,24 +13,28 @@
 
 namespace nicsim {
 
+// What a frame may have beyond its netdev's MTU: an Ethernet header with one tag.
+inline constexpr size_t kLinkHeaderBytes = 18;
+
 class Port {
  public:
-  Port(const Options& options, const Profile& profile, ViolationLog& violations, Clock& clock);
+  Port(Hardware hardware, Clock& clock);
 
   // Returns the number of frames taken: all, unless `lossless` and one found no buffer.
   size_t Receive(std::span<const FrameView> frames, bool lossless);
 
-  // Does what the driver has asked for through doorbell records, and returns the frames sent.
-  std::vector<Frame> Step();
+  // Runs the send queues, and appends their frames to those for this port or for the other.
+  void RunSendQueues(std::vector<Frame>& own, std::vector<Frame>& other);
+
+  // Takes out the frames that cannot leave, and shows the rest to sniffers.
+  void Transmit(std::vector<Frame>& frames);
+
+  // Flushes failed queues, and answers CQs that were armed late.
+  void Tidy();
   bool NeedsStepping() const;
 
   // Ends the batch on every CQ that was written to.
   void FinishCompletions();
-
-  void Attach(SendQueue& queue) { send_queues_.push_back(&queue); }
-  void Detach(SendQueue& queue) { std::erase(send_queues_, &queue); }
-  void Detach(ReceiveQueue& queue) { flushing_.erase(&queue); }
-  void SetState(ReceiveQueue& queue, QueueState state);
 
   Hardware& hardware() { return hardware_; }
   MemoryKeys& keys() { return keys_; }
@@ -40,9 +43,12 @@ class Port {
   bool link_up() const { return link_up_; }
   void set_link_up(bool up) { link_up_ = up; }
 
+  // The longest frames that pass, without their FCS.
+  size_t longest_received = kMaxFrame;
+  size_t longest_sent = kMaxFrame;
+
  private:
   struct Copy {
-    const Destination* destination;
     ReceiveQueue* queue;
     RssHash hash;
     uint32_t tag;
@@ -56,11 +62,9 @@ class Port {
   MemoryKeys keys_;
   Steering steering_;
   bool link_up_ = true;
-  std::vector<SendQueue*> send_queues_;
-  std::unordered_set<ReceiveQueue*> flushing_;
 
   // Of the packet in hand.
-  std::vector<FlowRule*> matches_;
+  Steering::Route route_;
   std::vector<Copy> copies_;
 };
 

@@ -1,17 +1,45 @@
 #include "tools/nicsim/card/receive_queue.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace nicsim {
 namespace {
 
 constexpr size_t kStridingHeader = 16;
 constexpr uint16_t kFlagVlanStripped = 1;
+constexpr size_t kCacheLine = 64;
 
 }  // namespace
 
+ReceiveQueue::ReceiveQueue(Hardware& hardware, const WorkRing& ring, const Format& format)
+    : hardware_(hardware), ring_(ring), format_(format) {
+  hardware_.stats.padding_queues += format.end_padding;
+  hardware_.stats.delay_drop_queues += format.delay_drop;
+}
+
+const char* ReceiveQueue::Flaw(const Profile& profile, const Format& format, uint32_t wqes) {
+  if (wqes > 1u << Profile::kLogMaxWqes) return "more than 32768 WQEs";
+  if (format.strides == 0) return nullptr;
+  const uint32_t log_count = std::countr_zero(format.strides);
+  if (format.log_stride_size < Profile::kLogMinStrideBytes ||
+      format.log_stride_size > Profile::kLogMaxStrideBytes || log_count < profile.min_log_strides ||
+      log_count > Profile::kLogMaxStrides) {
+    return "the size or number of strides is out of range";
+  }
+  if (format.log_stride_size + log_count < Profile::kLogMinStridingWqeBytes) {
+    return "a striding WQE must hold 16 KiB";
+  }
+  return wqes < 2 ? "a striding ring needs two WQEs" : nullptr;
+}
+
 void ReceiveQueue::SetState(QueueState state) {
   state_ = state;
+  if (state == QueueState::kError) {
+    hardware_.flushing.insert(this);
+  } else {
+    hardware_.flushing.erase(this);
+  }
   if (state == QueueState::kReset) wqe_ = stride_ = 0;
   Flush();
 }
@@ -31,7 +59,7 @@ uint32_t ReceiveQueue::StridesFor(uint32_t length) const {
 }
 
 const uint8_t* ReceiveQueue::Wqe() const {
-  return ring_.entries + size_t{wqe_ & (ring_.count - 1)} * format_.wqe_size;
+  return ring_.entries.At(size_t{wqe_ & (ring_.count - 1)} * format_.wqe_size);
 }
 
 bool ReceiveQueue::HasWqe() {
@@ -43,6 +71,7 @@ bool ReceiveQueue::HasWqe() {
         "RQ %u: the doorbell record says %u, but the card is at WQE %u and the ring holds %u",
         ring_.number, doorbell, wqe_, ring_.count);
     state_ = QueueState::kError;
+    hardware_.flushing.insert(this);
     if (ring_.cq->HasRoom()) WriteError(kOperationError, format_.strides - stride_);
   }
   return false;
@@ -64,6 +93,7 @@ void ReceiveQueue::Deliver(const Arrival& arrival) {
   const Packet& packet = arrival.packet;
   if (!MakeRoom(packet)) {
     ++hardware_.stats.out_of_buffer;
+    if (drops_ != nullptr) ++*drops_;
     return;
   }
   if (running() && hardware_.faults.cq_overruns > 0) {
@@ -160,11 +190,15 @@ Syndrome ReceiveQueue::Scatter(FrameView bytes) const {
       skip -= segment.length;
       continue;
     }
-    uint8_t* memory =
+    const std::optional<Extent> memory =
         ring_.keys->Resolve(segment, ring_.domain, MemoryKeys::Access::kWrite, ring_.number);
-    if (memory == nullptr) return kProtectionError;
+    if (!memory) return kProtectionError;
     const size_t size = std::min(bytes.size(), segment.length - skip);
-    std::memcpy(memory + skip, bytes.data(), size);
+    memory->Write(skip, bytes.first(size));
+    if (const size_t end = skip + size; format_.end_padding) {
+      const size_t padding = std::min(-(segment.address + end) % kCacheLine, segment.length - end);
+      memory->Write(end, Frame(padding, 0xee));
+    }
     bytes = bytes.subspan(size);
     skip = 0;
   }

@@ -18,7 +18,9 @@ class ReceiveQueue {
     bool two_byte_shift = false;
     bool strip_vlan = false;
     bool keep_fcs = false;
-    bool cqe_v1 = true;  // Version 0 has the queue's number where version 1 has the flow tag.
+    bool end_padding = false;
+    bool delay_drop = false;  // Only counted: the model has no timing.
+    bool cqe_v1 = true;       // Version 0 has the queue's number where version 1 has the flow tag.
   };
 
   struct Arrival {
@@ -29,12 +31,19 @@ class ReceiveQueue {
     uint64_t tick;
   };
 
-  ReceiveQueue(Hardware& hardware, const WorkRing& ring, const Format& format)
-      : hardware_(hardware), ring_(ring), format_(format) {}
+  ReceiveQueue(Hardware& hardware, const WorkRing& ring, const Format& format);
+  ReceiveQueue(const ReceiveQueue&) = delete;
+  ~ReceiveQueue() { hardware_.flushing.erase(this); }
+
+  // Why firmware would refuse a queue of this format, or null.
+  static const char* Flaw(const Profile& profile, const Format& format, uint32_t wqes);
 
   QueueState state() const { return state_; }
   void SetState(QueueState state);
   void StripVlan(bool strip) { format_.strip_vlan = strip; }
+  void KeepFcs(bool keep) { format_.keep_fcs = keep; }
+  // Where to count the packets that find no buffer, beside the port's own count.
+  void CountDropsIn(uint32_t* counter) { drops_ = counter; }
 
   // Writes the filler that the packet needs, if any. Returns false only if the queue is running
   // and has no buffer for it.
@@ -68,6 +77,7 @@ class ReceiveQueue {
   QueueState state_ = QueueState::kReset;
   uint16_t wqe_ = 0;     // The WQE being filled, counted like the doorbell record.
   uint32_t stride_ = 0;  // Its first free stride.
+  uint32_t* drops_ = nullptr;
   Frame rewritten_;
 };
 

@@ -24,6 +24,12 @@ uint32_t Toeplitz::Hash(FrameView bytes, size_t offset) const {
   return hash;
 }
 
+std::shared_ptr<const Toeplitz> ToeplitzCache::Of(const Toeplitz::Key& key) {
+  std::shared_ptr<const Toeplitz> toeplitz = tables_[key].lock();
+  if (!toeplitz) tables_[key] = toeplitz = std::make_unique<const Toeplitz>(key);
+  return toeplitz;
+}
+
 RssHash Destination::Hash(const Packet& packet) const {
   const bool ipv6 = hash_fields & (MLX5_RX_HASH_SRC_IPV6 | MLX5_RX_HASH_DST_IPV6);
   if (hash_fields == 0 || !packet.Has(ipv6 ? Fields::kIpv6 : Fields::kIpv4)) return {};
@@ -37,8 +43,8 @@ RssHash Destination::Hash(const Packet& packet) const {
     offset += size;
   };
   const Fields& fields = packet.fields;
-  add(MLX5_RX_HASH_SRC_IPV4, fields.src_ip, 4, 1 << 2);
-  add(MLX5_RX_HASH_DST_IPV4, fields.dst_ip, 4, 1 << 2);
+  add(MLX5_RX_HASH_SRC_IPV4, fields.src_ip + Fields::kIpv4At, 4, 1 << 2);
+  add(MLX5_RX_HASH_DST_IPV4, fields.dst_ip + Fields::kIpv4At, 4, 1 << 2);
   add(MLX5_RX_HASH_SRC_IPV6, fields.src_ip, 16, 2 << 2);
   add(MLX5_RX_HASH_DST_IPV6, fields.dst_ip, 16, 2 << 2);
   if (!packet.Has(Fields::kPorts)) return hash;

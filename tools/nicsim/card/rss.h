@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -25,10 +26,19 @@ class Toeplitz {
   std::array<std::array<uint32_t, 256>, 36> table_{};
 };
 
+// The lookup table of a key is 36 KiB, and a program's thousands of QPs have one key.
+class ToeplitzCache {
+ public:
+  std::shared_ptr<const Toeplitz> Of(const Toeplitz::Key& key);
+
+ private:
+  std::map<Toeplitz::Key, std::weak_ptr<const Toeplitz>> tables_;
+};
+
 struct RssHash {
   uint32_t value = 0;
-  uint8_t type =
-      0;  // As in the CQE: bits 3:2 are 1 for IPv4, 2 for IPv6; 7:6 1 for TCP, 2 for UDP.
+  // As in the CQE: bits 3:2 are 1 for IPv4, 2 for IPv6; 7:6 1 for TCP, 2 for UDP.
+  uint8_t type = 0;
 };
 
 // The receiving side of a QP.

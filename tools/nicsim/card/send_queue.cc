@@ -9,7 +9,7 @@ namespace nicsim {
 namespace {
 
 constexpr size_t kBlockSize = 64;
-enum Opcode : uint8_t { kNop = 0x00, kSend = 0x0a, kEnhancedMultiPacket = 0x29 };
+enum Opcode : uint8_t { kNop = 0x00, kSend = 0x0a, kSegmented = 0x0e, kEnhancedMultiPacket = 0x29 };
 
 // Offsets in a WQE.
 constexpr size_t kIndexAt = 1;
@@ -18,6 +18,7 @@ constexpr size_t kQueueAt = 4;
 constexpr size_t kSizeAt = 7;
 constexpr size_t kCompletionAt = 11;
 constexpr size_t kChecksumsAt = 20;
+constexpr size_t kMssAt = 22;
 constexpr size_t kInlineSizeAt = 28;
 constexpr size_t kInlineAt = 30;
 constexpr size_t kHeadersSize = 32;
@@ -27,82 +28,48 @@ constexpr uint8_t kL3Checksum = 0x40;
 constexpr uint8_t kL4Checksum = 0x80;
 constexpr uint16_t kInsertVlan = 0x8000;
 constexpr uint32_t kInlineData = 1u << 31;
+constexpr size_t kMaxUnsegmented = 1 << 18;
 
 size_t Pad16(size_t size) { return (size + 15) & ~size_t{15}; }
 
 }  // namespace
 
-SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell,
-                     Connection* connection)
-    : hardware_(hardware),
-      ring_(ring),
-      connection_(connection),
-      register_(doorbell),
-      inherited_(doorbell.Read()),
-      may_be_restored_(doorbell.queues > 0 && inherited_ != DoorbellRegister::Values{}) {
-  ++register_.queues;
+SendQueue::SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister* doorbell,
+                     Transport* transport)
+    : hardware_(hardware), ring_(ring), transport_(transport) {
+  if (doorbell != nullptr) audit_.emplace(hardware, *doorbell, ring.number);
+  hardware_.send_queues.push_back(this);
 }
 
-SendQueue::~SendQueue() {
-  AuditRegister();
-  --register_.queues;
-}
-
-void SendQueue::WatchRegister() {
-  if (register_.rung || register_.Read() == inherited_) return;
-  register_.rung = true;
-  ++hardware_.stats.registers_rung;
-}
-
-// A driver writes the record first, so the two can be compared only once it has stopped.
-void SendQueue::AuditRegister() {
-  WatchRegister();
-  const uint64_t last = std::exchange(last_wqe_, 0);
-  if (last == 0) return;
-  const DoorbellRegister::Values values = register_.Read();
-  if (values == inherited_) {
-    if (may_be_restored_) return;
-    hardware_.violations.Add(
-        "SQ %u: its doorbell record advanced, but its register was not written", ring_.number);
-    return;
-  }
-  const auto index = [](uint64_t value) { return be64toh(value) >> 40 & 0xffff; };
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i] == inherited_[i]) continue;
-    const bool another_queue = (be64toh(values[i]) >> 8 & 0xffffff) != ring_.number;
-    const bool not_yet_run = static_cast<int16_t>(index(values[i]) - index(last)) > 0;
-    if (values[i] == last || another_queue || not_yet_run) return;
-  }
-  hardware_.violations.Add(
-      "SQ %u: its doorbell register does not hold the last WQE's first 8 bytes", ring_.number);
-}
+SendQueue::~SendQueue() { std::erase(hardware_.send_queues, this); }
 
 void SendQueue::SetState(QueueState state) {
-  if (state == QueueState::kReset) AuditRegister();
-  if (state_ == QueueState::kReset && state == QueueState::kReady &&
+  if (audit_ && state == QueueState::kReset) audit_->Conclude();
+  if (audit_ && state_ == QueueState::kReset && state == QueueState::kReady &&
       static_cast<uint16_t>(LoadRecord(*ring_.record)) != 0) {
     hardware_.violations.Add("SQ %u: the doorbell was rung before the QP was in RTS", ring_.number);
   }
   state_ = state;
-  if (state == QueueState::kReset) block_ = 0;
+  if (state == QueueState::kReset) block_ = rung_ = 0;
 }
 
 void SendQueue::Run(uint64_t tick, std::vector<Frame>& sent) {
-  if (state_ == QueueState::kReset || ring_.cq->failed()) return;
-  const uint16_t doorbell = LoadRecord(*ring_.record);
-  WatchRegister();
-  while (block_ != doorbell) {
-    const FrameView wqe = Fetch(doorbell - block_);
+  if (stopped()) return;
+  if (audit_) {
+    Ring();
+    audit_->Watch();
+  }
+  while (block_ != rung_) {
+    const FrameView wqe = Fetch(rung_ - block_);
     if (wqe.empty()) {
       if (state_ == QueueState::kError) return;
       Complete(kNop, Reject(kOperationError, "its size is 0, or at odds with the doorbell record"),
                tick);
-      block_ = doorbell;
+      block_ = rung_;
       return;
     }
-    if (connection_ != nullptr && state_ == QueueState::kReady && connection_->MustWait(wqe))
-      return;
-    std::memcpy(&last_wqe_, wqe.data(), sizeof last_wqe_);
+    if (transport_ != nullptr && state_ == QueueState::kReady && transport_->MustWait(wqe)) return;
+    if (audit_) audit_->Executed(LoadRaw<uint64_t>(wqe.data()));
     const Syndrome syndrome = state_ == QueueState::kError ? kFlushed : Execute(wqe, sent);
     if (syndrome != kNoError || (wqe[kCompletionAt] & kAlwaysComplete)) {
       Complete(wqe[kOpcodeAt], syndrome, tick);
@@ -113,7 +80,7 @@ void SendQueue::Run(uint64_t tick, std::vector<Frame>& sent) {
 
 FrameView SendQueue::Fetch(uint16_t posted) {
   const auto block = [&](size_t i) {
-    return ring_.entries + ((block_ + i) & (ring_.count - 1)) * kBlockSize;
+    return ring_.entries.At(((block_ + i) & (ring_.count - 1)) * kBlockSize);
   };
   const size_t size = (block(0)[kSizeAt] & 0x3f) * size_t{16};
   if (posted > ring_.count || size > posted * kBlockSize) return {};
@@ -134,9 +101,9 @@ Syndrome SendQueue::Execute(FrameView wqe, std::vector<Frame>& sent) {
   }
   const uint8_t opcode = wqe[kOpcodeAt];
   if (opcode == kNop) return kNoError;
-  if (connection_ != nullptr) return connection_->Execute(wqe);
+  if (transport_ != nullptr) return transport_->Execute(wqe);
   if (wqe.size() < kHeadersSize) return Reject(kOperationError, "it has no Ethernet segment");
-  if (opcode == kSend) return Send(wqe, sent);
+  if (opcode == kSend || opcode == kSegmented) return Send(wqe, sent);
   if (opcode == kEnhancedMultiPacket && hardware_.profile.Has(kEnhancedMpw)) {
     return SendMany(wqe, sent);
   }
@@ -160,7 +127,14 @@ Syndrome SendQueue::Send(FrameView wqe, std::vector<Frame>& sent) {
   if (insert_vlan && frame.size() >= kMinFrame) {
     frame.insert(frame.begin() + 12, {0x81, 0x00, wqe[kInlineAt], wqe[kInlineAt + 1]});
   }
-  return Emit(wqe, std::move(frame), sent);
+  if (wqe[kOpcodeAt] == kSend) return Emit(wqe, std::move(frame), sent);
+
+  std::vector<Frame> segments = Segment(frame, inlined, Load16(&wqe[kMssAt]));
+  if (segments.empty()) return Reject(kOperationError, "segmenting needs inline TCP headers");
+  for (Frame& segment : segments) {
+    if (const Syndrome syndrome = Emit(wqe, std::move(segment), sent)) return syndrome;
+  }
+  return kNoError;
 }
 
 Syndrome SendQueue::SendMany(FrameView wqe, std::vector<Frame>& sent) {
@@ -185,11 +159,11 @@ Syndrome SendQueue::Gather(FrameView& segments, Frame& frame) {
     return kNoError;
   }
   const DataSegment segment(segments.data());
-  const uint8_t* memory =
+  const std::optional<Extent> memory =
       ring_.keys->Resolve(segment, ring_.domain, MemoryKeys::Access::kRead, ring_.number);
-  if (memory == nullptr) return kProtectionError;
-  if (segment.length > kMaxFrame) return Reject(kLengthError, "its frame is too long");
-  frame.insert(frame.end(), memory, memory + segment.length);
+  if (!memory) return kProtectionError;
+  if (segment.length > kMaxUnsegmented) return Reject(kLengthError, "its frame is too long");
+  memory->AppendTo(frame);
   segments = segments.subspan(DataSegment::kSize);
   return kNoError;
 }

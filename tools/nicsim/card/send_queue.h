@@ -1,10 +1,10 @@
-// The send queue of a raw packet QP, or of a reliable connection.
+// A send queue. It sends Ethernet frames, unless it is given another transport.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "tools/nicsim/card/connection.h"
 #include "tools/nicsim/card/doorbell_register.h"
 #include "tools/nicsim/card/work_queue.h"
 
@@ -12,20 +12,27 @@ namespace nicsim {
 
 class SendQueue {
  public:
-  SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister& doorbell,
-            Connection* connection);
+  // With a `doorbell` the queue watches its record. Without, it waits for Ring.
+  SendQueue(Hardware& hardware, const WorkRing& ring, DoorbellRegister* doorbell,
+            Transport* transport);
   SendQueue(const SendQueue&) = delete;
   ~SendQueue();
 
   QueueState state() const { return state_; }
   void SetState(QueueState state);
 
-  // Executes, or flushes, the WQEs that the doorbell record announces.
+  // The driver has written the register.
+  void Ring() { rung_ = LoadRecord(*ring_.record); }
+  bool NeedsRunning() const { return audit_ || (block_ != rung_ && !stopped()); }
+
+  // Executes, or flushes, the WQEs that the driver has announced.
   void Run(uint64_t tick, std::vector<Frame>& sent);
 
+  // In a bond, a queue of one function may send through the other port.
+  bool crosses_over = false;
+
  private:
-  void WatchRegister();
-  void AuditRegister();
+  bool stopped() const { return state_ == QueueState::kReset || ring_.cq->failed(); }
   FrameView Fetch(uint16_t posted);
   Syndrome Execute(FrameView wqe, std::vector<Frame>& sent);
   Syndrome Send(FrameView wqe, std::vector<Frame>& sent);
@@ -37,13 +44,10 @@ class SendQueue {
 
   Hardware& hardware_;
   const WorkRing ring_;
-  Connection* const connection_;  // Null for raw packets.
-  DoorbellRegister& register_;
-  const DoorbellRegister::Values inherited_;  // What earlier queues left in it.
-  // A queue that was there first can, after a reset, write the inherited value over ours.
-  const bool may_be_restored_;
-  uint64_t last_wqe_ = 0;  // The first 8 bytes of the last WQE since a reset.
+  Transport* const transport_;  // Null for raw packets.
+  std::optional<DoorbellAudit> audit_;
   QueueState state_ = QueueState::kReset;
+  uint16_t rung_ = 0;
   uint16_t block_ = 0;  // The next to execute, counted like the doorbell record.
   uint8_t wqe_[1024];   // The WQE being executed, made contiguous.
 };

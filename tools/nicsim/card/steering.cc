@@ -3,14 +3,11 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <bit>
-#include <cerrno>
 #include <cstdio>
+#include <utility>
 
 namespace nicsim {
 namespace {
-
-constexpr size_t kMaxTableEntries = 65536;
 
 std::string MacText(const uint8_t* mac) {
   char text[18];
@@ -19,7 +16,34 @@ std::string MacText(const uint8_t* mac) {
   return text;
 }
 
-std::string MatchText(const Fields& value, const Fields& mask) {
+// `after_bond` is where the search goes on from a table that demultiplexes; null for its own miss.
+void Walk(const FlowTable* table, const FlowTable* after_bond, const Fields& fields, uint32_t tag,
+          Steering::Route& route) {
+  while (table != nullptr) {
+    if (table->demultiplexes && after_bond != nullptr) table = std::exchange(after_bond, nullptr);
+    if (FlowEntry* entry = table->Match(fields)) {
+      if (entry->tag != 0) tag = entry->tag;
+      route.hits.push_back({entry, tag});
+      for (const FlowTable* next : entry->tables) Walk(next, after_bond, fields, tag, route);
+      if (!entry->pass_on) return;
+    }
+    table = table->miss;
+  }
+  route.unclaimed = true;
+  route.last_tag = tag;
+}
+
+void Sniff(const FlowTable* table, const Fields& fields, Steering::Route& route) {
+  route.hits.clear();
+  route.unclaimed = false;
+  if (FlowEntry* entry = table != nullptr ? table->Match(fields) : nullptr) {
+    route.hits.push_back({entry, 0});
+  }
+}
+
+}  // namespace
+
+std::string FlowEntry::MatchText() const {
   std::string text;
   const auto word = [&](const std::string& word) { text += (text.empty() ? "" : " ") + word; };
   const auto bytes = [&](const std::string& name, const uint8_t* v, const uint8_t* m, size_t size,
@@ -49,8 +73,9 @@ std::string MatchText(const Fields& value, const Fields& mask) {
   }
   number("dport", ntohs(value.dst_port), ntohs(mask.dst_port), 0xffff);
   number("sport", ntohs(value.src_port), ntohs(mask.src_port), 0xffff);
-  bytes("dst", value.dst_ip, mask.dst_ip, ipv6 ? 16 : 4, address);
-  bytes("src", value.src_ip, mask.src_ip, ipv6 ? 16 : 4, address);
+  const size_t at = ipv6 ? 0 : Fields::kIpv4At;
+  bytes("dst", value.dst_ip + at, mask.dst_ip + at, 16 - at, address);
+  bytes("src", value.src_ip + at, mask.src_ip + at, 16 - at, address);
   number("class", value.traffic_class, mask.traffic_class, 0xff);
   number("label", ntohl(value.flow_label), ntohl(mask.flow_label), 0xfffff);
   number("vlan", ntohs(value.vlan), ntohs(mask.vlan), 0xfff);
@@ -60,83 +85,42 @@ std::string MatchText(const Fields& value, const Fields& mask) {
   return text.empty() ? "all" : text;
 }
 
-}  // namespace
-
-Rule FlowRule::Describe() const {
-  return {.priority = priority,
-          .dont_trap = dont_trap,
-          .multicast_table = table == kMulticastTable,
-          .tag = tag,
-          .qp_number = destination->qp_number,
-          .packets = packets,
-          .match = MatchText(value, mask)};
+std::list<FlowTable::Mask>::iterator FlowTable::Find(const Fields& bits) {
+  return std::ranges::find(masks_, bits, &Mask::bits);
 }
 
-size_t Steering::Hasher::operator()(const Fields& fields) const {
-  uint64_t hash = 0;
-  for (const uint64_t word : std::bit_cast<std::array<uint64_t, 8>>(fields)) {
-    hash = std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 29);
-  }
-  return hash;
+void FlowTable::Insert(FlowEntry& entry) {
+  auto mask = Find(entry.mask);
+  if (mask == masks_.end()) mask = masks_.insert(mask, {entry.mask});
+  mask->entries.emplace(entry.value, &entry);
 }
 
-std::list<Steering::Group>::iterator Steering::Table::Find(const Fields& mask) {
-  return std::ranges::find_if(groups, [&](const Group& group) { return group.mask == mask; });
+void FlowTable::Remove(FlowEntry& entry) {
+  const auto mask = Find(entry.mask);
+  auto place = mask->entries.find(entry.value);
+  while (place->second != &entry) ++place;
+  mask->entries.erase(place);
+  if (mask->entries.empty()) masks_.erase(mask);
 }
 
-int Steering::Add(FlowRule& rule) {
-  Table& table = tables_[rule.table];
-  auto group = table.Find(rule.mask);
-  if (group != table.groups.end()) {
-    if (const auto entry = group->entries.find(rule.value); entry != group->entries.end()) {
-      const FlowRule& twin = *entry->second.front();
-      if (twin.tag != rule.tag || twin.drop != rule.drop) return EEXIST;
-      entry->second.push_back(&rule);
-      return 0;
+FlowEntry* FlowTable::Match(const Fields& fields) const {
+  FlowEntry* best = nullptr;
+  for (const Mask& mask : masks_) {
+    for (auto [at, end] = mask.entries.equal_range(fields & mask.bits); at != end; ++at) {
+      if (best == nullptr || at->second->rank < best->rank) best = at->second;
     }
   }
-  if (table.entries == kMaxTableEntries) return ENOSPC;
-  if (group == table.groups.end()) {
-    // A multicast default rule goes ahead of the one for everything, whichever came first.
-    const bool first =
-        rule.table == FlowRule::kDefaultTable ? rule.mask.dst_mac[0] != 0 : newest_group_wins_;
-    group = table.groups.insert(first ? table.groups.begin() : table.groups.end(), {rule.mask});
-  }
-  group->entries[rule.value].push_back(&rule);
-  ++table.entries;
-  return 0;
+  return best;
 }
 
-void Steering::Remove(FlowRule& rule) {
-  Table& table = tables_.at(rule.table);
-  const auto group = table.Find(rule.mask);
-  const auto entry = group->entries.find(rule.value);
-  std::erase(entry->second, &rule);
-  if (!entry->second.empty()) return;
-  group->entries.erase(entry);
-  if (group->entries.empty()) table.groups.erase(group);
-  if (--table.entries == 0) tables_.erase(rule.table);
+void Steering::RouteReceived(const Fields& fields, Route& route) const {
+  const Steering& first = bond != nullptr ? *bond : *this;
+  Sniff(first.receive_sniffer, fields, route);
+  Walk(first.root, bond != nullptr ? root : nullptr, fields, 0, route);
 }
 
-bool Steering::Match(const Fields& fields, std::vector<FlowRule*>& matches) const {
-  for (const auto& [level, table] : tables_) {
-    for (const Group& group : table.groups) {
-      const auto entry = group.entries.find(fields & group.mask);
-      if (entry == group.entries.end()) continue;
-      for (FlowRule* rule : entry->second) matches.push_back(rule);
-      if (!matches.back()->dont_trap) return true;
-      break;
-    }
-  }
-  return false;
-}
-
-void Steering::MatchSniffers(std::vector<FlowRule*>& matches) const {
-  const auto table = tables_.find(FlowRule::kSnifferTable);
-  if (table == tables_.end()) return;
-  for (FlowRule* rule : table->second.groups.front().entries.begin()->second) {
-    matches.push_back(rule);
-  }
+void Steering::RouteSent(const Fields& fields, Route& route) const {
+  Sniff(send_sniffer, fields, route);
 }
 
 }  // namespace nicsim

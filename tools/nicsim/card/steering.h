@@ -1,9 +1,9 @@
-// The card's flow tables: a chain of tables, each a list of masks, each a hash table of values.
+// The card's flow tables. Who fills them, Linux or the model of it, decides what they mean.
 #pragma once
 
 #include <cstdint>
 #include <list>
-#include <map>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -12,60 +12,71 @@
 
 namespace nicsim {
 
+class FlowTable;
+
 struct FlowCount {
   uint64_t packets = 0;
   uint64_t bytes = 0;
 };
 
-struct FlowRule {
-  // Tables are searched in this order. Priority p has 2p for don't-trap rules, else 2p + 1.
-  static constexpr int kSnifferTable = -1;
-  static constexpr int kMulticastTable = 32;
-  static constexpr int kDefaultTable = 33;
+struct FlowEntry {
+  // Such as "ipv4 udp dport=12345".
+  std::string MatchText() const;
 
-  Rule Describe() const;
-
-  int table = 0;
-  uint32_t priority = 0;
-  bool dont_trap = false;
-  bool drop = false;
-  uint32_t tag = 0;
   Fields mask{};
   Fields value{};
-  const Destination* destination = nullptr;
-  FlowCount* counter = nullptr;
+  uint64_t rank = 0;  // Of the entries that match in one table, the lowest wins.
+  uint32_t tag = 0;   // It stays with the packet until another entry sets one.
+  bool drop = false;
+  bool pass_on = false;  // The packet also goes where a miss would.
+  std::vector<const Destination*> destinations;
+  std::vector<const FlowTable*> tables;
+  std::vector<FlowCount*> counters;
   uint64_t packets = 0;
 };
 
-class Steering {
+class FlowTable {
  public:
-  explicit Steering(bool newest_group_wins) : newest_group_wins_(newest_group_wins) {}
+  // The entry must stay where it is, with the same mask and value, until it is removed.
+  void Insert(FlowEntry& entry);
+  void Remove(FlowEntry& entry);
 
-  // Returns 0 or an errno. The rule must stay where it is until it is removed.
-  int Add(FlowRule& rule);
-  void Remove(FlowRule& rule);
+  FlowEntry* Match(const Fields& fields) const;
 
-  // Appends the rules that match, and returns whether one of them took the packet away.
-  bool Match(const Fields& fields, std::vector<FlowRule*>& matches) const;
-  void MatchSniffers(std::vector<FlowRule*>& matches) const;
+  const FlowTable* miss = nullptr;
+  // In a bond both ports start at the first function's tables, and part again at this one.
+  bool demultiplexes = false;
 
  private:
-  struct Hasher {
-    size_t operator()(const Fields& fields) const;
-  };
-  struct Group {
-    Fields mask;
-    std::unordered_map<Fields, std::vector<FlowRule*>, Hasher> entries;
-  };
-  struct Table {
-    std::list<Group>::iterator Find(const Fields& mask);
-
-    std::list<Group> groups;  // The first that matches wins.
-    size_t entries = 0;
+  struct Mask {
+    Fields bits;
+    std::unordered_multimap<Fields, FlowEntry*, Fields::Hasher> entries;
   };
 
-  bool newest_group_wins_;
-  std::map<int, Table> tables_;
+  std::list<Mask>::iterator Find(const Fields& bits);
+
+  std::list<Mask> masks_;
+};
+
+// Where the search for a port's packets begins. Any may be null.
+struct Steering {
+  struct Hit {
+    FlowEntry* entry;
+    uint32_t tag;
+  };
+  struct Route {
+    std::vector<Hit> hits;
+    bool unclaimed = false;  // The packet left the last table,
+    uint32_t last_tag = 0;   // with this tag.
+  };
+
+  void RouteReceived(const Fields& fields, Route& route) const;
+  void RouteSent(const Fields& fields, Route& route) const;
+
+  const FlowTable* root = nullptr;
+  const FlowTable* receive_sniffer = nullptr;
+  const FlowTable* send_sniffer = nullptr;
+  const Steering* bond = nullptr;  // The first port's, while this port is the second of a bond.
 };
 
 }  // namespace nicsim

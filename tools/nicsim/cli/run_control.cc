@@ -4,6 +4,7 @@
 
 #include "tools/nicsim/cli/arguments.h"
 #include "tools/nicsim/cli/capture.h"
+#include "tools/nicsim/cli/commands.h"
 #include "tools/nicsim/remote.h"
 
 namespace nicsim {
@@ -41,15 +42,21 @@ void PrintStats(const Stats& s) {
       {"rx_errors", s.rx_errors},
       {"queue_down", s.queue_down},
       {"to_kernel", s.to_kernel},
+      {"marked", s.marked},
       {"rule_drops", s.rule_drops},
       {"port_drops", s.port_drops},
       {"link_drops", s.link_drops},
+      {"oversized", s.oversized},
       {"sent", s.sent},
       {"fillers", s.fillers},
       {"blocks", s.blocks},
       {"compressed", s.compressed},
       {"cq_events", s.cq_events},
       {"registers_rung", s.registers_rung},
+      {"relaxed_regions", s.relaxed_regions},
+      {"delay_drop_queues", s.delay_drop_queues},
+      {"padding_queues", s.padding_queues},
+      {"traffic_class", s.traffic_class},
       {"registered_bytes", s.registered_bytes},
       {"violations", s.violations},
   };

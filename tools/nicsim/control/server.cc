@@ -1,11 +1,16 @@
 #include "tools/nicsim/control/server.h"
 
+#include <sys/socket.h>
+
+#include <csignal>
+#include <thread>
+
 #include "tools/nicsim/control/wire.h"
 
 namespace nicsim {
 namespace {
 
-void Answer(Model& model, Reader request, Writer& reply) {
+void Answer(Board& model, Reader request, Writer& reply) {
   if (request.Read<uint32_t>() != kWireVersion) {
     throw Error("the client and the model come from different versions of nicsim");
   }
@@ -39,7 +44,32 @@ void Answer(Model& model, Reader request, Writer& reply) {
 
 }  // namespace
 
-void ServeClient(Model& model, int socket) {
+void Spawn(const char* name, std::function<void()> body) {
+  sigset_t all;
+  sigset_t old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  std::thread([name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  }).detach();
+  pthread_sigmask(SIG_SETMASK, &old, nullptr);
+}
+
+void AcceptClients(int listener, const std::function<void(int socket)>& serve) {
+  Spawn("nicsim-listen", [listener, serve] {
+    while (true) {
+      const int client = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC);
+      if (client >= 0) {
+        Spawn("nicsim-control", [client, serve] { serve(Fd(client).get()); });
+      } else {  // The program is out of descriptors.
+        std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      }
+    }
+  });
+}
+
+void ServeClient(Board& model, int socket) {
   Frame buffer;
   try {
     while (true) {

@@ -1,5 +1,6 @@
 #include "tools/nicsim/control/wire.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -83,9 +84,20 @@ void Reader::Get(Rule& r) {
   (*this)(r.priority, r.dont_trap, r.multicast_table, r.tag, r.qp_number, r.packets, r.match);
 }
 
+SocketPair::SocketPair() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) {
+    throw Error(std::string("cannot make a socket pair: ") + std::strerror(errno));
+  }
+  ours = Fd(ends[0]);
+  theirs = Fd(ends[1]);
+  fcntl(ours.get(), F_SETFD, FD_CLOEXEC);
+}
+
 void SendMessage(int socket, FrameView message) {
   const auto put = [&](const void* data, size_t size) {
-    return send(socket, data, size, MSG_NOSIGNAL);
+    const ssize_t sent = send(socket, data, size, MSG_NOSIGNAL);
+    return sent < 0 && errno == ENOTSOCK ? write(socket, data, size) : sent;
   };
   const auto size = static_cast<uint32_t>(message.size());
   TransferAll(put, reinterpret_cast<const uint8_t*>(&size), sizeof(size));
@@ -93,7 +105,7 @@ void SendMessage(int socket, FrameView message) {
 }
 
 FrameView ReceiveMessage(int socket, size_t limit, Frame& buffer) {
-  const auto get = [&](void* data, size_t size) { return recv(socket, data, size, MSG_WAITALL); };
+  const auto get = [&](void* data, size_t size) { return read(socket, data, size); };
   uint32_t size = 0;
   TransferAll(get, reinterpret_cast<uint8_t*>(&size), sizeof(size));
   if (size > limit) throw Error("a control message is too long");

@@ -15,7 +15,7 @@ namespace nicsim {
 
 // A request is kWireVersion, an Operation and its arguments. A reply is an error message, which is
 // empty on success, and the results.
-inline constexpr uint32_t kWireVersion = 0x6e73'0001;
+inline constexpr uint32_t kWireVersion = 0x6e73'0002;
 enum class Operation : uint8_t {
   kReceive,
   kTakeSent,
@@ -97,7 +97,16 @@ class Reader {
   FrameView bytes_;
 };
 
-// Messages on a stream socket. These throw Error when the peer has gone.
+// Two connected stream sockets. A child inherits `theirs`. Throws Error.
+struct SocketPair {
+  SocketPair();
+
+  Fd ours;
+  Fd theirs;
+};
+
+// Messages on a stream socket, or on a guest's port to its host. These throw Error when the peer
+// has gone.
 void SendMessage(int socket, FrameView message);
 FrameView ReceiveMessage(int socket, size_t limit, Frame& buffer);
 

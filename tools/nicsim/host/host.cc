@@ -2,10 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
-
-#include <csignal>
-#include <thread>
 
 #include "tools/nicsim/control/server.h"
 #include "tools/nicsim/control/wire.h"
@@ -21,20 +17,6 @@ constexpr steady_clock::duration kShortestNap = 20us;
 constexpr steady_clock::duration kLongestNap = 20ms;
 constexpr steady_clock::duration kClockNap = 500ms;
 constexpr steady_clock::duration kReplayNap = 1ms;
-
-// The thread inherits a full signal mask, so that it never takes a signal meant for the program.
-template <typename Body>
-void Spawn(const char* name, Body body) {
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
-  std::thread([name, body = std::move(body)] {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  }).detach();
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
-}
 
 }  // namespace
 
@@ -55,7 +37,7 @@ Host::Host(const std::string& tree)
   model_.KeepSent(listens);
   if (listens) {
     listener_ = Listen(launch_.control_socket);
-    Spawn("nicsim-listen", [this] { Accept(); });
+    AcceptClients(listener_.get(), [this](int client) { ServeClient(model_, client); });
   }
 }
 
@@ -103,18 +85,6 @@ void Host::Run() {
 void Host::ReceiveFromCable() {
   model_.Receive(cable_->Receive(), 0);
   if (const uint64_t drops = cable_->TakeDrops()) model_.Inject({Fault::kPortDrops, drops});
-}
-
-void Host::Accept() {
-  while (true) {
-    Fd client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (client) {
-      Spawn("nicsim-control",
-            [this, client = std::move(client)] { ServeClient(model_, client.get()); });
-    } else {
-      std::this_thread::sleep_for(kClockNap);  // The program is out of descriptors.
-    }
-  }
 }
 
 }  // namespace nicsim

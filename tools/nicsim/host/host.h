@@ -25,7 +25,6 @@ class Host {
   void Wake();
   [[noreturn]] void Run();
   void ReceiveFromCable();
-  [[noreturn]] void Accept();
 
   const Launch launch_;
   std::optional<Cable> cable_;

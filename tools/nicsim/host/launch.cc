@@ -10,7 +10,7 @@ namespace {
 
 void Transfer(auto& launch, auto& stream) {
   auto& o = launch.options;
-  stream(o.card, o.without, o.ports, o.numa_node, o.netdev, o.clock_khz, o.max_block,
+  stream(o.card, o.without, o.ports, o.function, o.numa_node, o.netdev, o.clock_khz, o.max_block,
          o.blocks_cross_ring_end, o.extra_strides, o.newest_group_wins, o.consumer_index_16_bits,
          o.print_violations, o.faults);
   stream(launch.control_socket, launch.replay, launch.rate, launch.loops, launch.delay_ms);

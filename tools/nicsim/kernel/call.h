@@ -59,6 +59,9 @@ class Call {
   }
 
   uint32_t Handle(uint16_t id) const { return Find(id) != nullptr ? Find(id)->data : 0; }
+  int Descriptor(uint16_t id) const {
+    return Find(id) != nullptr ? static_cast<int>(Find(id)->data) : -1;
+  }
   void SetHandle(uint16_t id, uint32_t handle) const {
     if (Find(id) != nullptr) Find(id)->data = handle;
   }

@@ -37,7 +37,7 @@ void Context::Disassociate() {
 }
 
 void Context::PostPortEvent(uint32_t type) {
-  if (!dead_) async_events_.Post(1, type);
+  if (!dead_) async_events_.Post(device().uplink, type);
 }
 
 void Context::AppendRules(std::vector<Rule>& rules) const {
@@ -49,6 +49,9 @@ void Context::AppendRules(std::vector<Rule>& rules) const {
 int Context::Execute(const Call& call) {
   if (dead_) return EIO;
   if (call.Is(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)) return ExecuteWrite(call);
+  if (call.Is(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT)) return GetContext(call);
+  if (call.Is(UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC)) return OpenEvents(call);
+  if (call.Is(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE)) return CreateCq(call);
   if (call.Is(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR)) return RegDmabufMr(call);
   if (call.Is(UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_CREATE)) return CreateCounters(call);
   if (call.Is(UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_READ)) return ReadCounters(call);
@@ -63,8 +66,6 @@ int Context::ExecuteWrite(const Call& call) {
   if (call.Input(UVERBS_ATTR_CORE_IN).empty()) return ENOSPC;
 
   switch (call.In<uint64_t>(UVERBS_ATTR_WRITE_CMD)) {
-    case IB_USER_VERBS_CMD_GET_CONTEXT:
-      return GetContext(call);
     case IB_USER_VERBS_CMD_QUERY_DEVICE:
     case IB_USER_VERBS_EX_CMD_QUERY_DEVICE | kEx:
       return QueryDevice(call);
@@ -80,10 +81,6 @@ int Context::ExecuteWrite(const Call& call) {
       return Destroy(Object::kMr, call.Core<ib_uverbs_dereg_mr>().mr_handle);
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
       return CreateChannel(call);
-    case IB_USER_VERBS_CMD_CREATE_CQ:
-      return CreateCq(call, Extend<ib_uverbs_ex_create_cq>(call));
-    case IB_USER_VERBS_EX_CMD_CREATE_CQ | kEx:
-      return CreateCq(call, call.Core<ib_uverbs_ex_create_cq>());
     case IB_USER_VERBS_CMD_DESTROY_CQ:
       return DestroyCq(call);
     case IB_USER_VERBS_EX_CMD_CREATE_WQ | kEx:
@@ -129,7 +126,13 @@ int Context::Refuse(int error, const char* call, const char* why) {
 int Context::Admit(Object kind) {
   const bool raw = kind == Object::kWq || kind == Object::kQp || kind == Object::kFlow;
   if (raw && !device().permissions.net_raw) return EPERM;
-  return device().permissions.FailsCreating(kind) ? ENOMEM : 0;
+  return device().port.hardware().creations.Fails(kind) ? ENOMEM : 0;
+}
+
+// Representors are listed, but carry nothing.
+int Context::CheckPort(const char* call, uint8_t number) {
+  if (number == 0 || number > device().uplink) return Refuse(EINVAL, call, "there is no such port");
+  return number == device().uplink ? 0 : EOPNOTSUPP;
 }
 
 uint32_t Context::Adopt(std::unique_ptr<KernelObject> object) {

@@ -36,13 +36,9 @@ class Context : public KernelObject {
   void CloseChannel(int fd) { channels_.erase(fd); }
 
  private:
-  static constexpr uint32_t kMaxWqes = 32768;
+  static constexpr uint32_t kMaxWqes = 1 << Profile::kLogMaxWqes;
   static constexpr uint32_t kMaxReceiveWqeSize = 512;
-  static constexpr uint32_t kMaxCqEntries = 1 << 22;
-  static constexpr uint32_t kMaxLogTableSize = 11;
-  static constexpr uint32_t kMinLogStrideSize = 6;
-  static constexpr uint32_t kMaxLogStrideSize = 13;
-  static constexpr uint32_t kMaxLogStrides = 16;
+  static constexpr uint32_t kMaxCqEntries = 1 << Profile::kLogMaxCqEntries;
   static constexpr uint32_t kDynamicRegisters = 1024;
   static constexpr uint32_t kRegisterSize = 512;
   static constexpr uint32_t kCompletionVectors = 16;
@@ -52,6 +48,7 @@ class Context : public KernelObject {
   void ReleaseObjects();
   int Refuse(int error, const char* call, const char* why);
   int Admit(Object kind);
+  int CheckPort(const char* call, uint8_t number);
   uint32_t Adopt(std::unique_ptr<KernelObject> object);
   int CheckDestroy(Object kind, uint32_t handle);
   int Destroy(Object kind, uint32_t handle);
@@ -64,6 +61,7 @@ class Context : public KernelObject {
 
   // device_commands.cc
   int GetContext(const Call& call);
+  int OpenEvents(const Call& call);
   int QueryDevice(const Call& call);
   int QueryPort(const Call& call);
   uint32_t MiniFormats() const;
@@ -76,10 +74,10 @@ class Context : public KernelObject {
 
   // queue_commands.cc
   int CreateChannel(const Call& call);
-  int CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request);
+  int CreateCq(const Call& call);
   int DestroyCq(const Call& call);
   int CreateWq(const Call& call);
-  int CheckStriding(const mlx5_ib_create_wq& request);
+  bool CanStamp(const Cq& cq) const { return !cq.wants_ticks || Has(kFreeRunningClock); }
   int ModifyWq(const Call& call);
   int CreateTable(const Call& call);
 

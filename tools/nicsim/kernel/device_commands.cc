@@ -20,12 +20,12 @@ int Context::GetContext(const Call& call) {
     if (!clock_page_) return errno;
     device().port.clock().AddPage(reinterpret_cast<mlx5_ib_clock_info*>(clock_page_.get()));
   }
-  Fd events = async_events_.Open();
-  if (!events) return errno;
   cqe_v1_ = Has(kCqeV1) && request.max_cqe_version >= 1;
 
-  call.Reply(ib_uverbs_get_context_resp{.async_fd = static_cast<uint32_t>(events.Release()),
-                                        .num_comp_vectors = kCompletionVectors});
+  call.Out(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, uint32_t{kCompletionVectors});
+  // Without this the library drops the flag for relaxed ordering.
+  call.Out(UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT,
+           uint64_t{IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS});
   const auto uars_per_page = static_cast<uint32_t>(PageSize() / 4096);
   const uint32_t registers_per_page = 2 * uars_per_page;
   static_registers_ = (request.total_num_bfregs + registers_per_page - 1) & -registers_per_page;
@@ -40,7 +40,7 @@ int Context::GetContext(const Call& call) {
       .max_send_wqebb = kMaxWqes,
       .max_recv_wr = kMaxWqes,
       .max_srq_recv_wr = kMaxWqes,
-      .num_ports = 1,
+      .num_ports = device().uplink,
       .response_length = sizeof(mlx5_ib_alloc_ucontext_resp),
       .cqe_version = cqe_v1_,
       .cmds_supp_uhw = MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
@@ -52,6 +52,13 @@ int Context::GetContext(const Call& call) {
       .num_uars_per_page = uars_per_page,
       .num_dyn_bfregs = kDynamicRegisters,
   });
+  return 0;
+}
+
+int Context::OpenEvents(const Call& call) {
+  Fd events = async_events_.Open();
+  if (!events) return errno;
+  call.SetHandle(UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, events.Release());
   return 0;
 }
 
@@ -83,13 +90,15 @@ int Context::QueryDevice(const Call& call) {
   core.base.max_qp_rd_atom = core.base.max_qp_init_rd_atom = 16;
   core.base.atomic_cap = IBV_ATOMIC_HCA;
   core.base.max_pkeys = 1;
-  core.base.phys_port_cnt = 1;
+  core.base.phys_port_cnt = device().uplink;
   core.response_length = std::min(sizeof(core), call.Output(UVERBS_ATTR_CORE_OUT).size());
   core.timestamp_mask = INT64_MAX;
   core.hca_core_clock = options.clock_khz;
   core.device_cap_flags_ex = core.base.device_cap_flags | IBV_DEVICE_RAW_SCATTER_FCS;
   core.raw_packet_caps = IBV_RAW_PACKET_CAP_CVLAN_STRIPPING | IBV_RAW_PACKET_CAP_SCATTER_FCS |
                          IBV_RAW_PACKET_CAP_IP_CSUM;
+  if (Has(kDelayDrop)) core.raw_packet_caps |= IBV_RAW_PACKET_CAP_DELAY_DROP;
+  if (Has(kEndPadding)) core.device_cap_flags_ex |= IBV_DEVICE_PCI_WRITE_END_PADDING;
 
   mlx5_ib_query_device_resp driver{};
   driver.response_length = sizeof(driver);
@@ -97,7 +106,7 @@ int Context::QueryDevice(const Call& call) {
     core.max_wq_type_rq = 1 << 23;
     core.rss_caps = {.supported_qpts = kRawPacketQps,
                      .max_rwq_indirection_tables = 1 << 16,
-                     .max_rwq_indirection_table_size = 1 << kMaxLogTableSize};
+                     .max_rwq_indirection_table_size = 1 << Profile::kLogMaxRssTable};
     driver.rss_caps = {.rx_hash_fields_mask = 0xff, .rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ};
   }
   if (Has(kCompression)) driver.cqe_comp_caps = {options.max_block, MiniFormats()};
@@ -105,8 +114,8 @@ int Context::QueryDevice(const Call& call) {
     driver.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;
   }
   if (Has(kStriding)) {
-    driver.striding_rq_caps = {kMinLogStrideSize, kMaxLogStrideSize, profile.min_log_strides,
-                               kMaxLogStrides, kRawPacketQps};
+    driver.striding_rq_caps = {Profile::kLogMinStrideBytes, Profile::kLogMaxStrideBytes,
+                               profile.min_log_strides, Profile::kLogMaxStrides, kRawPacketQps};
   }
   call.Reply(core);
   call.DriverReply(driver);
@@ -114,12 +123,13 @@ int Context::QueryDevice(const Call& call) {
 }
 
 int Context::QueryPort(const Call& call) {
-  if (call.Core<ib_uverbs_query_port>().port_num != 1) return EINVAL;
+  const uint8_t number = call.Core<ib_uverbs_query_port>().port_num;
+  if (number == 0 || number > device().uplink) return EINVAL;
   constexpr uint8_t kFourLanes = 2;
   constexpr uint8_t k25Gigabits = 32;
   constexpr uint8_t kDisabled = 3;
   constexpr uint8_t kLinkUp = 5;
-  const bool up = device().port.link_up();
+  const bool up = number == device().uplink && device().link_up();
   call.Reply(ib_uverbs_query_port_resp{
       .max_msg_sz = 1 << 30,
       .gid_tbl_len = 1,

@@ -15,6 +15,7 @@ int Context::CreateFlow(const Call& call) {
   if (const int error = Admit(Object::kFlow)) return error;
   const auto bytes = call.Input(UVERBS_ATTR_CORE_IN);
   const auto request = ReadStruct<ib_uverbs_create_flow>(bytes);
+  if (const int error = CheckPort(kCreateFlow, request.flow_attr.port)) return error;
   const ParsedFlow parsed =
       ParseFlow(request.flow_attr, bytes.subspan(std::min(sizeof(request), bytes.size())));
   if (parsed.mistake != nullptr) return Refuse(parsed.error, kCreateFlow, parsed.mistake);
@@ -31,8 +32,7 @@ int Context::CreateFlow(const Call& call) {
   if (parsed.counters_handle) {
     if (const int error = BindCounters(call, *parsed.counters_handle, *flow)) return error;
   }
-  if (const int error = device().port.steering().Add(flow->rule)) return error;
-  flow->installed = true;
+  if (const int error = device().flow_tables.Add(flow->rule)) return error;
   call.Reply(ib_uverbs_create_flow_resp{.flow_handle = Adopt(std::move(flow))});
   return 0;
 }
@@ -41,7 +41,8 @@ int Context::BindCounters(const Call& call, uint32_t handle, Flow& flow) {
   Counters* counters = Find<Counters>(handle);
   if (counters == nullptr) return Refuse(EINVAL, kCreateFlow, "there are no such counters");
   if (counters->users() == 0) {
-    // The first rule brings the layout.
+    // The first rule brings the layout, and only then does Linux ask the card for a counter.
+    if (!Has(kFlowCounters)) return EINVAL;
     const auto driver = call.Input(UVERBS_ATTR_UHW_IN);
     const auto data = ReadStruct<mlx5_ib_flow_counters_data>(
         driver.subspan(std::min(sizeof(mlx5_ib_create_flow), driver.size())));
@@ -54,7 +55,6 @@ int Context::BindCounters(const Call& call, uint32_t handle, Flow& flow) {
 }
 
 int Context::CreateCounters(const Call& call) {
-  if (!Has(kFlowCounters)) return EOPNOTSUPP;
   if (const int error = Admit(Object::kCounters)) return error;
   call.SetHandle(UVERBS_ATTR_CREATE_COUNTERS_HANDLE, Adopt(std::make_unique<Counters>(device())));
   return 0;

@@ -53,7 +53,6 @@ class Parser {
     if (attributes.flags & IBV_FLOW_ATTR_FLAGS_EGRESS) Fail(EOPNOTSUPP);
     if (attributes.flags & ~IBV_FLOW_ATTR_FLAGS_DONT_TRAP) Fail(EINVAL, "unknown flag");
     if (attributes.num_of_specs > kMaxSpecs) Fail(EINVAL, "more than 10 specs");
-    if (attributes.port != 1) Fail(EINVAL, "there is no such port");
     if (attributes.priority > kMaxPriority) Fail(ENOMEM);
     rule_.priority = attributes.priority;
     rule_.dont_trap = attributes.flags & IBV_FLOW_ATTR_FLAGS_DONT_TRAP;
@@ -74,7 +73,7 @@ class Parser {
         return ParsePorts(IPPROTO_UDP, body);
       case IBV_FLOW_SPEC_ACTION_TAG:
         rule_.tag = ReadStruct<uint32_t>(body);
-        if (rule_.tag >> 24) Fail(EINVAL, "a tag has 24 bits");
+        if (*rule_.tag >> 24) Fail(EINVAL, "a tag has 24 bits");
         return;
       case IBV_FLOW_SPEC_ACTION_DROP:
         rule_.drop = true;
@@ -95,13 +94,13 @@ class Parser {
     Set(&Fields::ethertype, value.ether_type, mask.ether_type);
     if (mask.vlan_tag == 0) return;
     Set(&Fields::vlan, value.vlan_tag, mask.vlan_tag);
-    Require(Fields::kCustomerTag);
+    Require(Fields::kCustomerTag, Fields::kCustomerTag);
   }
 
   void ParseIpv4(Bytes body) {
     const auto [value, mask] = Halves<ib_uverbs_flow_ipv4_filter>(body);
     if (mask.ttl != 0 || mask.flags != 0) Fail(EOPNOTSUPP);
-    Require(Fields::kIpv4);
+    Require(Fields::kIpv4, Fields::kIp);
     Set(&Fields::src_ip, value.src_ip, mask.src_ip);
     Set(&Fields::dst_ip, value.dst_ip, mask.dst_ip);
     Set(&Fields::traffic_class, value.tos, mask.tos);
@@ -112,7 +111,7 @@ class Parser {
     const auto [value, mask] = Halves<ib_uverbs_flow_ipv6_filter>(body);
     if (mask.hop_limit != 0) Fail(EOPNOTSUPP);
     if (be32toh(value.flow_label | mask.flow_label) >> 20) Fail(EINVAL, "a flow label has 20 bits");
-    Require(Fields::kIpv6);
+    Require(Fields::kIpv6, Fields::kIp);
     Set(&Fields::src_ip, value.src_ip, mask.src_ip);
     Set(&Fields::dst_ip, value.dst_ip, mask.dst_ip);
     Set(&Fields::flow_label, value.flow_label, mask.flow_label);
@@ -125,19 +124,21 @@ class Parser {
     SetProtocol(protocol, 0xff);
     Set(&Fields::src_port, value.src_port, mask.src_port);
     Set(&Fields::dst_port, value.dst_port, mask.dst_port);
-    if (mask.src_port != 0 || mask.dst_port != 0) Require(Fields::kPorts);
+    const auto ports = protocol == IPPROTO_TCP ? Fields::kTcpPorts : Fields::kUdpPorts;
+    if (mask.src_port != 0 || mask.dst_port != 0) Require(ports, ports);
   }
 
   template <typename Field, typename T>
   void Set(Field Fields::*field, const T& value, const T& mask) {
     static_assert(sizeof(T) <= sizeof(Field));
-    std::memcpy(&(rule_.value.*field), &value, sizeof(T));
-    std::memcpy(&(rule_.mask.*field), &mask, sizeof(T));
+    constexpr size_t kAt = sizeof(Field) - sizeof(T);
+    std::memcpy(reinterpret_cast<uint8_t*>(&(rule_.value.*field)) + kAt, &value, sizeof(T));
+    std::memcpy(reinterpret_cast<uint8_t*>(&(rule_.mask.*field)) + kAt, &mask, sizeof(T));
   }
 
-  void Require(Fields::Present what) {
+  void Require(Fields::Present what, Fields::Present among) {
     rule_.value.present |= what;
-    rule_.mask.present |= what;
+    rule_.mask.present |= among;
   }
 
   void SetProtocol(uint8_t value, uint8_t mask) {
@@ -150,15 +151,16 @@ class Parser {
   }
 
   bool IsMulticast() const {
-    if (rule_.value.present & Fields::kIpv4) return rule_.value.dst_ip[0] >> 4 == 0xe;
+    if (rule_.value.present & Fields::kIpv4) return rule_.value.dst_ip[Fields::kIpv4At] >> 4 == 0xe;
     return rule_.value.dst_mac[0] & rule_.mask.dst_mac[0] & 1;
   }
 
   void CheckConsistency() {
     if ((rule_.value & rule_.mask) != rule_.value)
       Fail(EINVAL, "a value has bits outside its mask");
-    if (rule_.mask.ethertype == 0) return;
-    if (rule_.mask.ethertype != 0xffff) Fail(EINVAL, "the ethertype is partly masked");
+    if (rule_.mask.ethertype == 0 || !(rule_.value.present & Fields::kIp)) return;
+    if (rule_.mask.ethertype != 0xffff)
+      Fail(EINVAL, "an IP spec needs the whole ethertype, or none");
     const uint16_t type = be16toh(rule_.value.ethertype);
     if (((rule_.value.present & Fields::kIpv4) && type != ETH_P_IP) ||
         ((rule_.value.present & Fields::kIpv6) && type != ETH_P_IPV6)) {
@@ -169,8 +171,7 @@ class Parser {
   // Sniffer and default rules bring their own match.
   void MakeSpecial(const ib_uverbs_flow_attr& attributes) {
     if (attributes.type > IBV_FLOW_ATTR_SNIFFER) Fail(EINVAL, "unknown type of rule");
-    if (rule_.dont_trap || rule_.tag != 0)
-      Fail(EINVAL, "only normal rules take a tag or don't-trap");
+    if (rule_.dont_trap || rule_.tag) Fail(EINVAL, "only normal rules take a tag or don't-trap");
     const bool sniffer = attributes.type == IBV_FLOW_ATTR_SNIFFER;
     rule_.table = sniffer ? FlowRule::kSnifferTable : FlowRule::kDefaultTable;
     rule_.dont_trap = sniffer;

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "tools/nicsim/card/steering.h"
+#include "tools/nicsim/kernel/flow_tables.h"
 
 namespace nicsim {
 

@@ -24,6 +24,8 @@ int NicsimStat(const char* path, struct stat* status) __asm__("stat");
 int NicsimFstat(int fd, struct stat* status) __asm__("fstat");
 int NicsimIoctl(int fd, unsigned long request, ...) __asm__("ioctl");
 int NicsimSocket(int domain, int type, int protocol) __asm__("socket");
+ssize_t NicsimSendto(int fd, const void* bytes, size_t size, int flags, const sockaddr* to,
+                     socklen_t to_size) __asm__("sendto");
 }
 #pragma GCC visibility pop
 
@@ -130,10 +132,20 @@ extern "C" int NicsimIoctl(int fd, unsigned long request, ...) {
   return Next<NicsimIoctl>("ioctl")(fd, request, argument);
 }
 
-// libibverbs looks in sysfs only when it cannot ask the kernel by netlink.
+extern "C" ssize_t NicsimSendto(int fd, const void* bytes, size_t size, int flags,
+                                const sockaddr* to, socklen_t to_size) {
+  if (KindOf(fd) != FileKind::kNetlink) {
+    return Next<NicsimSendto>("sendto")(fd, bytes, size, flags, to, to_size);
+  }
+  Model* model = CurrentModel(false);
+  if (model == nullptr) return Result(EIO);
+  model->AnswerNetlink(fd, {static_cast<const uint8_t*>(bytes), size});
+  return static_cast<ssize_t>(size);
+}
+
 extern "C" int NicsimSocket(int domain, int type, int protocol) {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA && CurrentModel(true) != nullptr) {
-    return Result(EPROTONOSUPPORT);
+  if (domain == AF_NETLINK && protocol == NETLINK_RDMA) {
+    if (Model* model = CurrentModel(true)) return model->OpenNetlink();
   }
   return Next<NicsimSocket>("socket")(domain, type, protocol);
 }

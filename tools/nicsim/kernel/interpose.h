@@ -1,4 +1,4 @@
-// Replaces the six C library calls through which libibverbs reaches the kernel.
+// Replaces the C library calls through which a verbs program reaches the kernel.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ class Model;
 // `start` is set for calls that only a verbs program makes.
 Model* CurrentModel(bool start);
 
-enum class FileKind : uint8_t { kOther, kChannel, kDevice0, kDevice1 };
+enum class FileKind : uint8_t { kOther, kChannel, kNetlink, kDevice0, kDevice1 };
 
 // Says which descriptors are the model's, so that calls on others take no lock. Returns false if
 // the descriptor's number is too high.

@@ -2,6 +2,8 @@
 #include <infiniband/verbs.h>
 #include <sys/stat.h>
 
+#include <fstream>
+
 #include "tools/nicsim/kernel/context.h"
 
 namespace nicsim {
@@ -13,6 +15,20 @@ bool Populate(uint64_t start, uint64_t size, bool writable) {
   const int advice = writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
   const bool kernel_knows_advice = madvise(pages, 0, advice) == 0;
   return (kernel_knows_advice ? madvise(pages, size, advice) : msync(pages, size, MS_ASYNC)) == 0;
+}
+
+// Before 6.2, ib_umem_get pins even a region that is only read for writing. It can force that on a
+// private mapping, but not on a shared one.
+bool SharedAndReadOnly(uint64_t first, uint64_t end) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    char* rest = nullptr;
+    const uint64_t from = std::strtoull(line.c_str(), &rest, 16);
+    const uint64_t to = std::strtoull(rest + 1, &rest, 16);
+    const std::string_view mode(rest + 1, 4);
+    if (from < end && first < to && mode[1] != 'w' && mode[3] == 's') return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -57,10 +73,12 @@ int Context::RegMr(const Call& call) {
   if (!Populate(first, locked, writable)) {
     return Refuse(EFAULT, kCall, "the memory is not mapped with that access");
   }
+  if (!writable && locked > 0 && SharedAndReadOnly(first, end)) {
+    return Refuse(EFAULT, kCall, "Linux before 6.2 cannot pin a read-only shared mapping");
+  }
 
-  const Region region{pd->number,     request.hca_va,
-                      request.length, UserPointer<uint8_t>(request.start),
-                      writable,       request.access_flags};
+  const Region region{pd->number, request.hca_va, request.length,
+                      Pages(UserPointer<uint8_t>(request.start)), request.access_flags};
   auto mr = std::make_unique<Mr>(device(), region, locked);
   mr->Use(*pd);
   const uint32_t key = mr->key;
@@ -91,7 +109,8 @@ int Context::RegDmabufMr(const Call& call) {
   if (!mapping) return EINVAL;
 
   auto mr = std::make_unique<Mr>(
-      device(), Region{pd->number, iova, length, mapping.get() + lead, writable, access}, 0);
+      device(),
+      Region{pd->number, iova, length, Pages(mapping.get() + lead), access, /*movable=*/true}, 0);
   mr->dmabuf = std::move(mapping);
   mr->Use(*pd);
   call.Out(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, mr->key);

@@ -1,21 +1,18 @@
-// The whole model behind one lock: the program enters from one side, frames and faults from the
-// other.
+// The card under a model of the kernel: a program enters through its device files.
 #pragma once
 
 #include <net/if.h>
 
-#include <chrono>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "tools/nicsim/card/board.h"
 #include "tools/nicsim/kernel/context.h"
 
 namespace nicsim {
 
-class Model {
+class Model final : public Board {
  public:
   // Both are called with the lock held.
   struct Hooks {
@@ -35,54 +32,31 @@ class Model {
   // For the program, through interpose.cc.
   bool Present(int port);
   int Open(int port);  // Like open(2).
+  int OpenNetlink();   // Like socket(2).
   void Close(int fd);
   int Execute(int fd, const Call& call);  // Returns 0 or an errno.
   bool AnswerNetdev(unsigned long request, ifreq& argument);
+  void AnswerNetlink(int fd, FrameView request);
 
-  // For the world outside, as in simulator.h. These throw Error.
-  size_t Receive(std::span<const FrameView> frames, int port, bool lossless = false,
-                 std::chrono::milliseconds patience = {});
   Activity Step();
-  void KeepSent(bool keep);
-  std::vector<Frame> TakeSent(int port);
-  void Inject(const Fault& fault);
-  void SetClock(uint64_t nanoseconds);
-  void AdvanceClock(uint64_t nanoseconds);
-  Stats GetStats(int port);
-  std::vector<Rule> Rules(int port);
-  std::vector<std::string> Violations();
 
  private:
-  class Lock;
+  bool Alive(int port) const override;
+  void OnFault(const Fault& fault) override;
+  void OnSent(int port, const std::vector<Frame>& frames) override;
+  void AfterActivity() override;
+  std::vector<Rule> ListRules(int port) const override;
 
-  struct Outbox {
-    void Add(Frame frame);
-
-    std::deque<Frame> frames;
-    size_t bytes = 0;
-  };
-
-  Device& DeviceAt(int port);
-  size_t ReceiveLocked(Device& device, std::span<const FrameView> frames, bool lossless);
-  size_t StepLocked();
-  void WakeIfNeeded();
-  bool NeedsStepping() const;
-  void SetLink(Device& device, bool up);
+  void AnnounceLink(Device& device);
   void SetPresent(Device& device, bool present);
+  void SetBonded(bool bonded);
 
-  const Options options_;
-  const Profile profile_;
   const Hooks hooks_;
-
-  std::mutex mutex_;
-  ViolationLog violations_;
-  Clock clock_;
   Permissions permissions_;
   uint64_t locked_bytes_ = 0;
   std::vector<std::unique_ptr<Device>> devices_;
   std::map<int, std::unique_ptr<Context>> contexts_;
-  bool keep_sent_ = true;
-  std::array<Outbox, 2> outboxes_;
+  std::map<int, Fd> netlink_peers_;  // By the program's end.
   bool reported_idle_ = true;
   bool reported_rules_ = false;
 };

@@ -57,8 +57,8 @@ bool AnswerEthtool(Device& device, void* data) {
 }  // namespace
 
 bool AnswerNetdevIoctl(Device& device, unsigned long request, ifreq& argument) {
-  if (!device.present || device.netdev.compare(0, IFNAMSIZ, argument.ifr_name,
-                                               strnlen(argument.ifr_name, IFNAMSIZ)) != 0) {
+  if (device.netdev.compare(0, IFNAMSIZ, argument.ifr_name, strnlen(argument.ifr_name, IFNAMSIZ)) !=
+      0) {
     return false;
   }
   if (request == SIOCETHTOOL) return AnswerEthtool(device, argument.ifr_data);

@@ -1,12 +1,14 @@
 // The kernel's record of each verbs object.
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <rdma/mlx5-abi.h>
 
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "tools/nicsim/card/connection.h"
 #include "tools/nicsim/kernel/device.h"
 #include "tools/nicsim/kernel/event_pipe.h"
 
@@ -57,9 +59,12 @@ struct Pd : ObjectOfKind<Object::kPd> {
 struct Mr : ObjectOfKind<Object::kMr> {
   Mr(Device& device, const Region& region, uint64_t locked)
       : ObjectOfKind(device),
-        key(device.port.keys().Add(region)),
+        key(std::exchange(device.next_key, device.next_key + 0x100)),
         length(region.length),
         locked(locked) {
+    device.port.keys().Put(key, region);
+    device.stats().relaxed_regions +=
+        (region.access & IBV_ACCESS_RELAXED_ORDERING) && device.profile().Has(kRelaxedOrdering);
     device.stats().registered_bytes += length;
     device.locked_bytes += locked;
   }
@@ -87,6 +92,7 @@ struct Cq : ObjectOfKind<Object::kCq> {
   uint64_t user_handle = 0;
   std::shared_ptr<EventPipe> channel;
   bool compresses = false;
+  bool wants_ticks = false;
   uint32_t completion_events = 0;
   uint32_t async_events = 0;
   std::optional<CompletionQueue> queue;
@@ -95,9 +101,9 @@ struct Cq : ObjectOfKind<Object::kCq> {
 struct Wq : ObjectOfKind<Object::kWq> {
   Wq(Device& device, const WorkRing& ring, const ReceiveQueue::Format& format)
       : ObjectOfKind(device), queue(device.port.hardware(), ring, format) {}
-  ~Wq() override { device().port.Detach(queue); }
 
   ReceiveQueue queue;
+  uint32_t state = IBV_WQS_RESET;  // The last that was asked for. The card may know better.
 };
 
 struct Table : ObjectOfKind<Object::kTable> {
@@ -109,10 +115,6 @@ struct Table : ObjectOfKind<Object::kTable> {
 // A hash QP has a destination and no queues of its own.
 struct Qp : ObjectOfKind<Object::kQp> {
   using ObjectOfKind::ObjectOfKind;
-  ~Qp() override {
-    if (receive) device().port.Detach(*receive);
-    if (send) device().port.Detach(*send);
-  }
 
   uint8_t state = 0;  // Of enum ibv_qp_state.
   bool hashing = false;
@@ -133,11 +135,10 @@ struct Counters : ObjectOfKind<Object::kCounters> {
 struct Flow : ObjectOfKind<Object::kFlow> {
   using ObjectOfKind::ObjectOfKind;
   ~Flow() override {
-    if (installed) device().port.steering().Remove(rule);
+    if (rule.entry != nullptr) device().flow_tables.Remove(rule);
   }
 
   FlowRule rule;
-  bool installed = false;
 };
 
 }  // namespace nicsim

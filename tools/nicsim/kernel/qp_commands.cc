@@ -79,15 +79,11 @@ int Context::SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request
     return Refuse(EINVAL, kCreate, "a table of several entries needs fields to hash");
   }
 
-  // The lookup table of a key is 36 KiB, and a program's thousands of QPs have one key.
   std::memcpy(key.data(), driver.rx_hash_key, key.size());
-  std::shared_ptr<const Toeplitz> toeplitz = device().hash_tables[key].lock();
-  if (!toeplitz) device().hash_tables[key] = toeplitz = std::make_unique<const Toeplitz>(key);
-
   qp.Use(*table);
   qp.destination.table = table->queues;
   qp.destination.hash_fields = fields;
-  qp.destination.toeplitz = std::move(toeplitz);
+  qp.destination.toeplitz = device().hash_tables.Of(key);
   call.DriverReply(mlx5_ib_create_qp_resp{});
   return 0;
 }
@@ -104,7 +100,7 @@ int Context::SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request
     return Refuse(EINVAL, kCreate, "more than 32768 WQEs");
   }
   if ((request.create_flags & ~(IBV_QP_CREATE_SCATTER_FCS | IBV_QP_CREATE_CVLAN_STRIPPING)) ||
-      (driver.flags & MLX5_QP_FLAG_SIGNATURE)) {
+      (driver.flags & MLX5_QP_FLAG_SIGNATURE) || !CanStamp(*send_cq) || !CanStamp(*receive_cq)) {
     return EOPNOTSUPP;
   }
   // Stricter than a card: the model cannot compress send completions, so it could not test a
@@ -126,7 +122,7 @@ int Context::SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request
         .number = qp.destination.qp_number,
         .user_index = cqe_v1_ ? driver.uidx : 0,
         .domain = pd.number,
-        .entries = UserPointer<uint8_t>(address),
+        .entries = Pages(UserPointer<uint8_t>(address)),
         .count = count,
         .record = UserPointer<uint32_t>(driver.db_addr) + word,
         .cq = &*cq.queue,
@@ -138,7 +134,8 @@ int Context::SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request
     qp.connection.emplace(
         port.hardware(),
         Connection::Address{static_cast<int>(device().index), qp.destination.qp_number},
-        ring(driver.buf_addr, driver.rq_wqe_count, 0, *receive_cq), 1u << driver.rq_wqe_shift);
+        ring(driver.buf_addr, driver.rq_wqe_count, 0, *receive_cq), 1u << driver.rq_wqe_shift,
+        (driver.flags & MLX5_QP_FLAG_SCATTER_CQE) != 0);
     send_ring = driver.buf_addr + (uint64_t{driver.rq_wqe_count} << driver.rq_wqe_shift);
   } else if (driver.rq_wqe_count > 0) {
     const ReceiveQueue::Format format{
@@ -152,8 +149,8 @@ int Context::SetUpQueues(const Call& call, const ib_uverbs_ex_create_qp& request
     qp.destination.table = {&qp.only_queue, 1};
   }
   if (driver.sq_wqe_count > 0) {
-    port.Attach(qp.send.emplace(port.hardware(), ring(send_ring, driver.sq_wqe_count, 1, *send_cq),
-                                *doorbell, qp.connection ? &*qp.connection : nullptr));
+    qp.send.emplace(port.hardware(), ring(send_ring, driver.sq_wqe_count, 1, *send_cq), doorbell,
+                    qp.connection ? &*qp.connection : nullptr);
   }
   // The library also counts the two registers of each UAR that it cannot use.
   call.DriverReply(mlx5_ib_create_qp_resp{.bfreg_index = index / 2 * 4 + index % 2});
@@ -208,16 +205,21 @@ int Context::ModifyQp(const Call& call) {
   }
   const bool needs_port = from == IBV_QPS_RESET && to == IBV_QPS_INIT;
   const uint32_t others = request.attr_mask & ~(IBV_QP_STATE | IBV_QP_CUR_STATE);
+  if (const int error = others & IBV_QP_PORT ? CheckPort(kCall, request.port_num) : 0) return error;
   if (qp->connection) {
     if (const int error = ModifyConnection(request, from, to, *qp->connection)) return error;
-  } else if (others != (needs_port ? uint32_t{IBV_QP_PORT} : 0) ||
-             (needs_port && request.port_num != 1)) {
+  } else if (others != (needs_port ? uint32_t{IBV_QP_PORT} : 0)) {
     return Refuse(EINVAL, kCall,
-                  "a raw packet QP takes port 1 on leaving RESET, and no other attribute");
+                  "a raw packet QP takes a port on leaving RESET, and no other attribute");
+  }
+
+  // Linux tells firmware the state that it last set or read, which a failed queue has left.
+  if (!qp->connection && from != qp->state) {
+    return Refuse(EINVAL, kCall, "the queue has failed; ibv_query_qp makes the kernel see that");
   }
 
   qp->state = to;
-  if (qp->receive) device().port.SetState(*qp->receive, StateOfQueue(to, IBV_QPS_INIT));
+  if (qp->receive) qp->receive->SetState(StateOfQueue(to, IBV_QPS_INIT));
   if (qp->send) qp->send->SetState(StateOfQueue(to, IBV_QPS_RTS));
   call.Reply(ib_uverbs_ex_modify_qp_resp{.response_length = sizeof(ib_uverbs_ex_modify_qp_resp)});
   return 0;
@@ -243,16 +245,18 @@ int Context::ModifyConnection(const ib_uverbs_modify_qp& request, int from, int 
   if (request.attr_mask & IBV_QP_ACCESS_FLAGS) connection.Allow(request.qp_access_flags);
   // A port's GID ends with its index.
   if (to == IBV_QPS_RTR)
-    connection.Connect(Connection::Address{request.dest.dgid[15], request.dest_qp_num});
+    connection.Connect(Connection::Address{request.dest.dgid[15], request.dest_qp_num},
+                       request.dest.traffic_class);
   if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) connection.Connect(std::nullopt);
   return 0;
 }
 
 int Context::QueryQp(const Call& call) {
-  const Qp* qp = Find<Qp>(call.Core<ib_uverbs_query_qp>().qp_handle);
+  Qp* qp = Find<Qp>(call.Core<ib_uverbs_query_qp>().qp_handle);
   if (qp == nullptr) return Refuse(EINVAL, "ibv_query_qp", "there is no such QP");
-  const uint8_t state = ActualState(*qp);
-  call.Reply(ib_uverbs_query_qp_resp{.qp_state = state, .cur_qp_state = state, .port_num = 1});
+  const uint8_t state = qp->state = ActualState(*qp);
+  call.Reply(ib_uverbs_query_qp_resp{
+      .qp_state = state, .cur_qp_state = state, .port_num = device().uplink});
   return 0;
 }
 

@@ -19,8 +19,14 @@ int Context::CreateChannel(const Call& call) {
   return 0;
 }
 
-int Context::CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request) {
+int Context::CreateCq(const Call& call) {
   constexpr char kCall[] = "ibv_create_cq";
+  const ib_uverbs_ex_create_cq request = {
+      .user_handle = call.In<uint64_t>(UVERBS_ATTR_CREATE_CQ_USER_HANDLE),
+      .cqe = call.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_CQE),
+      .comp_vector = call.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR),
+      .comp_channel = call.Descriptor(UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL),
+      .flags = call.In<uint32_t>(UVERBS_ATTR_CREATE_CQ_FLAGS)};
   const auto driver = call.Driver<mlx5_ib_create_cq>();
   if (request.cqe >= kMaxCqEntries) return Refuse(EINVAL, kCall, "too many entries");
   if (request.comp_vector >= kCompletionVectors) {
@@ -42,10 +48,11 @@ int Context::CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request) {
   auto owner = std::make_unique<Cq>(device());
   Cq& cq = *owner;
   cq.compresses = driver.cqe_comp_en != 0;
+  cq.wants_ticks = request.flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
   cq.user_handle = request.user_handle;
   CompletionQueue::Config config{
       .number = device().next_number++,
-      .ring = UserPointer<uint8_t>(driver.buf_addr),
+      .ring = Pages(UserPointer<uint8_t>(driver.buf_addr)),
       .record = UserPointer<uint32_t>(driver.db_addr),
       .entries = std::bit_ceil(request.cqe + 1),
       .entry_size = driver.cqe_size,
@@ -61,9 +68,8 @@ int Context::CreateCq(const Call& call, const ib_uverbs_ex_create_cq& request) {
   cq.queue.emplace(device().port.hardware(), config);
 
   call.DriverReply(mlx5_ib_create_cq_resp{.cqn = config.number});
-  call.Reply(ib_uverbs_ex_create_cq_resp{
-      .base = {.cq_handle = Adopt(std::move(owner)), .cqe = config.entries - 1},
-      .response_length = sizeof(ib_uverbs_ex_create_cq_resp)});
+  call.Out(UVERBS_ATTR_CREATE_CQ_RESP_CQE, uint32_t{config.entries - 1});
+  call.SetHandle(UVERBS_ATTR_CREATE_CQ_HANDLE, Adopt(std::move(owner)));
   return 0;
 }
 
@@ -78,20 +84,6 @@ int Context::DestroyCq(const Call& call) {
   return 0;
 }
 
-int Context::CheckStriding(const mlx5_ib_create_wq& request) {
-  constexpr char kCall[] = "mlx5dv_create_wq";
-  if (!Has(kStriding)) return EOPNOTSUPP;
-  const uint32_t log_size = request.single_stride_log_num_of_bytes;
-  const uint32_t log_count = request.single_wqe_log_num_of_strides;
-  if (log_size < kMinLogStrideSize || log_size > kMaxLogStrideSize ||
-      log_count < device().profile().min_log_strides || log_count > kMaxLogStrides) {
-    return Refuse(EINVAL, kCall, "the size or number of strides is out of range");
-  }
-  if (log_size + log_count < 14) return Refuse(EINVAL, kCall, "a striding WQE must hold 16 KiB");
-  if (request.rq_wqe_count < 2) return Refuse(EINVAL, kCall, "a striding ring needs two WQEs");
-  return 0;
-}
-
 int Context::CreateWq(const Call& call) {
   constexpr char kCall[] = "ibv_create_wq";
   const auto request = call.Core<ib_uverbs_ex_create_wq>();
@@ -99,23 +91,29 @@ int Context::CreateWq(const Call& call) {
   Pd* pd = Find<Pd>(request.pd_handle);
   Cq* cq = Find<Cq>(request.cq_handle);
   if (pd == nullptr || cq == nullptr) return Refuse(EINVAL, kCall, "there is no such PD or CQ");
-  if (!Has(kRss) || driver.flags != 0 ||
-      (request.create_flags & ~(IBV_WQ_FLAGS_CVLAN_STRIPPING | IBV_WQ_FLAGS_SCATTER_FCS))) {
+  const uint32_t known_flags = IBV_WQ_FLAGS_CVLAN_STRIPPING | IBV_WQ_FLAGS_SCATTER_FCS |
+                               (Has(kDelayDrop) ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
+                               (Has(kEndPadding) ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
+  if (!Has(kRss) || driver.flags != 0 || (request.create_flags & ~known_flags) || !CanStamp(*cq)) {
     return EOPNOTSUPP;
   }
-  if (driver.rq_wqe_count > kMaxWqes) return Refuse(EINVAL, kCall, "more than 32768 WQEs");
 
   ReceiveQueue::Format format{
       .wqe_size = 1u << driver.rq_wqe_shift,
       .strip_vlan = (request.create_flags & IBV_WQ_FLAGS_CVLAN_STRIPPING) != 0,
       .keep_fcs = (request.create_flags & IBV_WQ_FLAGS_SCATTER_FCS) != 0,
+      .end_padding = (request.create_flags & IBV_WQ_FLAGS_PCI_WRITE_END_PADDING) != 0,
+      .delay_drop = (request.create_flags & IBV_WQ_FLAGS_DELAY_DROP) != 0,
       .cqe_v1 = cqe_v1_,
   };
   if (driver.comp_mask & MLX5_IB_CREATE_WQ_STRIDING_RQ) {
-    if (const int error = CheckStriding(driver)) return error;
-    format.strides = 1u << driver.single_wqe_log_num_of_strides;
+    if (!Has(kStriding)) return EOPNOTSUPP;
+    format.strides = 1u << std::min(driver.single_wqe_log_num_of_strides, 31u);
     format.log_stride_size = driver.single_stride_log_num_of_bytes;
     format.two_byte_shift = driver.two_byte_shift_en != 0;
+  }
+  if (const char* flaw = ReceiveQueue::Flaw(device().profile(), format, driver.rq_wqe_count)) {
+    return Refuse(EINVAL, kCall, flaw);
   }
   if (const int error = Admit(Object::kWq)) return error;
 
@@ -123,7 +121,7 @@ int Context::CreateWq(const Call& call) {
       .number = device().next_number++,
       .user_index = driver.user_index,
       .domain = pd->number,
-      .entries = UserPointer<uint8_t>(driver.buf_addr),
+      .entries = Pages(UserPointer<uint8_t>(driver.buf_addr)),
       .count = driver.rq_wqe_count,
       .record = UserPointer<uint32_t>(driver.db_addr),
       .cq = &*cq->queue,
@@ -154,17 +152,19 @@ int Context::ModifyWq(const Call& call) {
   if (sets_flags && (request.flags_mask & ~IBV_WQ_FLAGS_CVLAN_STRIPPING)) return EOPNOTSUPP;
 
   if (request.attr_mask & IBV_WQ_ATTR_STATE) {
-    if (request.wq_state > IBV_WQS_ERR) return Refuse(EINVAL, kCall, "there is no such state");
+    // Unless the program names the present state, Linux tells firmware the last that it set.
+    const uint32_t from =
+        request.attr_mask & IBV_WQ_ATTR_CURR_STATE ? request.curr_wq_state : wq->state;
+    if (std::max(from, request.wq_state) > IBV_WQS_ERR) {
+      return Refuse(EINVAL, kCall, "there is no such state");
+    }
     constexpr QueueState kStates[] = {QueueState::kReset, QueueState::kReady, QueueState::kError};
-    const QueueState from = wq->queue.state();
-    const QueueState to = kStates[request.wq_state];
-    if (from == QueueState::kError && to == QueueState::kReady) {
-      return Refuse(EINVAL, kCall, "a WQ in error must pass through RESET");
+    if (const char* flaw =
+            FlawOfChange(wq->queue.state(), kStates[from], kStates[request.wq_state])) {
+      return Refuse(EINVAL, kCall, flaw);
     }
-    if (from == QueueState::kReset && to == QueueState::kError) {
-      return Refuse(EINVAL, kCall, "a WQ cannot go from RESET to ERR");
-    }
-    device().port.SetState(wq->queue, to);
+    wq->state = request.wq_state;
+    wq->queue.SetState(kStates[wq->state]);
   }
   if (sets_flags && request.flags_mask != 0)
     wq->queue.StripVlan(request.flags & request.flags_mask);
@@ -175,7 +175,7 @@ int Context::CreateTable(const Call& call) {
   constexpr char kCall[] = "ibv_create_rwq_ind_table";
   using Request = ib_uverbs_ex_create_rwq_ind_table;
   const uint32_t log_size = call.Core<Request>().log_ind_tbl_size;
-  if (log_size > kMaxLogTableSize) return Refuse(EINVAL, kCall, "more than 2048 entries");
+  if (log_size > Profile::kLogMaxRssTable) return Refuse(EINVAL, kCall, "more than 2048 entries");
   if (const int error = Admit(Object::kTable)) return error;
 
   const auto handles = call.Input(UVERBS_ATTR_CORE_IN).subspan(sizeof(Request));

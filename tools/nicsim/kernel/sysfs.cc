@@ -10,6 +10,7 @@
 #include <cstdarg>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "tools/nicsim/card/hardware.h"
 #include "tools/nicsim/kernel/handles.h"
@@ -50,7 +51,8 @@ void RemoveAbandonedTrees(const fs::path& parent) {
   }
 }
 
-std::string DeviceName(int port) { return "mlx5_" + std::to_string(port); }
+constexpr char kBondPath[] = "devices/virtual/net/bond0";
+
 std::string PciPath(int port) { return "devices/pci0000:00/" + PciAddress(port); }
 std::string VerbsPath(int port) { return PciPath(port) + "/infiniband/" + DeviceName(port); }
 
@@ -88,14 +90,14 @@ void BuildPciDevice(const fs::path& root, const Options& options, int port) {
   std::string resources = "0x0 0x0 0x0";
   for (int bar = 1; bar < 7; ++bar) resources += "\n0x0 0x0 0x0";
   Put(pci / "resource", resources);
+  if (port == 0 && options.function == Function::kVirtual) Link(pci / "physfn", "../0000:50:00.0");
   Link(pci / "driver", "../../../bus/pci/drivers/mlx5_core");
   Link(root / "bus/pci/devices" / PciAddress(port), "../../../" + PciPath(port));
 }
 
-void BuildNetdev(const fs::path& root, const Options& options, int port) {
-  const std::string name = NetdevName(options, port);
-  std::array<uint8_t, 6> mac = MacAddress(port);
-  int mtu = kPortMtu;
+// A real netdev of that name lends its MTU and address.
+void BuildNetdev(const fs::path& root, int port, const std::string& name,
+                 std::array<uint8_t, 6> mac, int mtu, const std::string& switch_port) {
   const Fd probe(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq request{};
   name.copy(request.ifr_name, IFNAMSIZ - 1);
@@ -106,9 +108,12 @@ void BuildNetdev(const fs::path& root, const Options& options, int port) {
 
   const fs::path net = root / PciPath(port) / "net" / name;
   Put(net / "dev_port", "0");
+  Put(net / "ifindex", std::to_string(if_nametoindex(name.c_str())));
   Put(net / "dev_id", "0x0");
   Put(net / "mtu", std::to_string(mtu));
   Put(net / "operstate", "up");
+  Put(net / "carrier_down_count", "0");
+  if (!switch_port.empty()) Put(net / "phys_port_name", switch_port);
   Put(net / "address",
       Format("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]));
   Link(net / "device", "../../../" + PciAddress(port));
@@ -126,7 +131,13 @@ void BuildVerbsDevice(const fs::path& root, const Options& options, int port) {
   Put(device / "fw_ver", Format("%u.0.0000", profile.firmware_major));
   Link(device / "device", "../../../" + PciAddress(port));
 
-  const fs::path first = device / "ports/1";
+  const uint8_t uplink = UplinkPort(options, port);
+  for (uint8_t number = 1; number < uplink; ++number) {
+    Put(device / "ports" / std::to_string(number) / "link_layer", "Ethernet");
+    BuildNetdev(root, port, RepresentorName(number), {2, 0, 0, 0, 0x52, number}, 1500,
+                Format("pf0vf%d", number - 1));
+  }
+  const fs::path first = device / "ports" / std::to_string(uplink);
   Put(first / "link_layer", "Ethernet");
   Put(first / "state", "4: ACTIVE");
   Put(first / "gids/0", Format("fe80:0000:0000:0000:0000:00ff:fe00:51%02x", port));
@@ -138,9 +149,12 @@ void BuildVerbsDevice(const fs::path& root, const Options& options, int port) {
   Put(node / "ibdev", DeviceName(port));
   Put(node / "abi_version", "1");
   Put(node / "dev", "231:" + std::to_string(192 + port));
+  Link(root / "class/infiniband" / DeviceName(port), "../../" + VerbsPath(port));
 }
 
 }  // namespace
+
+std::string DeviceName(int port) { return "mlx5_" + std::to_string(port); }
 
 std::string NetdevName(const Options& options, int port) {
   return port == 0 && !options.netdev.empty() ? options.netdev : "nicsim" + std::to_string(port);
@@ -148,11 +162,11 @@ std::string NetdevName(const Options& options, int port) {
 
 std::string PciAddress(int port) { return Format("0000:51:00.%d", port); }
 
-std::array<uint8_t, 6> MacAddress(int port) {
-  return {2, 0, 0, 0, 0x51, static_cast<uint8_t>(port)};
+uint8_t UplinkPort(const Options& options, int port) {
+  return port == 0 && options.function == Function::kSwitchdev ? 3 : 1;
 }
 
-uint64_t NodeGuid(int port) { return 0x0200'00ff'fe00'5100 + port; }
+std::string RepresentorName(uint32_t number) { return Format("eth0r%u", number - 1); }
 
 std::string MakeTreeDirectory() {
   const char* variable = std::getenv("TMPDIR");
@@ -174,9 +188,9 @@ void BuildTree(const std::string& root, const Options& options) {
     Put(root + "/class/infiniband_verbs/abi_version", "6");
     for (int port = 0; port < options.ports; ++port) {
       BuildPciDevice(root, options, port);
-      BuildNetdev(root, options, port);
+      BuildNetdev(root, port, NetdevName(options, port), MacAddress(port), kPortMtu,
+                  UplinkPort(options, port) > 1 ? "p0" : "");
       BuildVerbsDevice(root, options, port);
-      PortFiles(root, options, port).SetPresent(true);
     }
   } catch (const fs::filesystem_error& error) {
     throw Error(error.what());
@@ -192,26 +206,82 @@ void RemoveTree(const std::string& root) {
 }
 
 PortFiles::PortFiles(const std::string& root, const Options& options, int port)
-    : root_(root + "/"), port_(port), netdev_(NetdevName(options, port)) {}
+    : root_(root + "/"),
+      port_(port),
+      uplink_(UplinkPort(options, port)),
+      device_(DeviceName(port)),
+      netdev_(NetdevName(options, port)) {}
 
-void PortFiles::SetPresent(bool present) const {
-  const std::string link = root_ + "class/infiniband/" + DeviceName(port_);
+std::string PortFiles::NetdevPath() const { return PciPath(port_) + "/net/" + netdev_; }
+
+int PortFiles::Mtu() const {
+  int mtu = kPortMtu;
+  std::ifstream(root_ + NetdevPath() + "/mtu") >> mtu;
+  return mtu;
+}
+
+// While there is no device, its files wait under another name.
+void PortFiles::SetDevice(const std::string& name) {
+  const auto path = [this](const std::string& device) {
+    return PciPath(port_) + (device.empty() ? "/absent" : "/infiniband/" + device);
+  };
   std::error_code ignored;
-  if (present) {
-    fs::create_symlink("../../" + VerbsPath(port_), link, ignored);
-  } else {
-    fs::remove(link, ignored);
+  if (!device_.empty()) fs::remove(root_ + "class/infiniband/" + device_, ignored);
+  fs::rename(root_ + path(device_), root_ + path(name), ignored);
+  device_ = name;
+  if (name.empty()) return;
+  out_of_buffer_ = 0;
+  WritePort();
+  // libibverbs tells a new device from the one that it knew by this time.
+  fs::last_write_time(root_ + path(name), fs::file_time_type::clock::now(), ignored);
+  Overwrite(root_ + Format("class/infiniband_verbs/uverbs%d/ibdev", port_), name);
+  fs::create_symlink("../../" + path(name), root_ + "class/infiniband/" + name, ignored);
+}
+
+void PortFiles::SetNetdev(const std::string& name) {
+  std::error_code ignored;
+  const std::string before = NetdevPath();
+  fs::remove(root_ + "class/net/" + std::exchange(netdev_, name), ignored);
+  fs::rename(root_ + before, root_ + NetdevPath(), ignored);
+  fs::create_symlink("../../" + NetdevPath(), root_ + "class/net/" + name, ignored);
+}
+
+void PortFiles::SetBonded(bool bonded) const {
+  const fs::path bond = root_ + kBondPath;
+  const fs::path own = root_ + NetdevPath();
+  std::error_code ignored;
+  if (!bonded) {
+    for (const fs::path& path : {own / "master", bond, fs::path(root_ + "class/net/bond0")}) {
+      fs::remove_all(path, ignored);
+    }
+    return;
   }
+  fs::create_directories(bond / "bonding", ignored);
+  Overwrite(bond / "bonding/mode", "active-backup 1", O_CREAT);
+  fs::copy_file(own / "mtu", bond / "mtu", ignored);
+  Overwrite(bond / "address", "02:00:00:00:51:b0", O_CREAT);
+  fs::create_symlink(own, bond / ("lower_" + netdev_), ignored);
+  fs::create_symlink(bond, own / "master", ignored);
+  fs::create_symlink(bond, root_ + "class/net/bond0", ignored);
 }
 
-void PortFiles::SetLink(bool up) const {
-  Overwrite(root_ + VerbsPath(port_) + "/ports/1/state", up ? "4: ACTIVE" : "1: DOWN");
-  Overwrite(root_ + PciPath(port_) + "/net/" + netdev_ + "/operstate", up ? "up" : "down");
+void PortFiles::SetLink(bool up) {
+  link_up_ = up;
+  link_losses_ += !up;
+  WritePort();
+  Overwrite(root_ + NetdevPath() + "/operstate", up ? "up" : "down");
+  Overwrite(root_ + NetdevPath() + "/carrier_down_count", std::to_string(link_losses_));
 }
 
-void PortFiles::SetOutOfBuffer(uint64_t count) {
-  if (std::exchange(out_of_buffer_, count) == count) return;
-  Overwrite(root_ + VerbsPath(port_) + "/ports/1/hw_counters/out_of_buffer", std::to_string(count));
+void PortFiles::SetOutOfBuffer(uint32_t count) {
+  if (std::exchange(out_of_buffer_, count) != count) WritePort();
+}
+
+void PortFiles::WritePort() const {
+  const std::string port =
+      root_ + PciPath(port_) + "/infiniband/" + device_ + "/ports/" + std::to_string(uplink_);
+  Overwrite(port + "/state", link_up_ ? "4: ACTIVE" : "1: DOWN");
+  Overwrite(port + "/hw_counters/out_of_buffer", std::to_string(out_of_buffer_));
 }
 
 }  // namespace nicsim

@@ -1,7 +1,6 @@
 // The directory that stands in for /sys.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 
@@ -9,11 +8,14 @@
 
 namespace nicsim {
 
+std::string DeviceName(int port);
 std::string NetdevName(const Options& options, int port);
 std::string PciAddress(int port);
-std::array<uint8_t, 6> MacAddress(int port);  // Of a port without a real netdev.
-inline constexpr int kPortMtu = 9000;         // Likewise.
-uint64_t NodeGuid(int port);
+inline constexpr int kPortMtu = 9000;  // Of a port without a real netdev.
+
+// The number that the RDMA device gives the port. As in Linux, the uplink comes last.
+uint8_t UplinkPort(const Options& options, int port);
+std::string RepresentorName(uint32_t number);
 
 // A new, empty directory in $TMPDIR, named after this process. Trees whose processes have ended
 // are removed first, so that those killed outright do not pile up. Throws Error.
@@ -30,15 +32,26 @@ class PortFiles {
  public:
   PortFiles(const std::string& root, const Options& options, int port);
 
-  void SetPresent(bool present) const;
-  void SetLink(bool up) const;
-  void SetOutOfBuffer(uint64_t count);
+  int Mtu() const;
+
+  void SetDevice(const std::string& name);  // Empty for none.
+  void SetNetdev(const std::string& name);
+  void SetBonded(bool bonded) const;
+  void SetLink(bool up);
+  void SetOutOfBuffer(uint32_t count);
 
  private:
+  std::string NetdevPath() const;
+  void WritePort() const;
+
   std::string root_;
   int port_;
+  uint8_t uplink_;
+  std::string device_;
   std::string netdev_;
-  uint64_t out_of_buffer_ = 0;
+  bool link_up_ = true;
+  uint32_t link_losses_ = 0;
+  uint32_t out_of_buffer_ = 0;
 };
 
 }  // namespace nicsim

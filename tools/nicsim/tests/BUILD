@@ -53,6 +53,17 @@ cc_test(
 )
 
 cc_test(
+    name = "firmware_test",
+    size = "small",
+    srcs = ["firmware_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        "//tools/nicsim:pci",
+        "@gtest",
+    ],
+)
+
+cc_test(
     name = "launcher_test",
     srcs = ["launcher_test.cc"],
     data = [":echo"],

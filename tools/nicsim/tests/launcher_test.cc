@@ -46,6 +46,20 @@ class Launcher : public LauncherFixture {
   std::optional<Remote> model_;
 };
 
+TEST_F(Launcher, AGuestThatCannotWorkIsRefusedBeforeItBoots) {
+  for (const auto& [arguments, status, words] :
+       std::vector<std::tuple<std::string, int, std::string>>{
+           {"--cpus 0", 2, "--cpus takes a number from 1 to 8"},
+           {"--share missing", 2, "no directory missing"},
+           {"--replay a.pcap", 2, "--replay"},
+           {"--without rss", 125, "refuse a card without rss"},
+           {"--fault no-net-raw", 125, "lies in the kernel"},
+           {"--kernel-log missing/log", 125, "cannot write missing/log"}}) {
+    EXPECT_EQ(Run("vm " + arguments + " -- true"), status) << arguments;
+    EXPECT_TRUE(Said(words)) << Output();
+  }
+}
+
 TEST_F(Launcher, LosslessInjectionWaitsForBuffers) {
   Remote& model = StartEcho();
   const std::vector<Frame> frames = RandomFrames(5000, 9018, 1);  // Three times the ring.

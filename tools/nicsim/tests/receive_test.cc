@@ -155,8 +155,8 @@ TEST(Strictness, BadSegmentsStopTheQueueUntilItIsReset) {
     EXPECT_EQ(completions[4].syndrome, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
     EXPECT_EQ(b.sim.GetStats().queue_down, 1);
     b.ExpectViolation(text);
-    EXPECT_THROW(b.ring.SetState(IBV_WQS_RDY), Error);
-    b.ring.SetState(IBV_WQS_RESET);
+    EXPECT_THROW(b.ring.SetState(IBV_WQS_ERR, IBV_WQS_RDY), Error);
+    b.ring.SetState(IBV_WQS_ERR, IBV_WQS_RESET);
     b.ring.Start();
     EXPECT_EQ(b.Only(MakeFrame()).frame, MakeFrame());
   }
@@ -189,7 +189,7 @@ TEST(Faults, ErrorCompletionsAndOverrun) {
   EXPECT_EQ(b.Only(MakeFrame()).syndrome, MLX5_CQE_SYNDROME_LOCAL_PROT_ERR);
   b.sim.Step();
   EXPECT_EQ(b.ring.Poll().size(), 4) << "WQEs posted to a failed queue are flushed";
-  b.ring.SetState(IBV_WQS_RESET);
+  b.ring.SetState(IBV_WQS_ERR, IBV_WQS_RESET);
   b.ring.Start();
   EXPECT_EQ(b.Only(MakeFrame()).frame, MakeFrame());
 

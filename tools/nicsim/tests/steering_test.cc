@@ -121,7 +121,7 @@ TEST(Steering, RefusesWhatTheKernelRefuses) {
   EXPECT_EQ(b.Refusal(Match().Priority(16)), ENOMEM);
   EXPECT_EQ(b.Refusal(Match().Tag(1 << 24)), EINVAL);
   EXPECT_EQ(b.Refusal(Match().Udp(7, 0xfff0)), EINVAL);
-  EXPECT_EQ(b.Refusal(ethertype(0x0800, 0xff00)), EINVAL);
+  EXPECT_EQ(b.Refusal(ethertype(0x0800, 0xff00).Ipv4()), EINVAL);
   EXPECT_EQ(b.Refusal(ethertype(0x0800, 0xffff).Ipv6()), EINVAL);
   EXPECT_EQ(b.Refusal(ipv4({.proto = IPPROTO_TCP}, {.proto = 0xff}).Udp(7)), EINVAL);
   EXPECT_EQ(b.Refusal(ipv4({}, {.ttl = 1})), EOPNOTSUPP);

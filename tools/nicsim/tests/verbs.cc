@@ -136,13 +136,15 @@ StridingRing::StridingRing(const Nic& nic, const RingShape& shape)
   Start();
 }
 
-void StridingRing::SetState(ibv_wq_state state) const {
-  ibv_wq_attr attributes{.attr_mask = IBV_WQ_ATTR_STATE, .wq_state = state};
+void StridingRing::SetState(ibv_wq_state from, ibv_wq_state to) const {
+  ibv_wq_attr attributes{.attr_mask = IBV_WQ_ATTR_STATE | IBV_WQ_ATTR_CURR_STATE,
+                         .wq_state = to,
+                         .curr_wq_state = from};
   Check(ibv_modify_wq(wq.get(), &attributes) == 0, "ibv_modify_wq");
 }
 
 void StridingRing::Start() {
-  SetState(IBV_WQS_RDY);
+  SetState(IBV_WQS_RESET, IBV_WQS_RDY);
   wqe_ = stride_ = 0;
   const uint32_t segments = shape.scatter ? 1 << shape.log_strides : 1;
   for (uint32_t wqe = 0; wqe < shape.wqes; ++wqe) {
@@ -246,6 +248,9 @@ PlainQp::PlainQp(const Nic& nic, ibv_comp_channel* channel)
 }
 
 void PlainQp::Start() const {
+  ibv_qp_attr now{};
+  ibv_qp_init_attr made{};
+  Check(ibv_query_qp(qp.get(), &now, IBV_QP_STATE, &made) == 0, "ibv_query_qp");
   for (const ibv_qp_state state : {IBV_QPS_RESET, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
     ibv_qp_attr attributes{.qp_state = state, .port_num = 1};
     Check(ibv_modify_qp(qp.get(), &attributes,

@@ -84,7 +84,7 @@ struct RingShape {
 struct StridingRing {
   StridingRing(const Nic& nic, const RingShape& shape = {});
 
-  void SetState(ibv_wq_state state) const;
+  void SetState(ibv_wq_state from, ibv_wq_state to) const;
   void Start();
   mlx5_wqe_data_seg& Segment(uint32_t wqe, uint32_t index = 0) const;
 

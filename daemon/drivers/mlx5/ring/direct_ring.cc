@@ -82,12 +82,11 @@ void DirectRing::Receive() {
   // Before any new WQE, whose completions may need these slots.
   cq_.Publish();
   if (out.packets > 0) {
-    const auto count = static_cast<uint32_t>(out.next - burst.data());
-    queue_.Publish({burst.data(), count, out.packets, out.bytes, block_});
+    Publish(burst.data(), out.next - burst.data(), out.packets, out.bytes);
   }
   if (outcome == Outcome::kBadPacket) queue_.ReportLoss(shm::GapReason::kReceiveError, 1);
-  if (outcome == Outcome::kBroken) {
-    Fail();
+  if (outcome == Outcome::kBroken || outcome == Outcome::kStopped) {
+    Fail(outcome == Outcome::kStopped ? Failure::kCard : Failure::kSense);
   } else if (stride_ == block_end) {
     Refill();
   }
@@ -104,7 +103,7 @@ void DirectRing::Receive() {
     compressed_.unread -= count;
     if (count > 0) compressed_.ahead = 0;
   } else if (compressed_.unread == 0 && (cq_.Slot().op_own & kFormatMask) == 0) {
-    count = DecodeCqes(cq_, clock_, may_compress_, cursor, out.next, room);
+    count = DecodeCqes(cq_, clock_, may_compress_, tags_.salt(), cursor, out.next, room);
   }
   stride_ = cursor.stride;
   out = {out.next + count, out.packets + count, cursor.bytes};
@@ -131,7 +130,7 @@ DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
 
   Descriptor& packet = *out.next;
   packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
-            .rule = be32toh(cqe.flow_tag) & kFlowTagMask};
+            .rule = (be32toh(cqe.flow_tag) & kFlowTagMask) ^ tags_.salt()};
   packet.flags = FlagsOf(cqe) | (packet.rule != 0 ? shm::kRuleValid : 0);
   if ((op_own & kFormatMask) == kFormatCompressed) return OpenCompressed(cqe, packet);
 
@@ -230,7 +229,7 @@ void DirectRing::Split(uint32_t length, Output& out) const {
 }
 
 DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
-  if (StopsQueue(cqe.syndrome())) return Outcome::kBroken;
+  if (StopsQueue(cqe.syndrome())) return Outcome::kStopped;
   uint32_t strides = layout_.strides_per_wqe;
   if (layout_.striding()) {
     strides = be32toh(cqe.byte_count) >> kStridesShift & kStridesMask;

@@ -26,7 +26,7 @@ class DirectRing final : public RxRing {
     uint32_t packets = 0;
     uint64_t bytes = 0;
   };
-  enum class Outcome { kGoOn, kBadPacket, kBroken };
+  enum class Outcome { kGoOn, kBadPacket, kStopped, kBroken };
 
   // The compressed block being read, which can outlast a poll. Its title and current array are
   // copied here, so their slots can go back to the card.

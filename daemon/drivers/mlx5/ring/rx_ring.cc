@@ -8,6 +8,7 @@ RxRing::RxRing(const Setup& setup)
     : queue_(setup.queue),
       layout_(setup.layout),
       lkey_(setup.lkey),
+      tags_(setup.tags),
       clock_(setup.clock_context),
       posted_(layout_.posted_blocks, kNoBlock),
       channel_(setup.channel),
@@ -21,7 +22,7 @@ void RxRing::EnterBlock(uint32_t slot) {
 }
 
 void RxRing::Start() {
-  failed_.store(false, std::memory_order_relaxed);
+  failure_.store(Failure::kNone, std::memory_order_relaxed);
   running_ = true;
   for (uint32_t slot = 0; slot < posted_.size(); ++slot) {
     posted_[slot] = queue_.pool().Take();
@@ -53,9 +54,9 @@ void RxRing::Clear() {
   }
 }
 
-void RxRing::Fail() {
+void RxRing::Fail(Failure failure) {
   running_ = false;
-  failed_.store(true, std::memory_order_relaxed);
+  failure_.store(failure, std::memory_order_relaxed);
   eventfd_write(alarm_fd_, 1);
 }
 
@@ -66,7 +67,7 @@ void RxRing::Woken() {
   if (ibv_get_cq_event(channel_, &cq, &context) == 0) {
     ++events_;
   } else if (errno != EAGAIN && running_) {
-    Fail();
+    Fail(Failure::kSense);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "daemon/dataplane/queue.h"
 #include "daemon/drivers/mlx5/ring/device_clock.h"
 #include "daemon/drivers/mlx5/ring/layout.h"
+#include "daemon/drivers/mlx5/ring/rule_tags.h"
 
 namespace nicd::mlx5 {
 
@@ -22,7 +23,8 @@ class RxRing : public Task {
     ibv_context* clock_context;  // Null if the device has no clock.
     ibv_comp_channel* channel;   // Null if the poller never sleeps.
     int alarm_fd;                // An eventfd, written when the ring fails.
-    uint32_t payload_lkey = 0;   // In a split.
+    const RuleTags& tags;
+    uint32_t payload_lkey = 0;  // In a split.
   };
 
   // --- On the poller.
@@ -41,10 +43,19 @@ class RxRing : public Task {
 
   // --- On the control thread.
 
-  bool failed() const { return failed_.load(std::memory_order_relaxed); }
+  bool failed() const { return failure_.load(std::memory_order_relaxed) != Failure::kNone; }
+  bool stopped_by_card() const {
+    return failure_.load(std::memory_order_relaxed) == Failure::kCard;
+  }
   uint32_t events() const { return events_; }  // Once off the poller: for ibv_ack_cq_events.
 
  protected:
+  enum class Failure {
+    kNone,
+    kCard,   // It has put the queue in the error state.
+    kSense,  // What it wrote does not add up; for all that it knows, the queue still runs.
+  };
+
   explicit RxRing(const Setup& setup);
 
   // Gives the card the WQEs of `block`, which takes `slot` among the posted blocks.
@@ -52,7 +63,14 @@ class RxRing : public Task {
   virtual void DiscardCompletions() = 0;
 
   // Stops polling and calls the control thread, which may make system calls to reset the queue.
-  void Fail();
+  void Fail(Failure failure);
+
+  // Hands the queue the `count` descriptors at `first`.
+  void Publish(shm::Descriptor* first, uint32_t count, uint32_t packets, uint64_t bytes) {
+    if (tags_.mirror()) [[unlikely]]
+      tags_.LookUp({first, count});
+    queue_.Publish({first, count, packets, bytes, block_});
+  }
 
   // The card has filled the oldest block: swaps it for a free one, and moves on to the next.
   void Refill();
@@ -90,6 +108,7 @@ class RxRing : public Task {
   Queue& queue_;
   const Layout layout_;
   const uint32_t lkey_;
+  const RuleTags& tags_;
   DeviceClock clock_;
 
  private:
@@ -100,7 +119,7 @@ class RxRing : public Task {
   ibv_comp_channel* const channel_;
   uint32_t events_ = 0;
   const int alarm_fd_;
-  std::atomic<bool> failed_ = false;
+  std::atomic<Failure> failure_ = Failure::kNone;
 };
 
 }  // namespace nicd::mlx5

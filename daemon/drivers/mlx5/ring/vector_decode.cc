@@ -154,7 +154,7 @@ NICD_AVX2_INLINE void StoreFour(Descriptor* out, Vector fields, Vector shared) {
 }
 
 NICD_AVX2 uint32_t Cqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate,
-                        StrideCursor& cursor, Descriptor* out, uint32_t most) {
+                        uint32_t salt, StrideCursor& cursor, Descriptor* out, uint32_t most) {
   const DeviceClock::Line line = clock.line();
   const uint32_t time_flag = clock.valid() ? shm::kTimeValid : 0;
   // With the low words compared as they are, a run ends where the high word changes.
@@ -193,7 +193,7 @@ NICD_AVX2 uint32_t Cqes(CompletionRing& cq, const DeviceClock& clock, bool inval
       if (good == 0) break;
     }
 
-    const Lanes rules = FromBigEndian(tags) & kFlowTagMask;
+    const Lanes rules = (FromBigEndian(tags) & kFlowTagMask) ^ salt;
     const Lanes flags = FlagsOfEight(cqes, Lanes(statuses)) | time_flag |
                         (Lanes(rules != 0) & uint32_t{shm::kRuleValid}) |
                         (Lanes((Lanes(hash_types) & 0xff) != 0) & uint32_t{shm::kHashValid});
@@ -267,9 +267,9 @@ NICD_AVX2 uint32_t Minis(CompletionRing& ring, uint32_t ahead, const Descriptor&
 
 bool HasVectorDecoder() { return __builtin_cpu_supports("avx2"); }
 
-uint32_t DecodeCqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate,
+uint32_t DecodeCqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate, uint32_t salt,
                     StrideCursor& cursor, Descriptor* out, uint32_t most) {
-  return Cqes(cq, clock, invalidate, cursor, out, most);
+  return Cqes(cq, clock, invalidate, salt, cursor, out, most);
 }
 
 uint32_t DecodeMinis(CompletionRing& cq, uint32_t ahead, const Descriptor& shared,
@@ -285,8 +285,8 @@ namespace nicd::mlx5 {
 
 bool HasVectorDecoder() { return false; }
 
-uint32_t DecodeCqes(CompletionRing&, const DeviceClock&, bool, StrideCursor&, shm::Descriptor*,
-                    uint32_t) {
+uint32_t DecodeCqes(CompletionRing&, const DeviceClock&, bool, uint32_t, StrideCursor&,
+                    shm::Descriptor*, uint32_t) {
   return 0;
 }
 

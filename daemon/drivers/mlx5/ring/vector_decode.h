@@ -29,8 +29,8 @@ struct StrideCursor {
 // Each returns how many descriptors it made, and advances `cq` past them. It may write to all of
 // the `most` at `out`.
 
-// Full CQEs. With `invalidate` it marks their slots as read.
-uint32_t DecodeCqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate,
+// Full CQEs. With `invalidate` it marks their slots as read. `salt` is that of RuleTags.
+uint32_t DecodeCqes(CompletionRing& cq, const DeviceClock& clock, bool invalidate, uint32_t salt,
                     StrideCursor& cursor, shm::Descriptor* out, uint32_t most);
 
 // Whole arrays of a compressed block, of which the first is `ahead` slots on.

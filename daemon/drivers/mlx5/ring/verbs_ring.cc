@@ -27,7 +27,7 @@ uint32_t VerbsRing::PollExtended(Completion* completions, uint32_t most) {
       if (cq->status != IBV_WC_SUCCESS) continue;
       completion.length = ibv_wc_read_byte_len(cq);
       completion.flags = ibv_wc_read_wc_flags(cq);
-      if (objects_.tagged) completion.tag = ibv_wc_read_flow_tag(cq);
+      if (objects_.tagged) completion.tag = ibv_wc_read_flow_tag(cq) ^ tags_.salt();
       if (clock_.valid())
         completion.nanoseconds = clock_.ToNanoseconds(ibv_wc_read_completion_ts(cq));
     } while (count < most && (error = ibv_next_poll(cq)) == 0);
@@ -63,7 +63,7 @@ bool VerbsRing::Poll() {
   std::array<shm::Descriptor, Burst::kMaxDescriptors> descriptors;
   Burst burst = {.descriptors = descriptors.data(), .block = block_};
   const auto publish = [&] {
-    if (burst.count > 0) queue_.Publish(burst);
+    if (burst.count > 0) Publish(descriptors.data(), burst.count, burst.packets, burst.bytes);
     burst.count = burst.packets = burst.bytes = 0;
   };
   for (uint32_t i = 0; i < count; ++i, stride_ += strides) {
@@ -72,7 +72,7 @@ bool VerbsRing::Poll() {
         completion.length - 1 >= strides * layout_.stride_bytes) {
       publish();
       if (completion.status != IBV_WC_LOC_LEN_ERR) {
-        Fail();
+        Fail(completion.status == IBV_WC_SUCCESS ? Failure::kSense : Failure::kCard);
         return true;
       }
       queue_.ReportLoss(shm::GapReason::kReceiveError, 1);
@@ -102,7 +102,7 @@ void VerbsRing::Post(uint32_t /*slot*/, BlockId block) {
   const int error = objects_.wq != nullptr
                         ? ibv_post_wq_recv(objects_.wq, requests_.data(), &refused)
                         : ibv_post_recv(objects_.qp, requests_.data(), &refused);
-  if (error != 0) Fail();
+  if (error != 0) Fail(Failure::kSense);
 }
 
 // The library itself removes a queue's completions when it passes through RESET.

@@ -56,7 +56,7 @@ class PaperCard {
                {layout.posted_blocks, layout.strides_per_block(), shm::Clock::kNone}),
         reader_(queue_.pool(), {descriptors_.data(), &cursor_, kEntries, shm::Clock::kNone}, 8, -1),
         tail_(descriptors_.data(), &cursor_),
-        ring_({queue_, layout, kLkey, clock, nullptr, alarm_.get()},
+        ring_({queue_, layout, kLkey, clock, nullptr, alarm_.get(), tags_},
               {.buf = cq_.data(),
                .dbrec = cq_record_.data(),
                .cqe_cnt = cq_entries,
@@ -151,6 +151,7 @@ class PaperCard {
   shm::RingReader tail_;
   uint64_t read_ = 0;
   Nanos now_ = 0;
+  RuleTags tags_ = RuleTags::ForOwner(0);
   DirectRing ring_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <iostream>
 
-#include "tests/conformance/mlx5/model_rig.h"
+#include "tests/driver/testbed.h"
 
 namespace nicd::test {
 namespace {
@@ -67,11 +67,23 @@ TEST(Limits, Rules) {
   for (uint32_t i = 0; i < kMaxRulesPerFlow; ++i) ASSERT_EQ(tap.packets[i].last().rule, i + 1);
 }
 
+// A range's pieces have a mask each, and Linux gives its large groups to the first masks it sees.
+TEST(Limits, AllRulesFitAfterAPortRange) {
+  OnModel m;
+  Must(m.bed.AddFlow("range", "rules {protocol: 'udp' dst_ports {first: 1000 last: 2000}}"));
+  std::string rules;
+  for (uint32_t i = 0; i < kMaxRulesPerFlow; ++i) absl::StrAppend(&rules, UdpFlow(3000 + i));
+  Tap& tap = m.bed.Open("f", rules);
+  m.bed.Send(Frames({.dst_port = 3000 + kMaxRulesPerFlow - 1}, 1));
+  EXPECT_EQ(tap.packets.at(0).last().rule, kMaxRulesPerFlow);
+}
+
+// Nearly every entry of these rules has a mask of its own, which is the worst case.
 TEST(Limits, AFullTableOnTheCardRefusesTheWholeRule) {
   OnModel m;
   Must(m.bed.AddFlow("f", UdpFlow(1)));
   for (int vlan = 1;; ++vlan) {
-    ASSERT_LT(vlan, 100);
+    ASSERT_LT(vlan, 200);
     const size_t before = m.sim.GetStats().live(nicsim::Object::kFlow);
     const auto id =
         m.bed.AddRule("f", absl::StrCat("protocol: 'udp' dst_ports {first: 1 last: 65534} "
@@ -80,6 +92,7 @@ TEST(Limits, AFullTableOnTheCardRefusesTheWholeRule) {
     if (id.ok()) continue;
     EXPECT_TRUE(Says(id, "no room for more rules"));
     EXPECT_EQ(m.sim.GetStats().live(nicsim::Object::kFlow), before);
+    EXPECT_GE(before + 1800, 46820);
     break;
   }
 }

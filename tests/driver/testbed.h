@@ -1,4 +1,4 @@
-// The daemon's registry and one poller on a rig, stepped by the test's thread.
+// The daemon's registry and one poller on the model, stepped by the test's thread.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -8,8 +8,8 @@
 #include <string>
 
 #include "daemon/control/registry.h"
-#include "tests/conformance/rig.h"
-#include "tests/conformance/tap.h"
+#include "tests/driver/model_rig.h"
+#include "tests/driver/tap.h"
 
 namespace nicd::test {
 
@@ -17,7 +17,7 @@ namespace nicd::test {
 // unless it says otherwise.
 class Testbed {
  public:
-  explicit Testbed(Rig& rig);
+  explicit Testbed(ModelRig& rig);
 
   absl::StatusOr<v1::Interface> AddInterface();
   absl::StatusOr<v1::Flow> AddFlow(const std::string& name, const std::string& spec);
@@ -36,13 +36,14 @@ class Testbed {
 
   Flow& FlowNamed(const std::string& name) { return *Must(registry_.FindFlow(name)); }
   v1::QueueStats QueueStats(const std::string& flow) { return FlowNamed(flow).Stats().queues(0); }
+  v1::Interface Interface() { return Must(registry_.ListInterfaces({})).interfaces(0); }
   v1::Stats Stats() { return Must(registry_.GetStats({})); }
   Registry& registry() { return registry_; }
   EventLoop& loop() { return *loop_; }
   PollerSet& pollers() { return pollers_; }
 
  private:
-  Rig& rig_;
+  ModelRig& rig_;
   std::unique_ptr<EventLoop> loop_;
   PollerSet pollers_;
   Registry registry_;
@@ -50,21 +51,13 @@ class Testbed {
   Nanos now_ = Now();
 };
 
-// A rule, and a flow with that rule alone.
-std::string UdpRule(uint32_t port);
-std::string UdpFlow(uint32_t port);
+// A daemon with the model's port added.
+struct OnModel {
+  explicit OnModel(const ModelSetup& setup = {}) : rig(setup) { Must(bed.AddInterface()); }
 
-// `count` numbered frames, no two of which are alike within a process.
-std::vector<Frame> Frames(const Headers& headers, size_t count, size_t least = 100,
-                          size_t most = 300);
-
-// On failure these name the first frame that differs, and the message that there was.
-testing::AssertionResult Same(const std::vector<Frame>& got, const std::vector<Frame>& expected);
-testing::AssertionResult Says(absl::string_view message, absl::string_view words);
-
-template <typename T>
-testing::AssertionResult Says(const absl::StatusOr<T>& result, absl::string_view words) {
-  return Says(result.status().message(), words);
-}
+  ModelRig rig;
+  nicsim::Embedded& sim = rig.sim;
+  Testbed bed{rig};
+};
 
 }  // namespace nicd::test

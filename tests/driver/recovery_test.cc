@@ -1,6 +1,6 @@
 // Faults of the card, each of which the driver must get over by itself.
 #include "daemon/util/text.h"
-#include "tests/conformance/mlx5/model_rig.h"
+#include "tests/driver/testbed.h"
 
 namespace nicd::test {
 namespace {
@@ -148,8 +148,12 @@ TEST(Refusal, NoFailedCreationLeavesAnythingBehind) {
         ASSERT_EQ(bed.pollers().all()[0]->queues(), 0);
       }
       rig.sim.Inject({Fault::kClear});
-      // A flow does without counters. Of all else it needs each that it has.
-      EXPECT_EQ(nth - 1, rig.sim.GetStats().live(object)) << nicsim::Name(object);
+      // A flow does without counters, so its first rule gets a second try. Opening the port makes
+      // a CQ and a QP to ask about the clock. Of all else it needs each that it has.
+      const bool probed = object == Object::kCq || object == Object::kQp;
+      if (object != Object::kFlow) {
+        EXPECT_EQ(nth - 1, rig.sim.GetStats().live(object) + probed) << nicsim::Name(object);
+      }
       Tap& tap = bed.Attach("f");
       bed.Send(Frames({.ethertype = 0x88b5}, 3));
       EXPECT_EQ(tap.packets.size(), 3);

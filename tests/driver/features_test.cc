@@ -1,7 +1,7 @@
 // What is particular to the mlx5 driver: modes, compression, time, drop counters and sleeping.
 #include <thread>
 
-#include "tests/conformance/mlx5/model_rig.h"
+#include "tests/driver/testbed.h"
 
 namespace nicd::test {
 namespace {

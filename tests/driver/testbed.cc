@@ -1,8 +1,6 @@
-#include "tests/conformance/testbed.h"
+#include "tests/driver/testbed.h"
 
-#include "absl/strings/match.h"
 #include "daemon/util/log.h"
-#include "google/protobuf/text_format.h"
 
 namespace nicd::test {
 namespace {
@@ -10,15 +8,9 @@ namespace {
 // Few enough for the smallest ring, even in chains.
 constexpr size_t kFramesAtOnce = 150;
 
-void Parse(const std::string& text, google::protobuf::Message* message) {
-  if (!google::protobuf::TextFormat::MergeFromString(text, message)) {
-    throw std::invalid_argument(text);
-  }
-}
-
 }  // namespace
 
-Testbed::Testbed(Rig& rig)
+Testbed::Testbed(ModelRig& rig)
     : rig_(rig),
       loop_(Must(EventLoop::Create())),
       pollers_(Must(PollerSet::Create({}))),
@@ -37,8 +29,8 @@ absl::StatusOr<v1::Flow> Testbed::AddFlow(const std::string& name, const std::st
   request.mutable_spec()->set_name(name);
   request.mutable_spec()->set_buffer_bytes(1 << 20);
   request.mutable_spec()->set_readers(2);
-  request.mutable_spec()->set_compress(rig_.abilities().compress);
-  Parse(spec, request.mutable_spec());
+  request.mutable_spec()->set_compress(rig_.compress());
+  ParseInto(spec, request.mutable_spec());
   return registry_.AddFlow(request);
 }
 
@@ -51,7 +43,7 @@ void Testbed::RemoveFlow(const std::string& name) {
 absl::StatusOr<uint32_t> Testbed::AddRule(const std::string& flow, const std::string& rule) {
   v1::AddRulesRequest request;
   request.set_flow(flow);
-  Parse(rule, request.add_rules());
+  ParseInto(rule, request.add_rules());
   NICD_ASSIGN_OR_RETURN(const v1::AddRulesResponse response, registry_.AddRules(request));
   return response.rules(0).id();
 }
@@ -87,38 +79,11 @@ void Testbed::Settle() {
   // An idle pass visits only some of the idle queues, and a repair takes turns of its own.
   const uint32_t quiet_enough = poller.queues() / 8 + 4;
   for (uint32_t quiet = 0; quiet < quiet_enough;) {
-    const bool on_the_way = rig_.Step();
+    rig_.sim.Step();
     loop_->Step(0, /*skip=*/kSecond);
-    quiet = poller.Step(now_ += 20 * kMillisecond) || on_the_way ? 0 : quiet + 1;
+    quiet = poller.Step(now_ += 20 * kMillisecond) ? 0 : quiet + 1;
     for (Tap& tap : taps_) tap.Drain();
   }
-}
-
-std::string UdpRule(uint32_t port) {
-  return absl::StrCat("protocol: 'udp' dst_ports {first: ", port, "}");
-}
-
-std::string UdpFlow(uint32_t port) { return absl::StrCat("rules {", UdpRule(port), "} "); }
-
-std::vector<Frame> Frames(const Headers& headers, size_t count, size_t least, size_t most) {
-  static uint64_t number = 0;
-  const FrameBuilder builder(headers);
-  std::vector<Frame> frames;
-  for (size_t i = 0; i < count; ++i)
-    frames.push_back(builder.Numbered(++number, LengthOf(i, least, most)));
-  return frames;
-}
-
-testing::AssertionResult Same(const std::vector<Frame>& got, const std::vector<Frame>& expected) {
-  if (got == expected) return testing::AssertionSuccess();
-  return testing::AssertionFailure()
-         << got.size() << " frames came for " << expected.size() << " expected; they differ from "
-         << std::ranges::mismatch(got, expected).in1 - got.begin() << " on";
-}
-
-testing::AssertionResult Says(absl::string_view message, absl::string_view words) {
-  if (absl::StrContains(message, words)) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "the message is \"" << message << "\"";
 }
 
 }  // namespace nicd::test

@@ -1,0 +1,44 @@
+# The mlx5 driver on the model, in one thread that the test steps: what the conformance suite cannot
+# see or time from outside.
+package(default_testonly = True)
+
+cc_library(
+    name = "testbed",
+    srcs = [
+        "model_rig.cc",
+        "tap.cc",
+        "testbed.cc",
+    ],
+    hdrs = glob(["*.h"]),
+    copts = ["-O1"],
+    deps = [
+        "//daemon/control",
+        "//daemon/verbs",
+        "//tests/support:checks",
+        "//tools/nicsim:embedded",
+    ],
+)
+
+cc_test(
+    name = "driver_test",
+    size = "small",
+    srcs = [
+        "features_test.cc",
+        "kernel_test.cc",
+        "recovery_test.cc",
+    ],
+    copts = ["-O1"],
+    tags = ["asan"],
+    deps = [
+        ":testbed",
+        "//daemon/drivers/mlx5",
+    ],
+)
+
+cc_test(
+    name = "limits_test",
+    size = "medium",
+    srcs = ["limits_test.cc"],
+    copts = ["-O1"],
+    deps = [":testbed"],
+)
