@@ -64,7 +64,18 @@ bazel() {
 build_product() {
   need_packages build
   bazel build //daemon:nicd //tools/nicctl //tools/nicperf //tools/nicsim //tools/nicsim:libnicsim.so \
-    //client:libnicd.so.1 //:libnicd.a //client/gpu:libnicd-gpu.so.1
+    //tools/nicsim:guest-{image,init} //client:libnicd.so.1 //:libnicd.a //client/gpu:libnicd-gpu.so.1
+}
+
+# Exports NICD_CAPTURES, a directory of real captures, if the user names one or ../shared has one.
+find_captures() {
+  if [[ -n ${NICD_CAPTURES:-} ]]; then
+    NICD_CAPTURES=$(from_caller "$NICD_CAPTURES")
+    [[ -d $NICD_CAPTURES ]] || die "NICD_CAPTURES names no directory: $NICD_CAPTURES"
+  elif [[ ! -v NICD_CAPTURES && -d ../shared/captures ]]; then
+    export NICD_CAPTURES
+    NICD_CAPTURES=$(realpath ../shared/captures)
+  fi
 }
 
 # Fills $files with the named files or directories, or else with every file that is not ignored.

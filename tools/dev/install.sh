@@ -31,6 +31,7 @@ programs=(bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicperf/nicperf,tools
 install -m 755 "${programs[@]}" "$root/bin"
 /usr/bin/python3 deploy/manuals.py "$(<VERSION)" "$root/share" "${programs[@]}"
 install -m 644 bazel-bin/tools/nicsim/libnicsim.so "$root/lib/nicd"
+install -m 755 bazel-bin/tools/nicsim/guest-{image,init} "$root/lib/nicd"
 install -m 644 bazel-bin/{client/libnicd.so.1,libnicd.a} "$lib"
 ln -sfn libnicd.so.1 "$lib/libnicd.so"
 install -m 644 bazel-bin/client/gpu/libnicd-gpu.so.1 "$lib"

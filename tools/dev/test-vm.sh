@@ -1,38 +1,62 @@
 #!/usr/bin/env bash
-# test-vm [CASE...]     Run tests/vm/cases under a real kernel and systemd, in an emulated guest
+# test-vm [--quick|--full] [CASE...]  Run mlx5, rdma or systemd under Debian's kernels, in guests
 # shellcheck source=tools/dev/common.bash
 source "$(dirname "$0")/common.bash"
-# shellcheck source=tests/vm/image.bash
-source tests/vm/image.bash
 
-readonly LIMIT_SECONDS=540
-
-cases=()
-for name in "$@"; do
-  [[ -f tests/vm/cases/$name.sh ]] || die "there is no case $name in tests/vm/cases"
-  cases+=("tests/vm/cases/$name.sh")
+extent=usual cases=()
+for word in "$@"; do
+  case $word in
+    --quick | --full) extent=${word#--} ;;
+    mlx5 | rdma | systemd) cases+=("$word") ;;
+    *) die "test-vm takes --quick or --full, and the cases mlx5, rdma and systemd; not $word" ;;
+  esac
 done
-((${#cases[@]} > 0)) || cases=(tests/vm/cases/*.sh)
+((${#cases[@]} > 0)) || cases=(mlx5 rdma systemd)
 
-need_packages build vm
+need_packages build test vm
+find_captures
 make_scratch
-fetch_kernel
+chmod 755 "$scratch" # Unprivileged users in the guests run what is there.
 prefix=$scratch/prefix
 ./dev install "$prefix" >&2
+mkdir "$scratch"/{passed,failed}
+trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+started=0
 
-failed=0
-for case in "${cases[@]}"; do
-  # A case may have more put in its /vm, by a script beside it that takes that directory.
-  [[ ! -f ${case%.sh}.prepare ]] || bash "${case%.sh}.prepare" "$prefix" >&2
-  make_initramfs "$scratch/initramfs" "$case"
-  say "booting for $case"
-  # The guest has no network device, and so no way out.
-  timeout -k 5 $LIMIT_SECONDS qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2048 -nodefaults -display none \
-    -serial stdio -nic none -no-reboot -kernel "$vm_kernel" -initrd "$scratch/initramfs" \
-    -append "console=ttyS0 quiet panic=-1 mitigations=off" \
-    -virtfs local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap </dev/null |
-    tee "$scratch/console" || true
-  grep -q '^vm: case exited with status 0' "$scratch/console" || failed=$((failed + 1))
+run_guest() {
+  local name=$1 began=$SECONDS verdict=passed
+  PATH=$prefix/bin:$PATH "$prefix/bin/nicsim" vm --timeout 900 "${@:2}" </dev/null &>"$scratch/$name.log" &
+  trap 'kill $!' TERM
+  wait $! || verdict=failed
+  touch "$scratch/$verdict/$name"
+  echo "== $name $verdict in $((SECONDS - began)) s" >>"$scratch/$name.log"
+  flock "$scratch" cat "$scratch/$name.log"
+}
+
+# guest NAME ARGUMENT...: starts `nicsim vm ARGUMENT...` as soon as a core is free.
+guest() {
+  while (($(jobs -pr | wc -l) >= $(nproc))); do wait -n || true; done
+  say "booting $1"
+  ((++started))
+  run_guest "$@" &
+}
+
+for name in "${cases[@]}"; do
+  case $name in
+    mlx5)
+      # shellcheck source=tests/vm/mlx5/matrix.bash
+      source tests/vm/mlx5/matrix.bash
+      ;;
+    rdma) guest rdma -- bash tests/vm/cases/rdma.sh ;;
+    systemd)
+      bash tests/vm/cases/systemd.prepare "$prefix" >&2
+      guest systemd --systemd -- bash tests/vm/cases/systemd.sh "$prefix"
+      ;;
+  esac
+  wait
 done
-echo "$((${#cases[@]} - failed)) passed, $failed failed"
-((failed == 0))
+
+passed=$(find "$scratch/passed" -type f | wc -l)
+find "$scratch/failed" -type f -printf 'FAILED %f\n'
+echo "$passed passed, $((started - passed)) failed"
+((passed == started))

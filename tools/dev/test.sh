@@ -12,16 +12,8 @@ for argument in "$@"; do
 done
 ((${#targets[@]} > 0)) || targets=(//...)
 
-if [[ -n ${NICD_CAPTURES:-} ]]; then
-  NICD_CAPTURES=$(from_caller "$NICD_CAPTURES")
-  [[ -d $NICD_CAPTURES ]] || die "NICD_CAPTURES names no directory: $NICD_CAPTURES"
-elif [[ ! -v NICD_CAPTURES && -d ../shared/captures ]]; then
-  NICD_CAPTURES=$(realpath ../shared/captures)
-fi
-if [[ -n ${NICD_CAPTURES:-} ]]; then
-  export NICD_CAPTURES
-  flags+=(--test_env=NICD_CAPTURES)
-fi
+find_captures
+[[ -z ${NICD_CAPTURES:-} ]] || flags+=(--test_env=NICD_CAPTURES)
 
 # No test reads this. It keeps Bazel from reusing a result from when the machine could run less.
 flags+=("--test_env=NICD_MACHINE_HAS=$(/usr/bin/python3 tools/dev/report.py --machine)")

@@ -1,6 +1,8 @@
 #!/bin/bash
 # nicperf against the kernel's Soft-RoCE. Its rates say nothing of any card.
 set -euo pipefail
+cd "$(mktemp -d)"
+modprobe -a crc32_generic rdma_rxe
 
 # Traffic within one rxe device would bypass netem, so there are two, in one namespace.
 ip link add v0 type veth peer name v1
