@@ -20,7 +20,7 @@ chmod 755 "$scratch" # Unprivileged users in the guests run what is there.
 prefix=$scratch/prefix
 ./dev install "$prefix" >&2
 mkdir "$scratch"/{passed,failed}
-trap 'jobs -p | xargs -r kill; rm -rf "$scratch"' EXIT
+trap 'jobs -pr | xargs -r kill; rm -rf "$scratch"' EXIT
 started=0
 
 run_guest() {

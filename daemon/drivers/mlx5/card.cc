@@ -85,6 +85,11 @@ absl::StatusOr<bool> StampsInTicks(ibv_pd* pd) {
   const verbs::Qp qp(ibv_create_qp(pd, &attributes));
   if (qp || errno == EPERM) return true;  // The first flow will name the missing privilege.
   if (errno == EOPNOTSUPP) return false;
+  if (errno == EINVAL) {
+    return Refused(pd->context->device->name,
+                   " refuses a raw packet queue, as Linux does where firmware lacks version 1 "
+                   "CQEs; update the firmware");
+  }
   return verbs::Error("ibv_create_qp", pd->context, errno);
 }
 

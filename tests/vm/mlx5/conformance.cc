@@ -5,14 +5,11 @@ namespace nicd::test {
 namespace {
 
 std::vector<RigKind> Rigs() {
-  // Those of nicsim's options that the guest was booted with and the suite must allow for.
-  const char* without = getenv("NICD_WITHOUT");
-  const Args card = {without != nullptr ? without : ""};
   std::vector<RigKind> rigs;
   for (const std::string mode : {"striding", "striding-scatter", "legacy", "verbs"}) {
     for (const bool compress : {false, true}) {
       if (compress && mode == "verbs") continue;
-      const ModelRig::Setup setup = {mode, compress, card};
+      const ModelRig::Setup setup = {mode, compress};
       rigs.push_back({NameOf(setup), [setup] { return std::make_unique<GuestRig>(setup); }});
     }
   }

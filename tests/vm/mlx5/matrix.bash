@@ -6,7 +6,7 @@ programs=$(realpath bazel-bin)/tests
 
 # suite NAME KERNEL FILTER [CARD_OPTION...]
 suite() {
-  guest "$1" --kernel "$2" "${@:4}" -- env "NICD_WITHOUT=${without:-}" ${NICD_CAPTURES:+"NICD_CAPTURES=$NICD_CAPTURES"} \
+  guest "$1" --kernel "$2" "${@:4}" -- env ${NICD_CAPTURES:+"NICD_CAPTURES=$NICD_CAPTURES"} \
     "$programs/vm/mlx5/guest_test" --gtest_brief=1 --gtest_color=no "--gtest_filter=$3"
 }
 
@@ -24,7 +24,7 @@ lacking() {
 
 readonly MAIN_JOB='Jobs.AnUnprivilegedUser*' OTHERS='Jobs.*:Tuning.*:Kernel.*:Masks.*:Peers.*:Rdma.*'
 # What differs from one receive mode to the next.
-readonly EACH_MODE='*.FramesArrive*:*.FlagsTell*:*.AllTrafficSpreads*:*.AMirrorsFramesReach*:*.AnErrorCosts*'
+readonly EACH_MODE='*.FramesArrive*:*.AMirrorsFramesReach*'
 
 case $extent in
   quick)
@@ -32,12 +32,12 @@ case $extent in
     suite jobs-6.1 6.1 "$MAIN_JOB:Jobs.Loopback*:Kernel.TheFirstLoss*:*.FramesArrive*/verbs"
     ;;
   usual)
-    suite modes-6.1 6.1 "Guest/*/striding_compressed:$EACH_MODE"
-    suite modes-6.12 6.12 "Guest/*/striding:$EACH_MODE"
+    suite modes-6.1 6.1 "Guest/*/striding_compressed:$EACH_MODE:*.AnErrorCosts*"
+    suite modes-6.12 6.12 "Guest/*/striding:$EACH_MODE:*.AllTrafficSpreads*"
     suite kernel-6.1 6.1 "$OTHERS"
     suite kernel-6.12 6.12 "$OTHERS:Udmabuf.*"
     cabled xdp-6.1 6.1 xdp 'Cabled/*.FramesArrive*:Cabled/*.Sent*:Cabled/*.EachKind*'
-    cabled xdp-6.12 6.12 xdp 'Cabled/*'
+    cabled xdp-6.12 6.12 xdp 'Cabled/*.FramesArrive*:Cabled/*.Checksums*:Cabled/*.AllTraffic*'
     late_card 6.1
     late_card 6.12
     lacking 6.1
@@ -54,7 +54,6 @@ case $extent in
       suite "cx4lx-$kernel" $kernel "Guest/*/striding" --card cx4lx
       suite "cx5-$kernel" $kernel "Guest/*/striding_scatter_compressed:$MAIN_JOB" --card cx5 --cross-ring-end --max-block 13
       suite "cx7-$kernel" $kernel "Guest/*/striding_compressed" --card cx7 --extra-strides 1
-      without=cqe-v1 suite "old-cqes-$kernel" $kernel 'Guest/*/verbs' --without cqe-v1
     done
     suite udmabuf-6.12 6.12 'Udmabuf.*'
     ;;

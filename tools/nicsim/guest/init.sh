@@ -49,7 +49,7 @@ for directory in proc sys dev; do mount --move "/$directory" "/new/$directory"; 
 # An empty /etc/systemd/system keeps the host's services off, and the units masked here would take
 # minutes over 9p.
 units=/new/etc/systemd/system
-for directory in /new/var/log $units; do mount -t tmpfs -o mode=755 tmpfs $directory; done
+for directory in /new/var/log $units; do mount -t tmpfs -o mode=755 tmpfs "$directory"; done
 rm -f /new/.dockerenv
 : >/new/etc/fstab
 printf '[Unit]\nRequires=basic.target\nWants=command.service\n' >$units/command.target
