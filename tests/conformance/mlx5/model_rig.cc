@@ -85,6 +85,10 @@ void GuestRig::Revive(const std::function<void()>& await_nicd) {
   model_.Inject({Fault::kDeviceReturn});
   await_nicd();
   Configure(0);
+  // Linux does not recover from a second failure that comes soon after the first.
+  const Outcome outcome = RunProgram({"devlink", "health", "set", "pci/" + PciAddress(0),
+                                      "reporter", "fw_fatal", "grace_period", "0"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
 std::string GuestRig::PciAddress(int port) { return "0000:00:10." + std::to_string(port); }
