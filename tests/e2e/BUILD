@@ -34,6 +34,7 @@ cc_test(
     deps = [
         ":fixture",
         "//shm",
+        "//tests/support:capture_file",
         "//tests/support:network",
         "@pcap",
     ],

@@ -4,11 +4,10 @@
 #include <csignal>
 
 #include "tests/e2e/fixture.h"
+#include "tests/support/capture_file.h"
 
 namespace nicd::test {
 namespace {
-
-using Pcap = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
 
 struct Capture {
   std::vector<Frame> frames;
@@ -33,18 +32,6 @@ Capture ReadCapture(const std::string& path) {
   }
   EXPECT_EQ(result, PCAP_ERROR_BREAK) << pcap_geterr(file.get());
   return capture;
-}
-
-void WriteCapture(const std::string& path, const std::vector<Frame>& frames) {
-  const Pcap format(pcap_open_dead(DLT_EN10MB, 65535), pcap_close);
-  const std::unique_ptr<pcap_dumper_t, decltype(&pcap_dump_close)> file(
-      pcap_dump_open(format.get(), path.c_str()), pcap_dump_close);
-  ASSERT_TRUE(file);
-  for (const Frame& frame : frames) {
-    const auto size = static_cast<uint32_t>(frame.size());
-    const pcap_pkthdr header = {.caplen = size, .len = size};
-    pcap_dump(reinterpret_cast<uint8_t*>(file.get()), &header, frame.data());
-  }
 }
 
 using Programs = EndToEnd;

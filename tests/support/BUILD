@@ -66,6 +66,18 @@ cc_library(
 )
 
 cc_library(
+    name = "capture_file",
+    srcs = ["capture_file.cc"],
+    hdrs = ["capture_file.h"],
+    copts = ["-O0"],
+    deps = [
+        ":frames",
+        "@gtest",
+        "@pcap",
+    ],
+)
+
+cc_library(
     name = "checks",
     srcs = ["checks.cc"],
     hdrs = ["checks.h"],

@@ -7,6 +7,7 @@ cc_binary(
     data = ["//tools/nicperf"],
     deps = [
         "//tests/conformance/mlx5:faults",
+        "//tests/support:capture_file",
         "@pcap",
     ],
 )

@@ -12,12 +12,11 @@
 #include "shm/region.h"
 #include "tests/conformance/mlx5/model_rig.h"
 #include "tests/conformance/station.h"
+#include "tests/support/capture_file.h"
 #include "tests/support/network.h"
 
 namespace nicd::test {
 namespace {
-
-using Pcap = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
 
 // The Ethernet frames of a capture that a port with jumbo frames can carry.
 void AppendCapture(const std::string& path, std::vector<Frame>& frames) {
@@ -27,17 +26,6 @@ void AppendCapture(const std::string& path, std::vector<Frame>& frames) {
   pcap_pkthdr header;
   while (const uint8_t* bytes = pcap_next(file.get(), &header)) {
     if (header.caplen <= GuestRig::kMtu + 14) frames.emplace_back(bytes, bytes + header.caplen);
-  }
-}
-
-void WriteCapture(const std::string& path, const std::vector<Frame>& frames) {
-  const Pcap format(pcap_open_dead(DLT_EN10MB, 65535), pcap_close);
-  const std::unique_ptr<pcap_dumper_t, decltype(&pcap_dump_close)> file(
-      pcap_dump_open(format.get(), path.c_str()), pcap_dump_close);
-  for (const Frame& frame : frames) {
-    const auto size = static_cast<uint32_t>(frame.size());
-    const pcap_pkthdr header = {.caplen = size, .len = size};
-    pcap_dump(reinterpret_cast<uint8_t*>(file.get()), &header, frame.data());
   }
 }
 
