@@ -9,11 +9,15 @@ cc_library(
 cc_binary(
     name = "nicd",
     srcs = [
+        "late_listener.cc",
+        "late_listener.h",
         "main.cc",
         "notify.cc",
         "notify.h",
         "options.cc",
         "options.h",
+        "setup.cc",
+        "setup.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -24,7 +28,6 @@ cc_binary(
         "//daemon/control/attach",
         "//daemon/control/metrics",
         "//daemon/control/rpc",
-        "//daemon/control/state:keeper",
         "//daemon/util:log",
         "//daemon/verbs",
         "@cli11",

@@ -1,6 +1,7 @@
 #include "daemon/process.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -9,8 +10,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <latch>
 
 #include "daemon/util/text.h"
+#include "daemon/util/worker.h"
 
 namespace nicd {
 
@@ -54,6 +57,23 @@ void RaiseLimits() {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(resource, &limit);
   }
+}
+
+void ShareOneHeap() { mallopt(M_ARENA_MAX, 1); }
+
+absl::Status ProbeThreads(size_t count) {
+  std::latch finish(1);
+  std::vector<std::thread> threads;
+  threads.reserve(count);
+  absl::Status status;
+  while (threads.size() < count && status.ok()) {
+    absl::StatusOr<std::thread> thread = StartThread("nicd", [&finish] { finish.wait(); });
+    status = thread.status();
+    if (thread.ok()) threads.push_back(*std::move(thread));
+  }
+  finish.count_down();
+  for (std::thread& thread : threads) thread.join();
+  return status;
 }
 
 void AvoidCores(std::span<const uint32_t> cores) {

@@ -20,6 +20,13 @@ absl::StatusOr<shm::Fd> TakeOverSignals();
 // Raises the soft limits on descriptors and locked memory to the hard ones.
 void RaiseLimits();
 
+// glibc would reserve 64 MiB of address space for each thread's own heap, whenever it chose to. No
+// count of the memory that is left could then be trusted. Pollers never allocate.
+void ShareOneHeap();
+
+// Fails unless so many threads can run at once. No file tells that, as several limits share it.
+absl::Status ProbeThreads(size_t count);
+
 // Keeps this thread, and those it starts, off the pollers' cores if any other is allowed.
 void AvoidCores(std::span<const uint32_t> cores);
 

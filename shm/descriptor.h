@@ -42,6 +42,7 @@ enum class EndReason : uint32_t {
   kEndOfInput = 1,
   kInputDamaged = 2,  // All that was whole in a capture file has been delivered.
   kBadCursor = 3,     // This reader wrote an impossible value and was detached.
+  kRevoked = 4,       // This reader's user may no longer read the flow.
 };
 
 enum class Clock : uint32_t {

@@ -22,7 +22,8 @@ Mapping Mapping::Of(int fd, size_t bytes, Access access, Pages pages) {
 }
 
 Mapping::~Mapping() {
-  if (data_ != nullptr) munmap(data_, bytes_);
+  for (size_t at = 0; data_ != nullptr && at < bytes_; at += kSliceBytes)
+    munmap(data_ + at, bytes_ - at < kSliceBytes ? bytes_ - at : kSliceBytes);
 }
 
 Fd CreateRegion(const char* name, size_t bytes, bool huge) {

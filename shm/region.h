@@ -17,6 +17,10 @@ class Mapping {
   enum class Access { kRead, kReadWrite };
   enum class Pages { kOnDemand, kPopulated };
 
+  // Linux holds a lock on the whole address space while it faults in or unmaps a range, and every
+  // other thread's mmap waits. So large ranges are done in slices of this size.
+  static constexpr size_t kSliceBytes = kHugePageBytes;
+
   static Mapping Of(int fd, size_t bytes, Access access, Pages pages = Pages::kPopulated);
 
   Mapping() = default;

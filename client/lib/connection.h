@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "client/lib/fork.h"
+#include "shm/attach.h"
 #include "shm/fd.h"
 
 namespace nicd::lib {
@@ -42,6 +43,9 @@ class Connection {
   // Discards wake-ups. False if the daemon has closed its end.
   bool Drain();
 
+  // What the daemon said among those, if anything, of why it is letting us go.
+  const char* farewell() const { return farewell_.message; }
+
   // Tells the daemon that we are leaving, and waits for it to close its end.
   void HangUp(int64_t deadline);
 
@@ -58,6 +62,7 @@ class Connection {
   shm::Fd timer_;
   shm::Fd socket_;
   int64_t alarm_ = kNever;
+  shm::Verdict farewell_;
 };
 
 }  // namespace nicd::lib

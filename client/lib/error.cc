@@ -115,6 +115,8 @@ const char* nicd_end_reason_name(uint32_t reason) {
       return "input damaged";
     case NICD_END_BAD_CURSOR:
       return "bad cursor";
+    case NICD_END_REVOKED:
+      return "permission revoked";
     case NICD_END_DAEMON_GONE:
       return "daemon gone";
     case NICD_END_REFUSED:

@@ -46,7 +46,8 @@ static_assert(Same(NICD_GAP_RING_FULL, shm::GapReason::kRingFull) &&
 static_assert(Same(NICD_END_FLOW_REMOVED, shm::EndReason::kFlowRemoved) &&
               Same(NICD_END_OF_INPUT, shm::EndReason::kEndOfInput) &&
               Same(NICD_END_INPUT_DAMAGED, shm::EndReason::kInputDamaged) &&
-              Same(NICD_END_BAD_CURSOR, shm::EndReason::kBadCursor));
+              Same(NICD_END_BAD_CURSOR, shm::EndReason::kBadCursor) &&
+              Same(NICD_END_REVOKED, shm::EndReason::kRevoked));
 static_assert(Same(NICD_CLOCK_NONE, shm::Clock::kNone) &&
               Same(NICD_CLOCK_DEVICE, shm::Clock::kDevice) &&
               Same(NICD_CLOCK_REALTIME, shm::Clock::kRealtime) &&

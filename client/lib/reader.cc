@@ -254,6 +254,10 @@ void Reader::Adopt() {
 void Reader::End(uint32_t reason) {
   tally_.end_reason = reason;
   state_ = State::kEnded;
+  if (!connection_.has_socket()) return;  // A handshake has failed, and has said why.
+  connection_.Drain();
+  const char* words = connection_.farewell();
+  Fail(&error_, NICD_OK, "%s", *words != '\0' ? words : nicd_end_reason_name(reason));
 }
 
 // ---- Releasing ----

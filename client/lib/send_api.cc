@@ -15,7 +15,11 @@ namespace {
 using nicd::lib::Fail;
 
 // Programs have been built with these sizes: a struct that grows must still accept them.
-static_assert(sizeof(nicd_send_options) == 32 && sizeof(nicd_sender_info) == 72 &&
+constexpr size_t kFirstOptionsBytes = 32;
+constexpr size_t kFirstInfoBytes = 72;
+static_assert(offsetof(nicd_send_options, flags) == kFirstOptionsBytes &&
+              offsetof(nicd_sender_info, resets) == kFirstInfoBytes);
+static_assert(sizeof(nicd_send_options) == 40 && sizeof(nicd_sender_info) == 80 &&
               sizeof(nicd_link) == 16 && sizeof(nicd_udp_headers) == 56);
 
 bool Usable(const nicd_sender* sender) { return sender != nullptr && !sender->forked(); }
@@ -61,18 +65,20 @@ int nicd_sender_open(const char* interface_name, const nicd_send_options* option
   if (error == nullptr) error = &ignored;
   if (sender == nullptr) return Fail(error, NICD_E_ARGUMENT, "nowhere to store the sender");
   *sender = nullptr;
-  const nicd_send_options defaults = {.size = sizeof defaults};
-  if (options == nullptr) options = &defaults;
+  nicd_send_options known = {.size = sizeof known};
+  const size_t size = options != nullptr ? options->size : sizeof known;
   const auto* bytes = reinterpret_cast<const uint8_t*>(options);
-  if (options->size < sizeof defaults || options->size > 4096 ||
-      std::any_of(bytes + sizeof defaults, bytes + options->size,
-                  [](uint8_t byte) { return byte != 0; })) {
+  const bool sized = size >= kFirstOptionsBytes && size <= 4096;
+  if (options != nullptr && sized) memcpy(&known, options, std::min(size, sizeof known));
+  if (!sized || (known.flags & ~NICD_SEND_RECONNECT) != 0 || known.reserved != 0 ||
+      (size > sizeof known &&
+       std::any_of(bytes + sizeof known, bytes + size, [](uint8_t byte) { return byte != 0; }))) {
     return Fail(error, NICD_E_ARGUMENT,
                 "set the options' size to their sizeof, and no option that this libnicd lacks");
   }
   auto* fresh = nicd::lib::New<nicd_sender>();
   if (fresh == nullptr) return nicd::lib::FailCall(error, "malloc");
-  if (fresh->Open(interface_name, *options) != NICD_OK) {
+  if (fresh->Open(interface_name, known) != NICD_OK) {
     *error = *fresh->error();
     nicd::lib::Delete(fresh);
     return error->code;
@@ -101,7 +107,7 @@ int nicd_send(nicd_sender* sender, const nicd_link* links, size_t count) {
 }
 
 int64_t nicd_sender_completed(nicd_sender* sender) {
-  return Usable(sender) ? static_cast<int64_t>(sender->Reap()) : Refuse(sender);
+  return Usable(sender) ? static_cast<int64_t>(sender->Completed()) : Refuse(sender);
 }
 
 int nicd_sender_outcome(nicd_sender* sender, uint64_t link) {
@@ -123,8 +129,10 @@ int nicd_sender_fd(const nicd_sender* sender) {
 int nicd_sender_arm(nicd_sender* sender) { return Usable(sender) ? sender->Arm() : Refuse(sender); }
 
 int nicd_sender_get_info(nicd_sender* sender, nicd_sender_info* info) {
-  if (!Usable(sender) || info == nullptr || info->size < sizeof *info) return Refuse(sender);
-  *info = sender->Info();
+  if (!Usable(sender) || info == nullptr || info->size < kFirstInfoBytes) return Refuse(sender);
+  nicd_sender_info known = sender->Info();
+  known.size = std::min<size_t>(info->size, sizeof known);
+  memcpy(info, &known, known.size);
   return NICD_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <nicd/send.h>
 
 #include <span>
+#include <utility>
 
 #include "client/lib/connection.h"
 #include "client/lib/fork.h"
@@ -22,7 +23,7 @@ class Sender {
 
   uint8_t* Allocate(size_t bytes);
   int Send(std::span<const nicd_link> links);
-  uint64_t Reap();
+  uint64_t Completed();
   int Outcome(uint64_t link);
   int Wait(uint32_t pending, int64_t timeout);
   int Flush(int64_t timeout);
@@ -30,27 +31,63 @@ class Sender {
   nicd_sender_info Info();
 
   bool forked() const { return forked_; }
-  int pollable() const { return connection_.socket(); }
+  int pollable() const { return reconnect_ ? connection_.pollable() : connection_.socket(); }
   nicd_error* error() { return &error_; }
   const nicd_error* error() const { return &error_; }
 
  private:
-  int Expect(shm::MessageType type, void* message, size_t bytes, std::span<shm::Fd> fds,
-             int64_t deadline);
-  int Map(std::span<const shm::Fd> fds);
-  void RingDoorbell();
+  static constexpr uint64_t kBufferAlignment = 64;
+
+  enum class Phase : uint8_t { kApart, kAwaitingVerdict, kAwaitingOffer, kAwaitingStart, kSending };
+
+  // What one handshake gives.
+  struct Memory {
+    shm::SendOffer offer;
+    shm::Mapping completion;
+    shm::Mapping submit;
+    shm::Mapping buffers;
+  };
+
+  // In sender_connect.cc.
+  int StepHandshake(nicd_error* error);
+  int OnMessage(const shm::Verdict& message, std::span<const shm::Fd> fds, nicd_error* error);
+  int Map(std::span<const shm::Fd> fds, nicd_error* error);
+  int Adopt(nicd_error* error);
+  void Disconnect(const ForkLock& lock);
+  void OnDaemonGone();
+  void Reconnect();
+
+  // Reconnects if need be, at a cost of one system call in each tick of the coarse clock.
+  void Tend() {
+    if (!reconnect_) return;
+    const int64_t tick = Now(CLOCK_MONOTONIC_COARSE);
+    if (std::exchange(last_tick_, tick) != tick) Reconnect();
+  }
+  int64_t NextRetry() const { return phase_ == Phase::kApart ? retry_at_ : kNever; }
+
+  uint64_t Reap();
+  void Submit();
   int AskForWakeUp();
   int Gone();
 
-  shm::SubmitRing& submit() const { return *reinterpret_cast<shm::SubmitRing*>(submit_.data()); }
+  shm::SubmitRing& submit() const {
+    return *reinterpret_cast<shm::SubmitRing*>(memory_.submit.data());
+  }
   const shm::CompletionRing& completion() const {
-    return *reinterpret_cast<const shm::CompletionRing*>(completion_.data());
+    return *reinterpret_cast<const shm::CompletionRing*>(memory_.completion.data());
+  }
+  uint64_t PlaceOf(uint64_t link) const {
+    return (link - first_link_) & (memory_.offer.entries - 1);
+  }
+  shm::SendDescriptor& SlotOf(uint64_t link) const {
+    return reinterpret_cast<shm::SendDescriptor*>(&submit() + 1)[PlaceOf(link)];
   }
   uint8_t OutcomeAt(uint64_t link) const {
-    return completion_.data()[sizeof(shm::CompletionRing) + (link & (offer_.entries - 1))];
+    return memory_.completion.data()[sizeof(shm::CompletionRing) + PlaceOf(link)];
   }
 
-  shm::SendOffer offer_;
+  Memory memory_;
+  uint64_t first_link_ = 0;  // Links keep their numbers, but each daemon's rings count from 0.
   uint64_t head_ = 0;
   uint64_t completed_ = 0;
 
@@ -70,9 +107,19 @@ class Sender {
   bool gone_ = false;
   bool forked_ = false;
 
-  shm::Mapping completion_;
-  shm::Mapping submit_;
-  shm::Mapping buffers_;
+  bool reconnect_ = false;
+  bool refused_by_daemon_ = false;
+  Phase phase_ = Phase::kApart;
+  int64_t last_tick_ = 0;
+  int64_t retry_at_ = 0;
+  uint64_t resets_ = 0;
+  uint64_t settled_ = 0;             // Links before this one were an earlier daemon's.
+  Array<uint8_t> earlier_outcomes_;  // Theirs, by slot.
+  Memory offered_;                   // During a handshake.
+  sockaddr_un address_ = {};
+  shm::Request request_;
+  nicd_error refusal_ = {};  // Why the last attempt to reconnect failed.
+
   Connection connection_;
   ForkWatch fork_watch_;
   nicd_error error_ = {};

@@ -2,6 +2,8 @@ cc_library(
     name = "config",
     srcs = [
         "config.cc",
+        "nesting.cc",
+        "nesting.h",
         "section.cc",
         "section.h",
     ],
@@ -13,7 +15,7 @@ cc_library(
         "//tools/fuzz:__pkg__",
     ],
     deps = [
-        "//daemon/control/state:keeper",
+        "//daemon/control:wanted",
         "//daemon/drivers/pcap",
         "//daemon/util:log",
         "//proto/match",

@@ -3,14 +3,18 @@
 #include <filesystem>
 #include <fstream>
 #include <regex>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "daemon/config/nesting.h"
 #include "daemon/config/section.h"
 #include "daemon/drivers/pcap/pcap_driver.h"
+#include "daemon/flow/overlap.h"
+#include "daemon/util/headroom.h"
 #include "daemon/util/log.h"
 #include "daemon/util/text.h"
 #include "proto/match/rules.h"
@@ -22,6 +26,13 @@ using config::Keys;
 using google::protobuf::RepeatedPtrField;
 using Reader = Keys::mapped_type;
 
+// More than can be up, since some may be for devices that this machine lacks.
+constexpr size_t kMaxDeclaredInterfaces = size_t{4} * kMaxInterfaces;
+
+// What the parser's tree takes at the most for each byte of a file, and a rule once it is read.
+constexpr uint64_t kTreeBytesPerByte = 64;
+constexpr uint64_t kBytesPerRule = 512;
+
 Reader Into(std::string* field, bool lower_case = false) {
   return [=](const toml::node& node) {
     NICD_ASSIGN_OR_RETURN(*field, config::Text(node));
@@ -31,10 +42,11 @@ Reader Into(std::string* field, bool lower_case = false) {
 }
 
 // Users or groups. One that does not exist as written may in lower case.
-Reader Into(RepeatedPtrField<std::string>* field,
-            absl::StatusOr<id_t> (*resolve)(const std::string&)) {
-  return [=](const toml::node& node) {
+Reader Into(RepeatedPtrField<std::string>* field, Names& known,
+            absl::StatusOr<id_t> (Names::*look_up)(const std::string&)) {
+  return [field, resolve = std::bind_front(look_up, &known)](const toml::node& node) {
     NICD_ASSIGN_OR_RETURN(const auto names, config::Texts(node));
+    NICD_RETURN_IF_ERROR(CheckGrantSize(names.size()));
     for (const std::string& name : names) {
       const absl::Status as_written = resolve(name).status();
       if (!as_written.ok() && !resolve(absl::AsciiStrToLower(name)).ok())
@@ -99,8 +111,10 @@ absl::Status AppendRules(const MatchOptions& match, RuleProtos& rules) {
 
 class Parser {
  public:
-  explicit Parser(const std::string& path)
-      : directory_(std::filesystem::absolute(path).parent_path()) {}
+  Parser(const std::string& path, Names& names, Headroom& headroom)
+      : directory_(std::filesystem::absolute(path).parent_path()),
+        names_(names),
+        headroom_(headroom) {}
 
   absl::StatusOr<Config> Read(const toml::table& root) {
     std::vector<const toml::node*> flows;
@@ -123,7 +137,8 @@ class Parser {
                                         return ReadFlow(table);
                                       })));
     }
-    return config_;
+    NICD_RETURN_IF_ERROR(CheckOverlap());
+    return std::move(config_);
   }
 
  private:
@@ -136,7 +151,7 @@ class Parser {
     }
     NICD_RETURN_IF_ERROR(Into(&value, key == "log_level")(node));
     if (key.starts_with("tls_")) value = directory_ / value;
-    if (key == "admin_group") return ResolveGroup(value).status();
+    if (key == "admin_group") return names_.Group(value).status();
     if (key == "log_level" && !log::ParseLevel(value))
       return Invalid("choose debug, info, warning or error");
     return absl::OkStatus();
@@ -153,8 +168,8 @@ class Parser {
                 {"rx_mode", Into(spec.mutable_rx_mode(), true)},
                 {"port", Into(spec, &Spec::set_port, config::Count)},
                 {"no_relaxed_ordering", Into(spec, &Spec::set_no_relaxed_ordering, config::Truth)},
-                {"allow_send_user", Into(spec.mutable_allow_send_users(), ResolveUser)},
-                {"allow_send_group", Into(spec.mutable_allow_send_groups(), ResolveGroup)},
+                {"allow_send_user", Into(spec.mutable_allow_send_users(), names_, &Names::User)},
+                {"allow_send_group", Into(spec.mutable_allow_send_groups(), names_, &Names::Group)},
                 {"speed", Into(&speed)},
                 {"loop", Into(spec, &Spec::set_loop, config::Truth)},
                 {"wait_readers", Into(spec, &Spec::set_wait_readers, config::Count)}}));
@@ -177,12 +192,15 @@ class Parser {
     NICD_RETURN_IF_ERROR(OneOf("rx_mode", spec.rx_mode(),
                                {"auto", "striding", "striding-scatter", "legacy", "verbs",
                                 "zero-copy", "native", "generic"}));
-    NICD_RETURN_IF_ERROR(
-        Grant::Resolve(spec.allow_send_users(), spec.allow_send_groups()).status());
+    NICD_ASSIGN_OR_RETURN(const Grant grant, Grant::Resolve(spec.allow_send_users(),
+                                                            spec.allow_send_groups(), names_));
+    if (interface_names_.size() >= kMaxDeclaredInterfaces)
+      return Invalid("a file can have ", kMaxDeclaredInterfaces, " interfaces");
     if (!interface_names_.emplace(absl::AsciiStrToLower(spec.name()), spec.name()).second) {
       return Invalid("there is already an interface ", spec.name(), "; give this one another name");
     }
-    config_.declared.interfaces.push_back(std::move(spec));
+    config_.declared.interfaces.push_back(
+        {.origin = Origin::kFile, .spec = std::move(spec), .grant = grant});
     return absl::OkStatus();
   }
 
@@ -201,6 +219,7 @@ class Parser {
                  {"interface", Into(spec.mutable_interface())},
                  {"queues", Into(spec, &Spec::set_queues, config::Count)},
                  {"readers", Into(spec, &Spec::set_readers, config::Count)},
+                 {"max_readers", Into(spec, &Spec::set_max_readers, config::Count)},
                  {"buffer", Into(spec, &Spec::set_buffer_bytes, config::Size)},
                  {"stride", Into(spec, &Spec::set_stride_bytes, config::Size)},
                  {"split", Into(spec, &Spec::set_split_bytes, config::Size)},
@@ -210,8 +229,8 @@ class Parser {
                  {"mirror", Into(spec, &Spec::set_mirror, config::Truth)},
                  {"dmabuf", Into(spec, &Spec::set_dmabuf, config::Truth)},
                  {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
-                 {"allow_user", Into(spec.mutable_allow_users(), ResolveUser)},
-                 {"allow_group", Into(spec.mutable_allow_groups(), ResolveGroup)},
+                 {"allow_user", Into(spec.mutable_allow_users(), names_, &Names::User)},
+                 {"allow_group", Into(spec.mutable_allow_groups(), names_, &Names::Group)},
                  {"rule", [&](const toml::node& node) {
                     return config::ForEachTable(node, [&](const toml::table& rule) {
                       MatchOptions own;
@@ -226,14 +245,20 @@ class Parser {
     if (match != MatchOptions{} || further.empty())
       NICD_RETURN_IF_ERROR(AppendRules(match, *spec.mutable_rules()));
     spec.mutable_rules()->MergeFrom(further);
+    places_.push_back(table.source());
     return AddFlow(std::move(spec));
   }
 
   absl::Status AddFlow(v1::FlowSpec spec) {
     NICD_ASSIGN_OR_RETURN(std::vector<Rule> rules, ParseRules(spec.rules()));
-    if (spec.name().empty()) spec.set_name(SuggestName(rules.front().match));
+    NICD_RETURN_IF_ERROR(
+        headroom_.Take({.heap_bytes = rules.size() * kBytesPerRule}, "this flow").status());
+    spec.clear_rules();
+    const bool unnamed = spec.name().empty();
+    if (unnamed) spec.set_name(SuggestName(rules.front().match));
     NICD_RETURN_IF_ERROR(CheckName("flow", spec.name()));
-    NICD_RETURN_IF_ERROR(Grant::Resolve(spec.allow_users(), spec.allow_groups()).status());
+    NICD_ASSIGN_OR_RETURN(const Grant grant,
+                          Grant::Resolve(spec.allow_users(), spec.allow_groups(), names_));
     v1::FlowSpec completed = spec;
     NICD_RETURN_IF_ERROR(CompleteSpec(completed));
     if (const auto named = interface_names_.find(absl::AsciiStrToLower(spec.interface()));
@@ -246,26 +271,49 @@ class Parser {
                      " needs the name of an [[interface]] of this file as its interface");
     }
 
-    std::vector<v1::FlowSpec>& flows = config_.declared.flows;
+    std::vector<WantedFlow>& flows = config_.declared.flows;
     if (flows.size() >= kMaxFlows) return Invalid("there can be ", kMaxFlows, " flows");
-    for (size_t i = 0; i < flows.size(); ++i) {
-      if (flows[i].name() == spec.name())
-        return Invalid("there is already a flow ", spec.name(), "; give this one another name");
-      if (flows[i].interface() != spec.interface() || flows[i].mirror() || spec.mirror()) continue;
-      if (const Rule* rule = FindOverlap(rules_[i], rules)) {
-        return Invalid("flow ", spec.name(), " overlaps flow ", flows[i].name(), " (",
-                       ToString(rule->match), "); narrow one, or make one a mirror");
-      }
-    }
-    flows.push_back(std::move(spec));
-    rules_.push_back(std::move(rules));
+    if (!flow_names_.insert(spec.name()).second)
+      return Invalid("there is already a flow ", spec.name(), "; give this one another name");
+    // The copy leaves behind the memory that the rules had.
+    flows.push_back({.origin = Origin::kFile,
+                     .spec = spec,
+                     .rules = std::move(rules),
+                     .grant = grant,
+                     .named_after_rule = unnamed});
     return absl::OkStatus();
   }
 
+  absl::Status CheckOverlap() const {
+    const std::vector<WantedFlow>& flows = config_.declared.flows;
+    std::map<std::string, OverlapIndex> indexes;  // By interface.
+    for (uint32_t i = 0; i < flows.size(); ++i) {
+      if (flows[i].spec.mirror()) continue;
+      OverlapIndex& index = indexes[flows[i].interface()];
+      for (const Rule& rule : flows[i].rules) index.Add(rule, i);
+    }
+    absl::Status status;
+    for (uint32_t i = 1; i < flows.size() && status.ok(); ++i) {
+      if (flows[i].spec.mirror()) continue;
+      OverlapIndex& index = indexes[flows[i].interface()];
+      const auto earlier = [&](uint32_t other) { return other < i && status.ok(); };
+      const auto refuse = [&](uint32_t other, const Rule& rule) {
+        status = config::At(
+            places_[i], Invalid("flow ", flows[i].name(), " overlaps flow ", flows[other].name(),
+                                " (", ToString(rule.match), "); narrow one, or make one a mirror"));
+      };
+      for (const Rule& rule : flows[i].rules) index.Search(rule.match, earlier, refuse);
+    }
+    return status;
+  }
+
   const std::filesystem::path directory_;  // Relative paths start here.
+  Names& names_;
+  Headroom& headroom_;
   Config config_;
   std::map<std::string, std::string> interface_names_;  // By their lower case.
-  std::vector<std::vector<Rule>> rules_;                // By flow.
+  std::set<std::string> flow_names_;
+  std::vector<toml::source_region> places_;  // By flow.
   std::error_code ignored_;
 };
 
@@ -274,29 +322,37 @@ std::string QuoteBareSizes(absl::string_view text) {
   static const std::regex bare_size(
       R"((\s*(buffer|stride|split)\s*=\s*)(\d+ ?[kmgt]i?b?)(\s*(#.*)?\s*))", std::regex::icase);
   constexpr size_t kLongestTried = 200;
-  std::vector<std::string> lines = absl::StrSplit(text, '\n');
-  for (std::string& line : lines) {
-    std::smatch parts;
-    if (line.size() < kLongestTried && std::regex_match(line, parts, bare_size))
-      line = parts.format("$1\"$3\"$4");
+  std::string quoted;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    std::cmatch parts;
+    const bool bare = line.size() < kLongestTried && absl::StrContains(line, '=') &&
+                      std::regex_match(line.begin(), line.end(), parts, bare_size);
+    absl::StrAppend(&quoted, bare ? parts.format("$1\"$3\"$4") : line, "\n");
   }
-  return absl::StrJoin(lines, "\n");
+  quoted.pop_back();
+  return quoted;
 }
 
 }  // namespace
 
-absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path) {
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path, Names& names) {
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff"))
     return Invalid(path, ":1: this file is UTF-16; save it as UTF-8");
+  NICD_RETURN_IF_ERROR(config::CheckNesting(text, path));
+  NICD_ASSIGN_OR_RETURN(Headroom headroom, Headroom::Measure());
+  NICD_RETURN_IF_ERROR(
+      headroom.Take({.heap_bytes = text.size() * kTreeBytesPerByte}, "reading " + path).status());
   try {
-    return Parser(path).Read(toml::parse(QuoteBareSizes(text), path));
+    return Parser(path, names, headroom).Read(toml::parse(QuoteBareSizes(text), path));
+  } catch (const std::bad_alloc&) {
+    return OutOfMemory("reading " + path);
   } catch (const toml::parse_error& error) {
     return Invalid(path, ":", error.source().begin.line,
                    ": not TOML: ", Quoted(std::string(error.description())));
   }
 }
 
-absl::StatusOr<Config> LoadConfig(const std::string& path) {
+absl::StatusOr<Config> LoadConfig(const std::string& path, Names& names) {
   std::error_code error;
   const uintmax_t bytes = std::filesystem::file_size(path, error);
   if (error)
@@ -309,7 +365,7 @@ absl::StatusOr<Config> LoadConfig(const std::string& path) {
            .read(text.data(), static_cast<std::streamsize>(bytes))) {
     return Invalid("cannot read ", Quoted(path), "; check its mode");
   }
-  return ParseConfig(text, path);
+  return ParseConfig(text, path, names);
 }
 
 }  // namespace nicd

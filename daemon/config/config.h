@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "daemon/control/state/keeper.h"
+#include "daemon/control/wanted.h"
 
 namespace nicd {
 
@@ -17,7 +17,7 @@ struct Config {
 };
 
 // Checks all that can be checked without a device. An error begins "FILE:LINE: ".
-absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path);
-absl::StatusOr<Config> LoadConfig(const std::string& path);
+absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path, Names& names);
+absl::StatusOr<Config> LoadConfig(const std::string& path, Names& names);
 
 }  // namespace nicd

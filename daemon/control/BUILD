@@ -1,27 +1,41 @@
-# The control thread's state.
+package(default_visibility = [
+    "//daemon:__subpackages__",
+    "//tests:__subpackages__",
+    "//tools/bench:__subpackages__",
+    "//tools/fuzz:__pkg__",
+])
+
+# What administrators ask for, as checked values.
 cc_library(
-    name = "control",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon:__pkg__",
-        "//daemon/control:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-        "//tools/fuzz:__pkg__",
+    name = "wanted",
+    srcs = [
+        "access.cc",
+        "spec.cc",
+        "wanted.cc",
+    ],
+    hdrs = [
+        "access.h",
+        "spec.h",
+        "wanted.h",
     ],
     deps = [
         "//daemon/dataplane",
-        "//daemon/drivers",
-        "//daemon/drivers/mlx5",
-        "//daemon/drivers/pcap",
-        "//daemon/drivers/xdp",
         "//daemon/flow",
-        "//daemon/util:log",
         "//proto:nicd",
         "@absl",
     ],
+)
+
+cc_library(
+    name = "control",
+    srcs = [
+        "api.cc",
+        "views.cc",
+        "views_stats.cc",
+    ],
+    hdrs = [
+        "api.h",
+        "views.h",
+    ],
+    deps = ["//daemon/control/table"],
 )

@@ -34,12 +34,14 @@ absl::StatusOr<Id> Resolve(absl::string_view kind, const std::string& name,
 
 }  // namespace
 
-absl::StatusOr<uid_t> ResolveUser(const std::string& user) {
-  return Resolve("user", user, getpwnam_r, &passwd::pw_uid);
+absl::StatusOr<uid_t> Names::User(const std::string& name) {
+  if (!users_.contains(name)) users_[name] = Resolve("user", name, getpwnam_r, &passwd::pw_uid);
+  return users_[name];
 }
 
-absl::StatusOr<gid_t> ResolveGroup(const std::string& group) {
-  return Resolve("group", group, getgrnam_r, &::group::gr_gid);
+absl::StatusOr<gid_t> Names::Group(const std::string& name) {
+  if (!groups_.contains(name)) groups_[name] = Resolve("group", name, getgrnam_r, &group::gr_gid);
+  return groups_[name];
 }
 
 absl::StatusOr<Peer> Peer::Of(int socket) {
@@ -62,27 +64,46 @@ absl::StatusOr<Peer> Peer::Of(int socket) {
 // By number: anyone can cause this message, and looking up a name can block on the network.
 std::string Peer::User() const { return absl::StrCat("uid ", uid); }
 
-absl::StatusOr<Grant> Grant::Resolve(const Names& users, const Names& groups) {
-  if (static_cast<uint32_t>(users.size() + groups.size()) > kMaxGrants) {
-    return Invalid("at most ", kMaxGrants,
-                   " users and groups can be allowed; put the users in a group");
-  }
+bool Peer::IsTrusted() const { return uid == 0 || uid == geteuid(); }
+
+absl::Status CheckGrantSize(size_t names) {
+  if (names <= kMaxGrants) return absl::OkStatus();
+  return Invalid("at most ", kMaxGrants,
+                 " users and groups can be allowed; put the users in a group");
+}
+
+absl::StatusOr<Grant> Grant::Resolve(const List& users, const List& groups, Names& names) {
+  NICD_RETURN_IF_ERROR(CheckGrantSize(users.size() + groups.size()));
   Grant grant;
-  grant.users_ = {0, geteuid()};
   for (const std::string& user : users) {
-    NICD_ASSIGN_OR_RETURN(const uid_t uid, ResolveUser(user));
+    NICD_ASSIGN_OR_RETURN(const uid_t uid, names.User(user));
     grant.users_.insert(uid);
   }
   for (const std::string& group : groups) {
-    NICD_ASSIGN_OR_RETURN(const gid_t gid, ResolveGroup(group));
+    NICD_ASSIGN_OR_RETURN(const gid_t gid, names.Group(group));
     grant.groups_.insert(gid);
   }
   return grant;
 }
 
 bool Grant::Allows(const Peer& peer) const {
-  return users_.contains(peer.uid) ||
+  return peer.IsTrusted() || users_.contains(peer.uid) ||
          std::ranges::any_of(peer.groups, [this](gid_t gid) { return groups_.contains(gid); });
+}
+
+bool Grant::Includes(const Grant& other) const {
+  return std::ranges::includes(users_, other.users_) &&
+         std::ranges::includes(groups_, other.groups_);
+}
+
+void Grant::AddWhatAllows(const Peer& peer, const Grant& grant) {
+  if (Allows(peer)) return;
+  const auto group = std::ranges::find_first_of(peer.groups, grant.groups_);
+  if (group == peer.groups.end() || grant.users_.contains(peer.uid)) {
+    users_.insert(peer.uid);
+  } else {
+    groups_.insert(*group);
+  }
 }
 
 }  // namespace nicd

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -19,23 +20,42 @@ struct Peer {
   // "uid 65534".
   std::string User() const;
 
+  // Root, or the daemon's own user.
+  bool IsTrusted() const;
+
   pid_t pid = 0;
   uid_t uid = 0;
   std::vector<gid_t> groups;  // With the primary one.
   std::string process;        // Printable ASCII.
 };
 
-// By name, or else by number.
-absl::StatusOr<uid_t> ResolveUser(const std::string& user);
-absl::StatusOr<gid_t> ResolveGroup(const std::string& group);
+// Finds users and groups by name, or else by number. A look-up can take seconds, so each is made
+// once, and never on the control thread.
+class Names {
+ public:
+  absl::StatusOr<uid_t> User(const std::string& name);
+  absl::StatusOr<gid_t> Group(const std::string& name);
 
-// Always includes root and the daemon's own user.
+ private:
+  std::map<std::string, absl::StatusOr<uid_t>> users_;
+  std::map<std::string, absl::StatusOr<gid_t>> groups_;
+};
+
+absl::Status CheckGrantSize(size_t names);
+
+// Always includes those who are trusted.
 class Grant {
  public:
-  using Names = google::protobuf::RepeatedPtrField<std::string>;
-  static absl::StatusOr<Grant> Resolve(const Names& users, const Names& groups);
+  using List = google::protobuf::RepeatedPtrField<std::string>;
+  static absl::StatusOr<Grant> Resolve(const List& users, const List& groups, Names& names);
 
   bool Allows(const Peer& peer) const;
+  bool Includes(const Grant& other) const;
+
+  // Takes in one user or group through which `grant` allows the peer.
+  void AddWhatAllows(const Peer& peer, const Grant& grant);
+
+  bool operator==(const Grant&) const = default;
 
  private:
   std::set<uid_t> users_;

@@ -5,9 +5,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "daemon/dataplane/queue.h"
+#include "daemon/dataplane/counters.h"
 #include "daemon/util/text.h"
 #include "shm/attach.h"
+#include "shm/region.h"
 
 namespace nicd {
 namespace {
@@ -121,15 +122,6 @@ v1::Rule ToProto(const Rule& rule) {
   return proto;
 }
 
-const Rule* FindOverlap(std::span<const Rule> rules, std::span<const Rule> others) {
-  for (const Rule& rule : rules) {
-    for (const Rule& other : others) {
-      if (Overlap(rule.match, other.match)) return &rule;
-    }
-  }
-  return nullptr;
-}
-
 absl::Status CompleteSpec(v1::FlowSpec& spec) {
   if (spec.queues() == 0) spec.set_queues(1);
   if (spec.queues() > shm::kMaxQueues) {
@@ -144,14 +136,18 @@ absl::Status CompleteSpec(v1::FlowSpec& spec) {
     return Invalid("--buffer must be from ", BytesText(kMinPoolBytes), " to ",
                    BytesText(kMaxPoolBytes), ", not ", BytesText(spec.buffer_bytes()));
   }
-  if (spec.readers() > Queue::kMaxReaders) {
-    return Invalid("a queue can have ", Queue::kMaxReaders, " readers, not ", spec.readers());
+  if (const uint32_t most = std::max(spec.readers(), spec.max_readers());
+      most > kMaxReadersPerQueue) {
+    return Invalid("a queue can have ", kMaxReadersPerQueue, " readers, not ", most);
   }
   if (spec.split_bytes() != 0 && (!spec.dmabuf() || spec.split_bytes() < 14)) {
     return Invalid("--split needs --dmabuf, and at least the 14 bytes of an Ethernet header");
   }
-  if (spec.dmabuf() && spec.readers() > 1)
-    return Invalid("a --dmabuf flow has one reader, which brings its memory; leave out --readers");
+  if (spec.dmabuf() && std::max(spec.readers(), spec.max_readers()) > 1) {
+    return Invalid("a --dmabuf flow has one reader, which brings its memory; leave out ",
+                   spec.readers() > 1 ? "--readers" : "--max-readers");
+  }
+  if (spec.dmabuf()) spec.set_readers(1);
   const uint32_t stride = spec.stride_bytes();
   if (stride != 0 && (!std::has_single_bit(stride) || stride < 64 || stride > 8192)) {
     return Invalid("--stride must be a power of two from 64 to 8192, not ", stride);

@@ -1,7 +1,6 @@
 // Checking what administrators ask for, and turning it into plain values.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "daemon/flow/rule.h"
@@ -26,9 +25,6 @@ absl::Status CheckName(absl::string_view kind, absl::string_view name);
 // Leaves the ids 0.
 absl::StatusOr<std::vector<Rule>> ParseRules(const RuleProtos& protos);
 v1::Rule ToProto(const Rule& rule);
-
-// The first of `rules` that could match a packet that one of `others` does.
-const Rule* FindOverlap(std::span<const Rule> rules, std::span<const Rule> others);
 
 // Checks the numbers and fills in their defaults. Names and rules are left alone.
 absl::Status CompleteSpec(v1::FlowSpec& spec);

@@ -31,3 +31,14 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_test(
+    name = "pool_test",
+    size = "small",
+    srcs = ["pool_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":dataplane",
+        "@gtest",
+    ],
+)

@@ -4,6 +4,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 namespace nicd {
 namespace {
 
@@ -23,8 +25,15 @@ absl::Status CheckPrepared(const shm::Fd& region, absl::string_view what) {
   return absl::OkStatus();
 }
 
-// As far as the locked-memory limit goes.
-void KeepOutOfSwap(const Mapping& mapping) { mlock(mapping.data(), mapping.size()); }
+// Keeps the poller from ever taking a page fault there. Locking is best effort, since it may
+// exceed RLIMIT_MEMLOCK.
+void MakeResident(const Mapping& mapping, int advice) {
+  for (size_t at = 0; at < mapping.size(); at += Mapping::kSliceBytes) {
+    const size_t bytes = std::min(mapping.size() - at, Mapping::kSliceBytes);
+    madvise(mapping.data() + at, bytes, advice);
+    mlock(mapping.data() + at, bytes);
+  }
+}
 
 }  // namespace
 
@@ -42,16 +51,16 @@ absl::StatusOr<WritableRegion> WritableRegion::Create(const char* name, size_t b
 
 absl::Status WritableRegion::Adopt(absl::string_view what) {
   NICD_RETURN_IF_ERROR(CheckPrepared(std::exchange(fd, {}), what));
-  madvise(mapping.data(), mapping.size(), MADV_POPULATE_WRITE);
-  KeepOutOfSwap(mapping);
+  MakeResident(mapping, MADV_POPULATE_WRITE);
   return absl::OkStatus();
 }
 
 absl::StatusOr<Mapping> MapClientWritten(shm::Fd region, size_t bytes, absl::string_view what) {
   NICD_RETURN_IF_ERROR(CheckPrepared(region, what));
-  Mapping mapping = Mapping::Of(region.get(), bytes, Mapping::Access::kRead);
+  Mapping mapping =
+      Mapping::Of(region.get(), bytes, Mapping::Access::kRead, Mapping::Pages::kOnDemand);
   if (!mapping) return SystemError("mapping a client's memory");
-  KeepOutOfSwap(mapping);
+  MakeResident(mapping, MADV_POPULATE_READ);
   return mapping;
 }
 

@@ -90,7 +90,7 @@ class Client {
     pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead);
     ring = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
     EXPECT_TRUE(shm::SealRegion(fds[1].get()));
-    EXPECT_TRUE(lane_->MapMemory().ok());
+    EXPECT_TRUE(lane_->memory()->Adopt().ok());
     lane_->Start(pair[0]);
   }
 
@@ -171,7 +171,7 @@ class DataPlane : public testing::Test {
   Nanos now_ = kSecond;
   std::unique_ptr<Poller> poller_ = *Poller::Create(0, std::nullopt);
   Queue queue_{*poller_,
-               *Pool::Create(uint64_t{kBlocks} * 4096, 4096, std::nullopt),
+               *Pool::Create(uint64_t{kBlocks} * 4096, 4096, {}),
                {1, kSlotsPerBlock, shm::Clock::kNone}};
   Source source_{queue_};
 };

@@ -8,12 +8,15 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/util/worker.h"
+
 namespace nicd {
 namespace {
 
 constexpr uint32_t kPollsPerTurn = 8;
 constexpr uint32_t kColdTasksWhenBusy = 2;
 constexpr uint32_t kColdTasksWhenIdle = 16;
+constexpr uint32_t kPublishersPerPass = 16;
 constexpr Nanos kCoolingInterval = kMillisecond;
 
 // About what an interrupt and a wake-up cost, so that sleeping is never much worse than spinning.
@@ -23,6 +26,11 @@ constexpr Nanos kSpinBeforeSleep = 50 * kMicrosecond;
 constexpr Nanos kBusySettleFactor = 32;
 constexpr Nanos kMinBusySettle = 20 * kMicrosecond;
 constexpr Nanos kMaxBusySettle = kMillisecond;
+
+// For a counter that only one thread writes, which needs no locked instruction.
+void Increase(std::atomic<uint64_t>& counter, uint64_t amount) {
+  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+}
 
 }  // namespace
 
@@ -47,8 +55,8 @@ Poller::~Poller() {
 }
 
 absl::Status Poller::Start() {
-  thread_ = std::thread([this] { Loop(); });
-  pthread_setname_np(thread_.native_handle(), absl::StrCat("nicd-poller-", id_).c_str());
+  NICD_ASSIGN_OR_RETURN(thread_,
+                        StartThread(absl::StrCat("nicd-poller-", id_), [this] { Loop(); }));
   if (!core_) return absl::OkStatus();
   cpu_set_t cores;
   CPU_ZERO(&cores);
@@ -65,21 +73,76 @@ void Poller::Run(absl::FunctionRef<void()> command) {
     command();
     return;
   }
+  const std::lock_guard turn(callers_);
   command_.store(&command, std::memory_order_release);
-  if (!core_) eventfd_write(command_event_.get(), 1);
+  CallAttention();
   eventfd_t ignored = 0;
   do {
     eventfd_read(done_event_.get(), &ignored);
   } while (command_.load(std::memory_order_acquire) != nullptr);
 }
 
-absl::Status Poller::Add(Task& task) {
-  if (tasks_.size() == kMaxTasks) {
-    return Exhausted("poller ", id_, " has its limit of ", kMaxTasks, " queues; add --cores");
+uint64_t Poller::Post() {
+  const uint64_t ticket = ++posted_;
+  if (thread_.joinable()) {
+    CallAttention();
+  } else {
+    while (!PublishSome()) continue;
   }
+  return ticket;
+}
+
+void Poller::CallAttention() {
+  attention_.exchange(true);
+  if (!core_) eventfd_write(command_event_.get(), 1);
+}
+
+void Poller::Attend() {
+  // Both sides exchange, so whatever came before a caller's call for attention is seen here, or
+  // else the flag is left set.
+  attention_.exchange(false);
+  if (const auto* command = command_.load(std::memory_order_acquire)) {
+    (*command)();
+    command_.store(nullptr, std::memory_order_release);
+    eventfd_write(done_event_.get(), 1);
+  }
+  if (!PublishSome()) attention_.exchange(true);
+}
+
+// Returns whether every ticket has been answered.
+bool Poller::PublishSome() {
+  if (answering_ == answered_.load(std::memory_order_relaxed)) {
+    const uint64_t posted = posted_.load(std::memory_order_acquire);
+    if (std::exchange(answering_, posted) == posted) return true;
+    next_publisher_ = publishers_;
+  }
+  for (uint32_t left = kPublishersPerPass; next_publisher_ != nullptr; --left) {
+    if (left == 0) return false;
+    std::exchange(next_publisher_, next_publisher_->next_)->PublishCounters();
+  }
+  answered_.store(answering_, std::memory_order_release);
+  return answering_ == posted_.load(std::memory_order_acquire);
+}
+
+void Poller::Enlist(Publisher& publisher) {
+  publisher.next_ = std::exchange(publishers_, &publisher);
+  if (publisher.next_ != nullptr) publisher.next_->previous_ = &publisher;
+  publisher.PublishCounters();
+}
+
+void Poller::Delist(Publisher& publisher) {
+  if (next_publisher_ == &publisher) next_publisher_ = publisher.next_;
+  if (publisher.next_ != nullptr) publisher.next_->previous_ = publisher.previous_;
+  (publisher.previous_ != nullptr ? publisher.previous_->next_ : publishers_) = publisher.next_;
+}
+
+absl::Status Poller::Add(Task& task) {
   epoll_event event = {.events = EPOLLIN, .data = {.ptr = &task}};
+  bool full = false;
   int error = 0;
   Run([&] {
+    full = tasks_.size() == kMaxTasks;
+    if (full) return;
     if (task.wake_fd() >= 0 &&
         epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, task.wake_fd(), &event) != 0) {
       error = errno;
@@ -89,6 +152,8 @@ absl::Status Poller::Add(Task& task) {
     tasks_.push_back(&task);
     Rouse(task);
   });
+  if (full)
+    return Exhausted("poller ", id_, " has its limit of ", kMaxTasks, " queues; add --cores");
   return error == 0 ? absl::OkStatus() : SystemError("epoll_ctl", error);
 }
 
@@ -203,7 +268,7 @@ void Poller::Sleep(Nanos now) {
   }
   if (limit <= 0 || fresh_afterwork_) return;
 
-  ++counters_.sleeps;
+  Increase(sleeps_, 1);
   if (limit != kNever) {  // epoll_wait counts in milliseconds.
     pollfd any = {.fd = epoll_.get(), .events = POLLIN};
     const timespec timeout = {limit / kSecond, limit % kSecond};
@@ -228,16 +293,14 @@ void Poller::Loop() {
   Nanos last_work = now;
   while (!stopping_) {
     const bool worked = Step(now);
-    if (const auto* command = command_.load(std::memory_order_acquire)) [[unlikely]] {
-      (*command)();
-      command_.store(nullptr, std::memory_order_release);
-      eventfd_write(done_event_.get(), 1);
+    if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
+      Attend();
     } else if (!worked && !core_ && now - last_work > kSpinBeforeSleep) {
       Sleep(now);
     }
     const Nanos began = std::exchange(now, Now());
     if (worked) {
-      counters_.busy_ns += now - began;
+      Increase(busy_ns_, now - began);
       last_work = now;
     }
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -55,9 +56,17 @@ class Afterwork {
   bool scheduled_ = false;
 };
 
-struct PollerCounters {
-  uint64_t busy_ns = 0;
-  uint64_t sleeps = 0;
+// Has counters, which it writes to a page of counters.h when its poller is asked for them.
+class Publisher {
+ protected:
+  ~Publisher() = default;
+
+ private:
+  friend class Poller;
+  virtual void PublishCounters() = 0;
+
+  Publisher* previous_ = nullptr;
+  Publisher* next_ = nullptr;
 };
 
 class Poller {
@@ -71,20 +80,30 @@ class Poller {
   uint32_t id() const { return id_; }
   std::optional<uint32_t> core() const { return core_; }
 
-  // --- On the control thread.
+  // --- On any other thread.
 
   // Until this is called the caller's thread stands in for the poller's, through Step.
   absl::Status Start();
 
   // Runs `command` on the poller between two passes, and returns when it has. Whatever the command
-  // takes out of the poller's reach may then be freed.
+  // takes out of the poller's reach may then be freed. Callers take turns, so a command must be
+  // brief: whatever allocates, or grows with the number of rules, is done beforehand.
   void Run(absl::FunctionRef<void()> command);
+
+  // Asks for all counters to be published, a few in each pass, and does not wait. An answer also
+  // shows that the poller is alive.
+  uint64_t Post();
+  bool HasAnswered(uint64_t ticket) const {
+    return answered_.load(std::memory_order_acquire) >= ticket;
+  }
+  uint64_t busy_ns() const { return busy_ns_.load(std::memory_order_relaxed); }
+  uint64_t sleeps() const { return sleeps_.load(std::memory_order_relaxed); }
 
   absl::Status Add(Task& task);
   void Remove(Task& task);
 
   uint32_t queues() const { return queues_; }
-  void CountQueues(int change) { queues_ += change; }
+  void CountQueues(int change) { queues_ += static_cast<uint32_t>(change); }
 
   // --- On the poller.
 
@@ -92,7 +111,6 @@ class Poller {
   bool Step(Nanos now);
 
   Nanos now() const { return now_; }  // When this pass began.
-  const PollerCounters& counters() const { return counters_; }
 
   void Schedule(Afterwork& work) {
     fresh_afterwork_ = true;
@@ -102,6 +120,9 @@ class Poller {
   }
   void Cancel(Afterwork& work);
 
+  void Enlist(Publisher& publisher);
+  void Delist(Publisher& publisher);
+
   // For a command that gives a task new work, or that undoes its arming.
   void Rouse(Task& task);
 
@@ -109,6 +130,9 @@ class Poller {
   Poller(uint32_t id, std::optional<uint32_t> core) : id_(id), core_(core) {}
 
   void Loop();
+  void CallAttention();
+  void Attend();
+  bool PublishSome();
   bool PollHotTasks();
   bool PollColdTasks(uint32_t count);
   void CoolIdleTasks();
@@ -130,13 +154,23 @@ class Poller {
   Nanos afterwork_due_ = kNever;  // What the last Settle calls asked for.
   Nanos busy_settle_ = 0;         // No settling before this while there is work.
 
-  PollerCounters counters_;
+  Publisher* publishers_ = nullptr;
+  Publisher* next_publisher_ = nullptr;  // Null between two rounds of publishing.
+  uint64_t answering_ = 0;               // The ticket that this round is for.
+
+  std::atomic<uint64_t> busy_ns_ = 0;
+  std::atomic<uint64_t> sleeps_ = 0;
   bool stopping_ = false;
 
-  alignas(128) std::atomic<const absl::FunctionRef<void()>*> command_ = nullptr;
+  // The only shared word that every pass reads. It is set after `command_` or `posted_`.
+  alignas(128) std::atomic<bool> attention_ = false;
+  std::atomic<const absl::FunctionRef<void()>*> command_ = nullptr;
+  std::atomic<uint64_t> posted_ = 0;
+  std::atomic<uint64_t> answered_ = 0;
+  std::mutex callers_;  // Held by whoever is in Run, and never by the poller.
   const uint32_t id_;
   const std::optional<uint32_t> core_;
-  uint32_t queues_ = 0;
+  std::atomic<uint32_t> queues_ = 0;
   shm::Fd epoll_;
   shm::Fd command_event_;
   shm::Fd done_event_;

@@ -60,16 +60,36 @@ absl::Status PollerSet::Start() {
   return absl::OkStatus();
 }
 
+absl::Status PollerSet::RefreshCounters() const {
+  constexpr Nanos kPatience = 4 * kSecond;
+  constexpr std::chrono::microseconds kPause(50);
+  std::vector<uint64_t> tickets;
+  tickets.reserve(pollers_.size());
+  for (const auto& poller : pollers_) tickets.push_back(poller->Post());
+  const Nanos deadline = Now() + kPatience;
+  for (const auto& poller : pollers_) {
+    while (!poller->HasAnswered(tickets[poller->id()])) {
+      if (Now() > deadline) {
+        return Refused("poller ", poller->id(), " has not run for ", kPatience / kSecond,
+                       " s; see what else has its core, or restart nicd");
+      }
+      std::this_thread::sleep_for(kPause);
+    }
+  }
+  return absl::OkStatus();
+}
+
 std::vector<Poller*> PollerSet::Place(uint32_t queues, std::optional<uint32_t> numa_node) const {
   const bool any_local = numa_node && std::ranges::count(nodes_, numa_node) > 0;
-  std::vector<Poller*> candidates;
+  std::vector<std::pair<uint32_t, uint32_t>> candidates;  // A load, which can change, and an id.
   for (const auto& poller : pollers_) {
-    if (!any_local || nodes_[poller->id()] == numa_node) candidates.push_back(poller.get());
+    if (!any_local || nodes_[poller->id()] == numa_node)
+      candidates.emplace_back(poller->queues(), poller->id());
   }
-  std::ranges::stable_sort(candidates, {}, &Poller::queues);
+  std::ranges::sort(candidates);
   std::vector<Poller*> places(queues);
   for (uint32_t queue = 0; queue < queues; ++queue)
-    places[queue] = candidates[queue % candidates.size()];
+    places[queue] = pollers_[candidates[queue % candidates.size()].second].get();
   return places;
 }
 

@@ -28,6 +28,9 @@ class PollerSet {
   // the least loaded.
   std::vector<Poller*> Place(uint32_t queues, std::optional<uint32_t> numa_node) const;
 
+  // Waits until every counter page is up to date. Fails for a poller that is stuck.
+  absl::Status RefreshCounters() const;
+
   std::span<const std::unique_ptr<Poller>> all() const { return pollers_; }
 
  private:

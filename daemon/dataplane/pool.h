@@ -1,9 +1,11 @@
 // A queue's packet memory: a sealed memfd cut into reference-counted blocks.
 #pragma once
 
+#include <atomic>
 #include <cassert>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "daemon/util/status.h"
@@ -24,9 +26,14 @@ struct DeviceRegion {
 // The counts live in private memory and belong to the queue's poller.
 class Pool {
  public:
-  // Faults in every page, on `numa_node` if it can, and as huge pages if there are enough.
-  static absl::StatusOr<Pool> Create(uint64_t bytes, uint32_t block_bytes,
-                                     std::optional<uint32_t> numa_node);
+  struct Options {
+    std::optional<uint32_t> numa_node;  // A preference.
+    bool huge_pages = false;
+    const std::atomic<bool>* cancelled = nullptr;
+  };
+
+  // Faults in every page, which is slow. The caller has made sure that there is the memory.
+  static absl::StatusOr<Pool> Create(uint64_t bytes, uint32_t block_bytes, const Options& options);
 
   // Blocks that lie wholly in device memory: there is no fd() and no data().
   static Pool OnDevice(const DeviceRegion& region, uint32_t block_bytes);
@@ -39,6 +46,7 @@ class Pool {
   uint8_t* data() const { return mapping_.data(); }
   uint64_t bytes() const { return mapping_.size(); }
   bool huge_pages() const { return huge_pages_; }
+  std::set<uint32_t> NumaNodes() const;  // Those of a sample of its pages.
   uint32_t block_bytes() const { return block_bytes_; }
   uint32_t blocks() const { return references_.size(); }
   uint32_t free_blocks() const { return free_count_; }

@@ -20,10 +20,14 @@ Queue::Queue(Poller& poller, Pool pool, const Shape& shape)
       shape_(shape),
       unreserved_blocks_(pool_.blocks() - shape.driver_blocks) {
   poller_.CountQueues(+1);
+  poller_.Run([this] { poller_.Enlist(*this); });
 }
 
 Queue::~Queue() {
-  poller_.Run([this] { poller_.Cancel(*this); });
+  poller_.Run([this] {
+    poller_.Cancel(*this);
+    poller_.Delist(*this);
+  });
   poller_.CountQueues(-1);
 }
 
@@ -62,6 +66,10 @@ QueueCounters Queue::Audit() {
   for (Reader* reader : readers()) reader->Reclaim();
   counters_.free_blocks = pool_.free_blocks();
   return counters_;
+}
+
+void Queue::PublishCounters() {
+  page_->Publish(Audit(), reader_count_, [this](size_t i) { return readers_[i]->counters(); });
 }
 
 Nanos Queue::Settle(Nanos now) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -12,19 +13,9 @@
 
 namespace nicd {
 
-struct QueueCounters {
-  uint64_t received = 0;  // With `errors`.
-  uint64_t bytes = 0;
-  uint64_t errors = 0;
-  uint64_t unread = 0;  // Received while no reader was attached.
-  uint64_t resets = 0;
-  uint64_t detached = 0;
-  uint64_t free_blocks = 0;
-};
-
-class Queue final : public Afterwork {
+class Queue final : public Afterwork, public Publisher {
  public:
-  static constexpr uint32_t kMaxReaders = 128;
+  static constexpr uint32_t kMaxReaders = kMaxReadersPerQueue;
 
   struct Shape {
     uint32_t driver_blocks;          // The most that the driver ever holds.
@@ -38,6 +29,7 @@ class Queue final : public Afterwork {
   Poller& poller() const { return poller_; }
   Pool& pool() { return pool_; }
   const Shape& shape() const { return shape_; }
+  std::shared_ptr<const QueuePage> page() const { return page_; }
 
   // --- On the poller: from a task, or inside Poller::Run.
 
@@ -93,6 +85,7 @@ class Queue final : public Afterwork {
 
  private:
   Nanos Settle(Nanos now) override;
+  void PublishCounters() override;
 
   Poller& poller_;
   QueueCounters counters_;
@@ -103,6 +96,7 @@ class Queue final : public Afterwork {
   std::optional<shm::EndReason> ended_;
   Nanos next_reclaim_ = 0;
   Nanos gap_retry_ = 0;
+  const std::shared_ptr<QueuePage> page_ = std::make_shared<QueuePage>();
 
   uint32_t unreserved_blocks_;
   uint32_t reservations_ = 0;

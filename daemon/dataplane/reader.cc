@@ -17,11 +17,22 @@ constexpr Nanos kUnreadGapInterval = 10 * kMillisecond;
 
 }  // namespace
 
-Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket)
-    : ring_(ring), pool_(pool), charges_(quota_blocks), socket_(socket) {}
+Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
+               uint64_t id)
+    : ring_(ring),
+      counters_{.id = id},
+      pool_(pool),
+      charges_(quota_blocks),
+      quota_blocks_(quota_blocks),
+      socket_(socket) {}
 
 bool Reader::HasQuotaFor(BlockId block) const {
-  return charge_count_ < charges_.size() || newest_charge_->block == block;
+  return charge_count_ < quota_blocks_ || newest_charge_->block == block;
+}
+
+uint32_t Reader::LowerQuota(uint32_t blocks) {
+  Reclaim();
+  return quota_blocks_ = std::clamp(blocks, charge_count_, quota_blocks_);
 }
 
 uint32_t Reader::RoomAfterGaps() const {

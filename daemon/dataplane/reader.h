@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/dataplane/counters.h"
 #include "daemon/dataplane/pool.h"
 #include "daemon/util/clock.h"
 #include "shm/ring.h"
@@ -24,18 +25,11 @@ struct Burst {
   BlockId block;
 };
 
-struct ReaderCounters {
-  uint64_t delivered = 0;
-  std::array<uint64_t, shm::kCountedGapReasons> dropped = {};  // By GapReason.
-  uint64_t wakeups = 0;
-  uint64_t lag = 0;
-  uint64_t held_blocks = 0;
-};
-
 // Once attached to a queue, only that queue's poller touches it.
 class Reader {
  public:
-  Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket);
+  Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
+         uint64_t id = 0);
 
   // Hands over as much of the burst as the ring and the quota allow, and owes a gap for the rest.
   void Deliver(const Burst& burst) {
@@ -71,6 +65,9 @@ class Reader {
   // For a reader that is gone: frees its blocks wherever its cursor stands.
   void DropBlocks();
 
+  // Lowers the quota to `blocks`, or as near as what the reader holds allows. Returns the result.
+  uint32_t LowerQuota(uint32_t blocks);
+
   bool cheated() const { return cheated_; }
   ReaderCounters counters() const;
 
@@ -100,7 +97,8 @@ class Reader {
   ReaderCounters counters_;
 
   Pool& pool_;
-  std::vector<Charge> charges_;  // A circular queue as long as the quota.
+  std::vector<Charge> charges_;  // A circular queue as long as the first quota.
+  uint32_t quota_blocks_;
   uint32_t oldest_charge_ = 0;
   uint32_t charge_count_ = 0;
 

@@ -35,13 +35,14 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
   std::unique_ptr<Subscription> self(
       new Subscription(queue, quota_blocks, RingEntries(queue, quota_blocks, ring_entries)));
   const size_t ring_bytes = shm::RingBytes(self->ring_entries_);
-  NICD_ASSIGN_OR_RETURN(self->ring_, WritableRegion::Create("nicd-ring", ring_bytes,
+  RingMemory& memory = *self->memory_;
+  NICD_ASSIGN_OR_RETURN(memory.ring, WritableRegion::Create("nicd-ring", ring_bytes,
                                                             WritableRegion::Writer::kDaemon));
   // The client may read the header as soon as it has the ring.
-  self->writer_ = shm::RingWriter(self->ring_.mapping.data(), nullptr, self->ring_entries_,
+  self->writer_ = shm::RingWriter(memory.ring.mapping.data(), nullptr, self->ring_entries_,
                                   queue.shape().clock);
-  self->cursor_fd_ = shm::CreateRegion("nicd-cursor", sizeof(shm::CursorPage));
-  if (!self->cursor_fd_) return SystemError("creating a cursor page");
+  memory.cursor_fd = shm::CreateRegion("nicd-cursor", sizeof(shm::CursorPage));
+  if (!memory.cursor_fd) return SystemError("creating a cursor page");
   return self;
 }
 
@@ -49,11 +50,11 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
   const Pool& pool = queue_.pool();
   shm::Lane lane = {
       .queue = queue_index,
-      .ring_bytes = ring_.mapping.size(),
+      .ring_bytes = memory_->ring.mapping.size(),
       .cursor_bytes = sizeof(shm::CursorPage),
       .quota_bytes = uint64_t{quota_blocks_} * pool.block_bytes(),
   };
-  std::vector fds = {ring_.fd.get(), cursor_fd_.get()};
+  std::vector fds = {memory_->ring.fd.get(), memory_->cursor_fd.get()};
   if (pool.data() != nullptr) {
     lane.regions[lane.region_count++] = {.bytes = pool.bytes()};
     fds.push_back(pool.fd());
@@ -64,18 +65,25 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
   return shm::SendMessage(socket, &lane, sizeof lane, fds);
 }
 
-absl::Status Subscription::MapMemory() {
-  NICD_RETURN_IF_ERROR(ring_.Adopt("ring"));
+absl::Status RingMemory::Adopt() {
+  NICD_RETURN_IF_ERROR(ring.Adopt("ring"));
   NICD_ASSIGN_OR_RETURN(
-      cursor_, MapClientWritten(std::move(cursor_fd_), sizeof(shm::CursorPage), "cursor page"));
-  writer_.set_cursor_page(cursor_.data());
+      cursor, MapClientWritten(std::move(cursor_fd), sizeof(shm::CursorPage), "cursor page"));
   return absl::OkStatus();
 }
 
-void Subscription::Start(int socket) {
-  reader_ = std::make_unique<Reader>(queue_.pool(), writer_, quota_blocks_, socket);
+void Subscription::Start(int socket, uint64_t id) {
+  writer_.set_cursor_page(memory_->cursor.data());
+  reader_ = std::make_unique<Reader>(queue_.pool(), writer_, quota_blocks_, socket, id);
   queue_.poller().Run([this] { queue_.Attach(*reader_); });
   attached_ = true;
+}
+
+void Subscription::LowerQuota(uint32_t blocks) {
+  if (blocks >= quota_blocks_) return;
+  if (attached_) queue_.poller().Run([&] { blocks = reader_->LowerQuota(blocks); });
+  queue_.Unreserve(std::exchange(quota_blocks_, blocks));
+  queue_.Reserve(blocks);
 }
 
 bool Subscription::Cheated() const {

@@ -10,6 +10,17 @@
 
 namespace nicd {
 
+// A reader's ring and cursor page. Adopting or freeing large ones is slow, so a worker may share
+// them.
+struct RingMemory {
+  // Once the client has done its part: checks that, and maps what the poller will touch.
+  absl::Status Adopt();
+
+  WritableRegion ring;
+  shm::Fd cursor_fd;
+  shm::Mapping cursor;
+};
+
 class Subscription {
  public:
   // Reserves the quota, which the caller has found to be free, and makes the ring and the cursor
@@ -21,11 +32,14 @@ class Subscription {
   // Sends the client its Lane message. False, with errno, on failure.
   [[nodiscard]] bool Offer(int socket, uint32_t queue_index);
 
-  // Once the client has done its part: checks that, and maps what the poller will touch.
-  absl::Status MapMemory();
+  const std::shared_ptr<RingMemory>& memory() const { return memory_; }
 
-  // Starts delivering. `socket` takes the wake-ups, and must outlive this object.
-  void Start(int socket);
+  // Starts delivering, once the memory is adopted. `socket` takes the wake-ups, and must outlive
+  // this object. `id` names the reader in the queue's counters.
+  void Start(int socket, uint64_t id = 0);
+
+  // Gives back the quota beyond `blocks`, except for what the reader holds at this moment.
+  void LowerQuota(uint32_t blocks);
 
   // Whether the poller has found an impossible cursor.
   bool Cheated() const;
@@ -44,11 +58,9 @@ class Subscription {
   Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
 
   Queue& queue_;
-  const uint32_t quota_blocks_;
+  uint32_t quota_blocks_;
   const uint32_t ring_entries_;
-  shm::Fd cursor_fd_;
-  WritableRegion ring_;
-  shm::Mapping cursor_;
+  const std::shared_ptr<RingMemory> memory_ = std::make_shared<RingMemory>();
   shm::RingWriter writer_;  // Until the reader takes it over.
   std::unique_ptr<Reader> reader_;
   bool attached_ = false;

@@ -1,4 +1,5 @@
-// What the control thread asks of a driver. Every call here is made on that thread.
+// What nicd asks of a driver. Each interface has a worker thread, on which every call here is made
+// but CountReaders, so a driver may take its time.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +17,6 @@
 
 namespace nicd {
 
-// How many mirrors can overlap one another.
-inline constexpr uint32_t kMirrorRanks = 8;
-
 struct FlowOptions {
   std::string name;
   uint32_t queues = 1;
@@ -30,7 +28,7 @@ struct FlowOptions {
   bool hash_ports = false;
   bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
   uint32_t split_bytes = 0;
-  std::optional<uint32_t> mirror_rank;  // Set for a mirror. Overlapping mirrors differ in it.
+  bool mirror = false;  // Each of its rules then has a rank.
 };
 
 // How a driver wants a flow's queues made.
@@ -44,6 +42,10 @@ struct QueuePlan {
   std::optional<uint32_t> numa_node;
   std::vector<Poller*> pollers;  // One for each queue.
   std::vector<std::string> notes;
+  // What the driver itself takes for each queue, roughly.
+  uint64_t driver_bytes = 0;
+  uint32_t driver_descriptors = 0;
+  uint32_t driver_mappings = 0;
 };
 
 using Queues = std::span<const std::unique_ptr<Queue>>;
@@ -53,12 +55,13 @@ class Receiver {
  public:
   virtual ~Receiver() = default;
 
-  // All or nothing; live on return. The caller has ruled out overlap with other flows.
+  // All or nothing; live on return. A rule overlaps those of other flows only for the moment in
+  // which it changes hands, and never in a mirror. Either flow may then get a packet.
   virtual absl::Status AddRules(std::span<const Rule> rules) = 0;
   virtual void RemoveRules(std::span<const uint32_t> ids) = 0;
 
-  // From now on the hash leaves out ports. No packet is lost in the change.
-  virtual absl::Status HashAddressesOnly() = 0;
+  // Whether the hash takes in ports from now on. No packet is lost in the change.
+  virtual absl::Status SetHashPorts(bool hash_ports) = 0;
 
   // Packets that matched the rules, received or not.
   virtual std::optional<uint64_t> Matched() = 0;
@@ -75,6 +78,7 @@ class Sender;
 struct SendPlan {
   Poller* poller = nullptr;
   uint32_t longest_frame = 0;
+  std::string mac;
 };
 
 // A driver's side of one sender. Once it is destroyed, nothing reads the sender's buffers.
@@ -121,7 +125,12 @@ class Driver {
   virtual absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
                                                          Queues queues) = 0;
 
-  // A client has begun (+1) to read all its queues of a flow, or is about to stop (-1).
+  // For a driver that can change its receive mode under its flows. If it fails, the old one stays.
+  virtual absl::Status CheckMode(const std::string& /*rx_mode*/) { return absl::OkStatus(); }
+  virtual absl::Status SetMode(const std::string& /*rx_mode*/) { return absl::OkStatus(); }
+
+  // On the control thread: a client has begun (+1) to read all its queues of a flow, or is about to
+  // stop (-1).
   virtual void CountReaders(int /*change*/) {}
 
   virtual absl::StatusOr<SendPlan> PlanSender() {
@@ -137,7 +146,7 @@ class Driver {
 
 // What a driver lives in.
 struct Host {
-  EventLoop& loop;
+  EventLoop& loop;  // The worker's.
   PollerSet& pollers;
 };
 

@@ -87,6 +87,12 @@ std::optional<uint64_t> ReadEthtoolCounter(const std::string& netdev, absl::stri
   return std::nullopt;
 }
 
+std::string KernelDriverOf(const std::string& netdev) {
+  Request<ethtool_drvinfo> info(ETHTOOL_GDRVINFO, 0);
+  return info.Send(netdev) ? std::string(info->driver, strnlen(info->driver, sizeof info->driver))
+                           : "";
+}
+
 uint32_t CountReceiveQueues(const std::string& netdev) {
   Request<ethtool_channels> channels(ETHTOOL_GCHANNELS, 0);
   return channels.Send(netdev) ? std::max(1U, channels->rx_count + channels->combined_count) : 1;

@@ -81,6 +81,14 @@ std::vector<Pattern> WithoutIp(Pattern pattern) {
   return patterns;
 }
 
+size_t CountPatterns(const Match& match) {
+  const auto tiles = [](PortRange ports) {
+    return ports.any() || ports.first == ports.last ? 1 : Tile(ports).size();
+  };
+  const size_t families = !match.ethertype && match.protocol != Protocol::kAny ? 2 : 1;
+  return tiles(match.dst_ports) * tiles(match.src_ports) * families;
+}
+
 std::vector<Pattern> Expand(const Match& match) {
   std::vector<Pattern> patterns;
   Pattern pattern = WithoutPorts(match);

@@ -47,8 +47,14 @@ struct Pattern {
   }
 };
 
+// No driver takes more for the flows of one interface, or for one rank of its mirrors.
+inline constexpr size_t kMaxPatterns = 1 << 20;
+
 // Disjoint patterns that together match what `match` does. Any that involve IP name one family.
 std::vector<Pattern> Expand(const Match& match);
+
+// The number of those, without making them.
+size_t CountPatterns(const Match& match);
 
 Pattern WithEthertype(Pattern pattern, uint16_t ethertype);
 

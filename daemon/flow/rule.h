@@ -15,6 +15,9 @@ inline constexpr uint16_t kEthertypeIpv6 = 0x86dd;
 // Cards tag packets with 24 bits, and 0 means no tag.
 inline constexpr uint32_t kMaxRuleId = (1 << 24) - 1;
 
+// How many mirrors can overlap one another.
+inline constexpr uint32_t kMirrorRanks = 8;
+
 enum class Protocol : uint8_t { kAny = 0, kTcp = 6, kUdp = 17 };
 
 struct PortRange {
@@ -44,6 +47,11 @@ struct Rule {
   uint32_t id = 0;
   Match match;
   bool join = false;  // Whether to join the multicast groups of `match.dst`.
+  // In a mirror, its priority. Rules of two mirrors differ in it if they overlap, and two rules of
+  // one mirror then agree, since each priority yields a copy.
+  std::optional<uint8_t> rank;
+
+  bool operator==(const Rule&) const = default;
 };
 
 // Fills in what the fields imply (an address its ethertype, a multicast destination UDP), and

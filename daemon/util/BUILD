@@ -20,13 +20,17 @@ cc_library(
     name = "util",
     srcs = [
         "event_loop.cc",
+        "headroom.cc",
         "text.cc",
+        "worker.cc",
     ],
     hdrs = [
         "clock.h",
         "event_loop.h",
+        "headroom.h",
         "status.h",
         "text.h",
+        "worker.h",
     ],
     linkopts = ["-pthread"],
     visibility = [
@@ -52,5 +56,25 @@ cc_library(
     deps = [
         "@absl",
         "@spdlog",
+    ],
+)
+
+cc_library(
+    name = "netlink",
+    srcs = ["netlink.cc"],
+    hdrs = ["netlink.h"],
+    visibility = ["//daemon:__subpackages__"],
+    deps = ["@mnl"],
+)
+
+cc_test(
+    name = "headroom_test",
+    size = "small",
+    srcs = ["headroom_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":util",
+        "//tests/support:process",
+        "@gtest",
     ],
 )

@@ -5,18 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <condition_variable>
+#include <future>
 
 namespace nicd {
 namespace {
 constexpr uint64_t kPostedId = 0;
 }  // namespace
-
-struct EventLoop::Posted {
-  const Callback& work;
-  std::condition_variable finished;
-  bool done = false;
-};
 
 absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
   std::unique_ptr<EventLoop> loop(new EventLoop);
@@ -47,33 +41,52 @@ EventLoop::Handle EventLoop::After(Nanos delay, Callback callback) {
   return Handle([this, key] { timers_.erase(key); });
 }
 
-bool EventLoop::Call(const Callback& work) {
-  Posted posted{.work = work};
-  std::unique_lock lock(mutex_);
+bool EventLoop::Post(Job job) {
+  const std::lock_guard lock(mutex_);
   if (stopped_) return false;
-  posted_.push_back(&posted);
+  posted_.push_back(std::move(job));
   eventfd_write(posted_event_.get(), 1);
-  posted.finished.wait(lock, [&] { return posted.done; });
   return true;
+}
+
+bool EventLoop::TryCall(absl::FunctionRef<void()> work) {
+  if (IsCurrent()) {
+    RunPosted();
+    work();
+    return true;
+  }
+  std::packaged_task<void()> task(work);
+  std::future<void> finished = task.get_future();
+  if (!Post(std::move(task))) return false;
+  finished.get();
+  return true;
+}
+
+Nanos EventLoop::BusyFor() const {
+  const Nanos since = busy_since_.load(std::memory_order_relaxed);
+  return since == kNever ? 0 : Now() - since;
+}
+
+void EventLoop::Dispatch(absl::FunctionRef<void()> callback) {
+  busy_since_.store(Now(), std::memory_order_relaxed);
+  callback();
+  busy_since_.store(kNever, std::memory_order_relaxed);
 }
 
 void EventLoop::RunPosted() {
   eventfd_t ignored = 0;
   eventfd_read(posted_event_.get(), &ignored);
-  std::vector<Posted*> batch;
+  std::vector<Job> batch;
   {
     const std::lock_guard lock(mutex_);
     batch.swap(posted_);
   }
-  for (Posted* posted : batch) {
-    posted->work();
-    const std::lock_guard lock(mutex_);
-    posted->done = true;
-    posted->finished.notify_one();
-  }
+  // What a job holds is let go before the next one runs.
+  for (Job& job : batch) Dispatch([&] { std::exchange(job, nullptr)(); });
 }
 
 void EventLoop::Run() {
+  thread_ = std::this_thread::get_id();
   while (!stopped_) Step(3600 * kSecond);
   RunPosted();
 }
@@ -96,14 +109,14 @@ void EventLoop::Step(Nanos patience, Nanos skip) {
       RunPosted();
     } else if (const auto watch = watches_.find(id); watch != watches_.end()) {
       const Callback callback = watch->second;  // It may cancel itself.
-      callback();
+      Dispatch(callback);
     }
   }
   const Nanos due = Now() + skip;
   const uint64_t first_new_id = next_id_;  // A timer that sets itself again waits for a later turn.
   while (!timers_.empty() && timers_.begin()->first.first <= due &&
          timers_.begin()->first.second < first_new_id) {
-    timers_.extract(timers_.begin()).mapped()();
+    Dispatch(timers_.extract(timers_.begin()).mapped());
   }
 }
 

@@ -65,6 +65,14 @@ absl::Status Exhausted(const Parts&... parts) {
   return absl::ResourceExhaustedError(absl::StrCat(parts...));
 }
 
+// For a bad_alloc.
+inline absl::Status OutOfMemory(absl::string_view what) {
+  return Exhausted(what,
+                   ": out of memory; raise nicd's limits (ulimit -v, ulimit -d, vm.max_map_count)");
+}
+
+inline absl::Status ShuttingDown() { return absl::CancelledError("nicd is shutting down"); }
+
 inline absl::Status WithContext(absl::string_view context, const absl::Status& status) {
   return status.ok() ? status
                      : absl::Status(status.code(), absl::StrCat(context, ": ", status.message()));

@@ -12,8 +12,8 @@ cc_library(
     ],
     deps = [
         "//daemon/util",
+        "//daemon/util:netlink",
         "@absl",
-        "@mnl",
         "@verbs",
     ],
 )

@@ -68,10 +68,13 @@ spec:
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits:
+              # Pools with small pages count against this. nicd refuses a flow that would not fit.
               memory: 1Gi
+              # Without this the container gets no huge pages. Leave it out if the node has none.
+              hugepages-2Mi: 512Mi
               # From an RDMA device plugin, which opens /dev/infiniband to the container.
               rdma/hca: 1
-          # `stats` goes through the control thread and every poller.
+          # `stats` goes through the control thread, and fails if a poller is stuck.
           startupProbe:
             exec: {command: [nicctl, stats]}
             periodSeconds: 2

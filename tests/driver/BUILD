@@ -12,9 +12,10 @@ cc_library(
     hdrs = glob(["*.h"]),
     copts = ["-O1"],
     deps = [
-        "//daemon/control",
         "//daemon/verbs",
         "//tests/support:checks",
+        "//tests/support:process",
+        "//tests/support:stepped",
         "//tools/nicsim:embedded",
     ],
 )
@@ -40,5 +41,14 @@ cc_test(
     size = "medium",
     srcs = ["limits_test.cc"],
     copts = ["-O1"],
+    deps = [":testbed"],
+)
+
+cc_test(
+    name = "reconcile_test",
+    size = "medium",
+    srcs = ["reconcile_test.cc"],
+    copts = ["-O0"],
+    tags = ["asan"],
     deps = [":testbed"],
 )

@@ -124,7 +124,7 @@ TEST(Compression, IsLeftOffWithANoteWhereItIsNotSafe) {
     m.bed.Send(Frames({}, 20));
     EXPECT_EQ(tap.packets.size(), 20);
     EXPECT_EQ(m.sim.GetStats().blocks > 0, compresses);
-    EXPECT_EQ(m.bed.FlowNamed("f").Describe().notes().empty(), compresses);
+    EXPECT_EQ(m.bed.Describe("f").notes().empty(), compresses);
   }
 }
 
@@ -257,7 +257,7 @@ TEST(Steering, NoFrameSlipsThroughWhileTheHashChanges) {
       while (m.sim.GetStats().received == before) std::this_thread::yield();
       Must(m.bed.AddRule("f", "ethertype: 0x88b5"));
     }
-    EXPECT_EQ(m.bed.FlowNamed("f").Stats().matched_packets(), m.sim.GetStats().received - before);
+    EXPECT_EQ(m.bed.Stats("f").matched_packets(), m.sim.GetStats().received - before);
     m.bed.RemoveFlow("f");
   }
   EXPECT_EQ(m.sim.GetStats().to_kernel, 0);

@@ -57,7 +57,7 @@ TEST(Netdev, IsFollowedThroughARename) {
 absl::StatusOr<v1::Interface> Add(Testbed& bed, const std::string& device) {
   v1::AddInterfaceRequest request;
   request.mutable_spec()->set_device(device);
-  return bed.registry().AddInterface(request);
+  return bed.api().Call(request);
 }
 
 TEST(Bond, AnswersToTheNamesOfBothMembersAndSumsTheirDrops) {
@@ -82,7 +82,7 @@ TEST(Bond, TakesOverTheSecondPortsFlowsAndGivesThemBack) {
   for (const auto& [change, packets] : {std::pair(Fault::kBond, 2), {Fault::kUnbond, 1}}) {
     rig.sim.Inject({change});
     bed.Settle();
-    ASSERT_EQ(bed.FlowNamed("f").Describe().state_reason(), "");
+    ASSERT_EQ(bed.Describe("f").state_reason(), "");
     for (const int port : {0, 1}) rig.sim.Receive(Frames({}, 1), port);
     bed.Settle();
     EXPECT_EQ(tap.Take().size(), packets);
@@ -149,7 +149,7 @@ TEST(Mirror, TellsTheIdsOf254RulesAndNeverAWrongOne) {
   };
   EXPECT_EQ(id_of(254), 254);
   EXPECT_EQ(id_of(255), 0);
-  EXPECT_TRUE(Says(m.bed.FlowNamed("m").Describe().notes(0), "2 rule(s) carry no rule id"));
+  EXPECT_TRUE(Says(m.bed.Describe("m").notes(0), "2 rule(s) carry no rule id"));
 
   m.sim.Receive(Frames({.dst_port = 9}, 1));  // Not yet polled when its rule's slot is reused.
   m.bed.RemoveRule("m", 9);
@@ -217,7 +217,7 @@ TEST(Tuning, EachFeatureIsAskedForOrDoneWithout) {
       EXPECT_EQ(stats.relaxed_regions, has ? 2 : 0);
       EXPECT_EQ(stats.delay_drop_queues, has && wqs);
       EXPECT_EQ(stats.padding_queues, has && wqs);
-      EXPECT_EQ(m.bed.FlowNamed("f").Describe().notes().size(), has && wqs ? 0 : 2);
+      EXPECT_EQ(m.bed.Describe("f").notes().size(), has && wqs ? 0 : 2);
     }
   }
 }

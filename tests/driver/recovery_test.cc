@@ -29,7 +29,7 @@ class Recovery : public testing::TestWithParam<ModelSetup>, protected OnModel {
     EXPECT_TRUE(Same(reader_.Take(), frames));
     EXPECT_TRUE(reader_.gaps.empty());
     EXPECT_TRUE(Same(neighbour_.Take(), others));
-    EXPECT_EQ(bed.FlowNamed("f").Describe().state(), "up");
+    EXPECT_EQ(bed.Describe("f").state(), "up");
     for (size_t i = 0; i < held_.size(); ++i) {
       EXPECT_EQ(holder_.BytesOf(holder_.packets.at(i).links), held_[i]);
     }
@@ -80,21 +80,21 @@ TEST_P(Recovery, AnOverrunCqIsRebuilt) {
   Strike(Fault::kCqOverrun);
   EXPECT_EQ(reader_.gaps, (std::vector<Gap>{{GapReason::kQueueReset, 0, 2}}));
   EXPECT_TRUE(neighbour_.gaps.empty());
-  EXPECT_EQ(bed.FlowNamed("f").Stats().matched_packets(), 10);
+  EXPECT_EQ(bed.Stats("f").matched_packets(), 10);
   ExpectWhole();
 }
 
 TEST_P(Recovery, ARebuildThatFailsIsShownAndTriedAgain) {
   sim.Inject({Fault::kNoNetRaw});
   Strike(Fault::kCqOverrun);
-  EXPECT_TRUE(Says(bed.FlowNamed("f").Describe().state_reason(), "CAP_NET_RAW"));
+  EXPECT_TRUE(Says(bed.Describe("f").state_reason(), "CAP_NET_RAW"));
   sim.Inject({Fault::kClear});
   bed.Settle();
   ExpectWhole();
 }
 
 TEST_P(Recovery, ALinkGoesDownAndComesUp) {
-  const auto state = [&] { return Must(bed.registry().ListInterfaces({})).interfaces(0).state(); };
+  const auto state = [&] { return bed.Interface().state(); };
   Strike(Fault::kLinkDown);
   EXPECT_EQ(state(), "down");
   EXPECT_EQ(reader_.gaps, (std::vector<Gap>{{GapReason::kLinkDown, 0, 2}}));
@@ -109,7 +109,7 @@ TEST_P(Recovery, ADeviceFailsAndReturnsWithTheRulesOfThatTime) {
   const uint32_t doomed = Must(bed.AddRule("f", UdpRule(7)));
   Strike(Fault::kDeviceFatal);
   EXPECT_EQ(reader_.gaps, (std::vector<Gap>{{GapReason::kDeviceFailure, 0, 2}}));
-  EXPECT_EQ(bed.FlowNamed("f").Describe().state(), "down");
+  EXPECT_EQ(bed.Describe("f").state(), "down");
   EXPECT_TRUE(Says(bed.AddFlow("g", UdpFlow(9)), "waiting for it to return"));
   EXPECT_TRUE(Says(bed.AddRule("f", UdpRule(9)), "waiting for it to return"));
   bed.RemoveRule("f", doomed);
@@ -119,7 +119,7 @@ TEST_P(Recovery, ADeviceFailsAndReturnsWithTheRulesOfThatTime) {
   bed.Send(Frames({.dst_port = 7}, 1));
   EXPECT_EQ(reader_.packets.size(), 2);
   EXPECT_EQ(bed.Stats().interfaces(0).device_failures(), 1);
-  const v1::FlowStats stats = bed.FlowNamed("f").Stats();
+  const v1::FlowStats stats = bed.Stats("f");
   EXPECT_GE(stats.matched_packets(), stats.received_packets());
   ExpectWhole();
 }

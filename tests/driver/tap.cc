@@ -14,7 +14,8 @@ void Require(bool condition, const char* what) {
 }  // namespace
 
 Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
-    : flow_(&flow), attachment_{peer_, {}, [this](auto reason) { Detach(reason); }} {
+    : flow_(&flow),
+      attachment_{peer_, {}, [this](const Farewell& farewell) { Detach(farewell.reason); }} {
   std::array<int, 2> pair = {};
   Require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair.data()) == 0, "socketpair");
   near_.Reset(pair[0]);
@@ -32,12 +33,12 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead,
                       Mapping::Pages::kOnDemand);
   Require(ring_memory_ && cursor_memory_ && pool_ && shm::SealRegion(fds[1].get()) &&
-              subscription->MapMemory().ok(),
+              subscription->memory()->Adopt().ok(),
           "mapping");
   ring_ = {ring_memory_.data(), cursor_memory_.data()};
-  subscription->Start(far_.get());
+  subscription->Start(far_.get(), near_.get());
   attachment_.lanes[queue] = std::move(subscription);
-  flow.Attach(near_.get(), attachment_);
+  flow.Attach(near_.get(), attachment_, Grant());
   flow.BeginReading(near_.get());
 }
 

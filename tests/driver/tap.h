@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "daemon/control/flow.h"
+#include "daemon/control/live/flow.h"
 #include "tests/support/checks.h"
 
 namespace nicd::test {
@@ -23,6 +23,7 @@ class Tap {
   ~Tap() { Detach(std::nullopt); }
 
   void Drain();
+  bool attached() const { return flow_ != nullptr; }
 
   // The bytes of the packets read since the last call.
   std::vector<Frame> Take();

@@ -10,18 +10,14 @@ constexpr size_t kFramesAtOnce = 150;
 
 }  // namespace
 
-Testbed::Testbed(ModelRig& rig)
-    : rig_(rig),
-      loop_(Must(EventLoop::Create())),
-      pollers_(Must(PollerSet::Create({}))),
-      registry_({*loop_, pollers_}) {
+Testbed::Testbed(ModelRig& rig) : rig_(rig) {
   [[maybe_unused]] static const bool quiet = (log::Configure(log::Level::kError), true);
 }
 
 absl::StatusOr<v1::Interface> Testbed::AddInterface() {
   v1::AddInterfaceRequest request;
   *request.mutable_spec() = rig_.Interface();
-  return registry_.AddInterface(request);
+  return api().Call(request);
 }
 
 absl::StatusOr<v1::Flow> Testbed::AddFlow(const std::string& name, const std::string& spec) {
@@ -31,20 +27,20 @@ absl::StatusOr<v1::Flow> Testbed::AddFlow(const std::string& name, const std::st
   request.mutable_spec()->set_readers(2);
   request.mutable_spec()->set_compress(rig_.compress());
   ParseInto(spec, request.mutable_spec());
-  return registry_.AddFlow(request);
+  return api().Call(request);
 }
 
 void Testbed::RemoveFlow(const std::string& name) {
   v1::RemoveFlowRequest request;
   request.set_name(name);
-  Must(registry_.RemoveFlow(request));
+  Must(api().Call(request));
 }
 
 absl::StatusOr<uint32_t> Testbed::AddRule(const std::string& flow, const std::string& rule) {
   v1::AddRulesRequest request;
   request.set_flow(flow);
   ParseInto(rule, request.add_rules());
-  NICD_ASSIGN_OR_RETURN(const v1::AddRulesResponse response, registry_.AddRules(request));
+  NICD_ASSIGN_OR_RETURN(const v1::AddRulesResponse response, api().Call(request));
   return response.rules(0).id();
 }
 
@@ -52,7 +48,7 @@ void Testbed::RemoveRule(const std::string& flow, uint32_t id) {
   v1::RemoveRulesRequest request;
   request.set_flow(flow);
   request.add_ids(id);
-  Must(registry_.RemoveRules(request));
+  Must(api().Call(request));
 }
 
 Tap& Testbed::Attach(const std::string& flow, uint32_t queue, uint32_t ring_entries) {
@@ -75,12 +71,12 @@ void Testbed::Send(std::span<const Frame> frames) {
 }
 
 void Testbed::Settle() {
-  Poller& poller = *pollers_.all().front();
+  Poller& poller = *pollers().all().front();
   // An idle pass visits only some of the idle queues, and a repair takes turns of its own.
   const uint32_t quiet_enough = poller.queues() / 8 + 4;
   for (uint32_t quiet = 0; quiet < quiet_enough;) {
     rig_.sim.Step();
-    loop_->Step(0, /*skip=*/kSecond);
+    loop().Step(0, /*skip=*/kSecond);
     quiet = poller.Step(now_ += 20 * kMillisecond) ? 0 : quiet + 1;
     for (Tap& tap : taps_) tap.Drain();
   }

@@ -1,4 +1,4 @@
-// The daemon's registry and one poller on the model, stepped by the test's thread.
+// The daemon's control plane and one poller on the model, stepped by the test's thread.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -7,9 +7,10 @@
 #include <memory>
 #include <string>
 
-#include "daemon/control/registry.h"
 #include "tests/driver/model_rig.h"
 #include "tests/driver/tap.h"
+#include "tests/support/files.h"
+#include "tests/support/stepped.h"
 
 namespace nicd::test {
 
@@ -34,19 +35,22 @@ class Testbed {
   void Send(std::span<const Frame> frames);
   void Settle();
 
-  Flow& FlowNamed(const std::string& name) { return *Must(registry_.FindFlow(name)); }
-  v1::QueueStats QueueStats(const std::string& flow) { return FlowNamed(flow).Stats().queues(0); }
-  v1::Interface Interface() { return Must(registry_.ListInterfaces({})).interfaces(0); }
-  v1::Stats Stats() { return Must(registry_.GetStats({})); }
-  Registry& registry() { return registry_; }
-  EventLoop& loop() { return *loop_; }
-  PollerSet& pollers() { return pollers_; }
+  Flow& FlowNamed(const std::string& name) { return nicd_.FlowNamed(name); }
+  v1::Flow Describe(const std::string& flow) {
+    return Must(api().views().ListFlows(flow)).flows(0);
+  }
+  v1::FlowStats Stats(const std::string& flow) { return Must(api().views().Stats(flow)).flows(0); }
+  v1::QueueStats QueueStats(const std::string& flow) { return Stats(flow).queues(0); }
+  v1::Interface Interface() { return Must(api().views().ListInterfaces()).interfaces(0); }
+  v1::Stats Stats() { return Must(api().views().Stats()); }
+  Api& api() { return nicd_.api(); }
+  EventLoop& loop() { return nicd_.loop(); }
+  PollerSet& pollers() { return nicd_.pollers(); }
 
  private:
   ModelRig& rig_;
-  std::unique_ptr<EventLoop> loop_;
-  PollerSet pollers_;
-  Registry registry_;
+  TempDir state_;
+  Stepped nicd_{state_.path()};
   std::list<Tap> taps_;
   Nanos now_ = Now();
 };

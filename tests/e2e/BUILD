@@ -187,3 +187,50 @@ cc_test(
     copts = COPTS,
     deps = [":fixture"],
 )
+
+cc_library(
+    name = "control",
+    hdrs = ["control.h"],
+    deps = [
+        ":fixture",
+        "//client:nicd",
+        "//tests/support:capture_file",
+        "//tests/support:network",
+        "@absl",
+    ],
+)
+
+cc_test(
+    name = "control_test",
+    size = "medium",
+    srcs = [
+        "change_test.cc",
+        "restore_test.cc",
+    ],
+    copts = COPTS,
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [":control"],
+)
+
+# Sanitizers work neither under a cap on memory nor behind a preloaded library.
+cc_test(
+    name = "strain_test",
+    size = "medium",
+    srcs = ["strain_test.cc"],
+    copts = COPTS,
+    deps = [
+        ":control",
+        "//tests/support:hindrance",
+    ],
+)
+
+cc_test(
+    name = "release_test",
+    size = "small",
+    srcs = ["release_test.cc"],
+    copts = COPTS,
+    deps = [":control"],
+)

@@ -102,3 +102,24 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_library(
+    name = "stepped",
+    srcs = ["stepped.cc"],
+    hdrs = ["stepped.h"],
+    copts = ["-O1"],
+    deps = ["//daemon/control"],
+)
+
+cc_binary(
+    name = "hinder.so",
+    srcs = ["hinder.cc"],
+    linkshared = True,
+)
+
+cc_library(
+    name = "hindrance",
+    hdrs = ["hindrance.h"],
+    data = [":hinder.so"],
+    deps = [":process"],
+)

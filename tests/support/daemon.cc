@@ -23,7 +23,9 @@ Daemon::~Daemon() {
 
 void Daemon::Start() {
   const std::string control = dir_ / "nicsim.sock";
-  Args command = Join({Runfile("daemon/nicd"), "--run-dir", run_dir(), "--state-dir", state_dir()},
+  const std::string& program = options_.program;
+  Args command = Join({program.empty() ? Runfile("daemon/nicd") : program, "--run-dir", run_dir(),
+                       "--state-dir", state_dir()},
                       options_.flags);
   if (options_.model) {
     std::filesystem::remove(control);

@@ -18,6 +18,7 @@ struct DaemonOptions {
   Args nicsim;
   Args flags;
   Args environment;
+  std::string program;  // Default: the nicd of this tree.
 };
 
 class Daemon {

@@ -78,6 +78,25 @@ find_captures() {
   fi
 }
 
+# Names in $NICD_RELEASE a directory with the last release's nicd and nicctl, which it builds once.
+# A checkout without that commit leaves it unset.
+find_release() {
+  local commit=6413716 tree
+  local kept=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/release-$commit
+  if [[ ! -x $kept/nicctl ]]; then
+    git cat-file -e "$commit^{commit}" 2>/dev/null || return 0
+    tree=$(mktemp -d "$scratch/release.XXXXXX")
+    git archive "$commit" | tar -x -C "$tree"
+    (
+      cd "$tree" || exit
+      trap 'bazel clean --expunge' EXIT
+      bazel build //daemon:nicd //tools/nicctl
+      install -D -t "$kept" bazel-bin/daemon/nicd bazel-bin/tools/nicctl/nicctl
+    )
+  fi
+  export NICD_RELEASE=$kept
+}
+
 # Fills $files with the named files or directories, or else with every file that is not ignored.
 list_files() {
   local path paths=()

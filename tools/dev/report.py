@@ -37,6 +37,7 @@ def probe_machine() -> dict[str, bool]:
         "needs root": root,
         "needs an ordinary user": os.geteuid() != 0,
         "needs captures": bool(os.environ.get("NICD_CAPTURES")),
+        "needs the release": bool(os.environ.get("NICD_RELEASE")),
         "needs GPU": Path("/dev/nvidiactl").exists(),
         "needs huge pages": re.search(r"HugePages_Free:\s+[1-9]", memory) is not None,
         "needs AVX2": "avx2" in cpu,

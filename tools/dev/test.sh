@@ -14,6 +14,8 @@ done
 
 find_captures
 [[ -z ${NICD_CAPTURES:-} ]] || flags+=(--test_env=NICD_CAPTURES)
+find_release
+[[ -z ${NICD_RELEASE:-} ]] || flags+=(--test_env=NICD_RELEASE)
 
 # No test reads this. It keeps Bazel from reusing a result from when the machine could run less.
 flags+=("--test_env=NICD_MACHINE_HAS=$(/usr/bin/python3 tools/dev/report.py --machine)")

@@ -1,14 +1,17 @@
 # Each target is an ordinary library. `./dev fuzz` puts libFuzzer in front of it, with instrumented
 # copies of the files on the target's "// Sources:" line, which take the place of the library's own.
 TARGETS = {
-    "attach": ["//daemon/control/attach"],
+    "attach": [
+        "//daemon/control/attach",
+        "//tests/support:stepped",
+    ],
     "parse": ["//daemon/drivers/software:parse"],
     "rules": [
-        "//daemon/control",
+        "//daemon/control:wanted",
         "//daemon/flow",
     ],
     "state": [
-        "//daemon/control",
+        "//daemon/control:wanted",
         "//daemon/control/state",
         "@zlib",
     ],

@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <filesystem>
 
 #include "daemon/control/attach/session.h"
 #include "daemon/util/log.h"
+#include "tests/support/stepped.h"
 #include "tools/fuzz/require.h"
 
 namespace nicd {
@@ -30,7 +32,7 @@ Value Must(absl::StatusOr<Value> value) {
 struct Bench {
   Bench() {
     log::Configure(log::Level::kError);
-    Require(pollers.Start().ok());
+    Require(nicd.pollers().Start().ok());
     std::array<char, 32> path = {"/tmp/nicd-fuzz-XXXXXX"};
     const shm::Fd file(mkstemp(path.data()));
     const uint32_t capture[] = {0xa1b2c3d4, 0x00040002, 0, 0, 65535, 1, 0, 0, 16, 16, 0, 0, 0, 0};
@@ -39,19 +41,19 @@ struct Bench {
     interface.mutable_spec()->set_device(absl::StrCat("pcap:", path.data()));
     interface.mutable_spec()->set_name(kName);
     interface.mutable_spec()->set_wait_readers(8);
-    Must(registry.AddInterface(interface));
+    Must(nicd.api().Call(interface));
     unlink(path.data());
     v1::AddFlowRequest flow;
     flow.mutable_spec()->set_name(kName);
     flow.mutable_spec()->set_queues(2);
     flow.mutable_spec()->set_buffer_bytes(1 << 20);
     flow.mutable_spec()->add_rules()->set_all(true);
-    Must(registry.AddFlow(flow));
+    Must(nicd.api().Call(flow));
+    std::filesystem::remove_all(state.data());
   }
 
-  PollerSet pollers = Must(PollerSet::Create({}));
-  const std::unique_ptr<EventLoop> loop = Must(EventLoop::Create());
-  Registry registry{{*loop, pollers}};
+  std::array<char, 32> state = {"/tmp/nicd-fuzz-XXXXXX"};
+  test::Stepped nicd{mkdtemp(state.data())};
 };
 
 // Takes what the daemon has sent, and does with a lane's memory what a client must.
@@ -89,7 +91,9 @@ void Step(Bench& bench, int socket, std::span<const uint8_t>& input) {
   static_cast<void>(shm::SendMessage(socket, message.data(),
                                      chosen(2) ? changes.size() : sizeof request,
                                      std::span(gifts, gift ? 1 : 0)));
-  bench.loop->Step(0, chosen(3) && chosen(4) ? Session::kHandshakeTime : 0);
+  // A message can take a turn to be read, one for its job, and one for the job's result.
+  bench.nicd.loop().Step(0, chosen(3) && chosen(4) ? Session::kHandshakeTime : 0);
+  for (int turn = 0; turn < 2 && !chosen(7); ++turn) bench.nicd.loop().Step();
   if (!chosen(5)) TakeReplies(socket, !chosen(6));
 }
 
@@ -101,14 +105,15 @@ bool Converse(std::span<const uint8_t> input) {
   shm::Fd client(ends[0]);
   std::unique_ptr<Session> session;
   session = std::make_unique<Session>(1, ClientSocket(ends[1]), Must(Peer::Of(ends[1])),
-                                      bench.registry, [&] { session.reset(); });
-  Require(session->Start(*bench.loop).ok());
+                                      bench.nicd.api().table(), bench.nicd.api().memory_workers(),
+                                      [&] { session.reset(); });
+  Require(session->Start().ok());
   while (session && input.size() >= 2) Step(bench, client.get(), input);
   const bool lasted = session != nullptr;
   client = {};
-  for (int turn = 0; session && turn < 4; ++turn) bench.loop->Step();
+  for (int turn = 0; session && turn < 4; ++turn) bench.nicd.loop().Step();
   Require(!session);
-  for (const auto& queue : Must(bench.registry.FindFlow(kName))->queues()) {
+  for (const auto& queue : bench.nicd.FlowNamed(kName).queues()) {
     Require(queue->reservations() == 0);
   }
   return lasted;

@@ -1,5 +1,6 @@
 #include "tools/nicctl/commands.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <iostream>
 
@@ -10,23 +11,47 @@
 #include "proto/nicd.pb.h"
 #include "tools/nicctl/control.h"
 #include "tools/nicctl/output/json.h"
+#include "tools/nicctl/output/plan.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/output/views.h"
 
 namespace nicd::ctl {
 namespace {
 
+template <typename Reply, typename View>
+absl::Status Print(const GlobalOptions& global, const google::protobuf::Message& request,
+                   Reply& reply, const View& view) {
+  if (const auto text = FindInvalidUtf8(request)) {
+    return absl::InvalidArgumentError(absl::StrCat("\"", *text, "\" is not valid UTF-8"));
+  }
+  absl::Status status = Call(global, request, reply);
+  if (status.ok()) std::cout << (global.json ? ToJson(reply) + "\n" : view(reply));
+  return status;
+}
+
+// A dry run is a call of its own, so that a daemon too old to know it cannot make the change.
+absl::Status PrintPlan(const GlobalOptions& global, const google::protobuf::Message& request) {
+  v1::DryRunRequest dry_run;
+  for (int i = 0; i < v1::DryRunRequest::descriptor()->field_count(); ++i) {
+    const auto* field = v1::DryRunRequest::descriptor()->field(i);
+    if (global.dry_run && field->message_type() == request.GetDescriptor())
+      v1::DryRunRequest::GetReflection()->MutableMessage(&dry_run, field)->CopyFrom(request);
+  }
+  v1::Plan plan;
+  absl::Status status = Print(global, global.dry_run ? dry_run : request, plan, PlanView);
+  const auto failed = std::ranges::count_if(
+      plan.changes(), [](const v1::Change& change) { return !change.error().empty(); });
+  if (failed == 0) return status;
+  return absl::AbortedError(absl::StrCat(failed, failed == 1 ? " entry" : " entries",
+                                         " cannot apply; whatever was running runs on as it was"));
+}
+
 // Prints the reply as JSON, or as the text that `view` makes of it.
 template <typename Reply, typename View>
 absl::Status CallAndPrint(const GlobalOptions& global, const google::protobuf::Message& request,
                           const View& view) {
-  if (const auto text = FindInvalidUtf8(request)) {
-    return absl::InvalidArgumentError(absl::StrCat("\"", *text, "\" is not valid UTF-8"));
-  }
   Reply reply;
-  absl::Status status = Call(global, request, reply);
-  if (status.ok()) std::cout << (global.json ? ToJson(reply) + "\n" : view(reply));
-  return status;
+  return global.dry_run ? PrintPlan(global, request) : Print(global, request, reply, view);
 }
 
 // The view of a reply that has no fields.
@@ -38,6 +63,24 @@ template <typename Items, typename Field>
 absl::Status Assign(const absl::StatusOr<Items>& items, Field* field) {
   if (items.ok()) field->Assign(items->begin(), items->end());
   return items.status();
+}
+
+// `send` is the part of the flags' names that set-interface has.
+absl::Status AssignGrant(const GrantOptions& options, const std::string& send,
+                         v1::GrantChange& change) {
+  const auto assign = [&](const char* verb, const char* kind, const auto& names, auto* field) {
+    return Assign(SplitList(absl::StrCat("--", verb, send, "-", kind), names), field);
+  };
+  absl::Status status = assign("allow", "user", options.allow_users, change.mutable_allow_users());
+  status.Update(assign("revoke", "user", options.revoke_users, change.mutable_revoke_users()));
+  status.Update(assign("allow", "group", options.allow_groups, change.mutable_allow_groups()));
+  status.Update(assign("revoke", "group", options.revoke_groups, change.mutable_revoke_groups()));
+  return status;
+}
+
+absl::Status NothingToSet(const char* command) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("say what to change; see nicctl ", command, " --help"));
 }
 
 // nicd has another working directory than its caller.
@@ -79,6 +122,20 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
   return CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
 }
 
+absl::Status SetInterface(const GlobalOptions& global, const std::string& name,
+                          const SetInterfaceOptions& options) {
+  v1::SetInterfaceRequest request;
+  if (auto status = AssignGrant(options.senders, "-send", *request.mutable_senders()); !status.ok())
+    return status;
+  if (request.senders().ByteSizeLong() == 0) request.clear_senders();
+  if (!options.rx_mode.empty()) request.set_rx_mode(options.rx_mode);
+  if (!options.driver.empty()) request.set_driver(options.driver);
+  if (options.relaxed_ordering) request.set_no_relaxed_ordering(!*options.relaxed_ordering);
+  if (request.ByteSizeLong() == 0) return NothingToSet("set-interface");
+  request.set_name(name);
+  return PrintPlan(global, request);
+}
+
 absl::Status RemoveInterface(const GlobalOptions& global, const std::string& name, bool force) {
   v1::RemoveInterfaceRequest request;
   request.set_name(name);
@@ -109,11 +166,29 @@ absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   spec.set_end_padding(options.end_padding);
   spec.set_mirror(options.mirror);
   spec.set_readers(options.readers);
+  spec.set_max_readers(options.max_readers);
   spec.set_hash_addresses(options.hash_addresses);
   spec.set_stride_bytes(options.stride_bytes);
   spec.set_dmabuf(options.dmabuf);
   spec.set_split_bytes(options.split_bytes);
   return CallAndPrint<v1::Flow>(global, request, AddedFlowView);
+}
+
+absl::Status SetFlow(const GlobalOptions& global, const std::string& name,
+                     const SetFlowOptions& options) {
+  v1::SetFlowRequest request;
+  if (auto status = AssignGrant(options.grant, "", *request.mutable_grant()); !status.ok())
+    return status;
+  if (request.grant().ByteSizeLong() == 0) request.clear_grant();
+  if (!options.interface.empty()) request.set_interface(options.interface);
+  if (options.buffer_bytes != 0) request.set_buffer_bytes(options.buffer_bytes);
+  if (options.stride_bytes != 0) request.set_stride_bytes(options.stride_bytes);
+  if (options.queues) request.set_queues(*options.queues);
+  if (options.readers) request.set_readers(*options.readers);
+  if (options.max_readers) request.set_max_readers(*options.max_readers);
+  if (request.ByteSizeLong() == 0) return NothingToSet("set-flow");
+  request.set_name(name);
+  return PrintPlan(global, request);
 }
 
 absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name) {
@@ -155,6 +230,8 @@ absl::Status RemoveRules(const GlobalOptions& global, const std::string& flow,
       Say(absl::StrCat("removed ", items->size() == 1 ? "rule " : "rules ",
                        absl::StrJoin(request.ids(), ", "), " from flow ", flow)));
 }
+
+absl::Status Reload(const GlobalOptions& global) { return PrintPlan(global, v1::ReloadRequest()); }
 
 absl::Status ShowStats(const GlobalOptions& global, const std::string& flow) {
   v1::GetStatsRequest request;

@@ -10,10 +10,14 @@
 namespace nicd::ctl {
 
 absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options);
+absl::Status SetInterface(const GlobalOptions& global, const std::string& name,
+                          const SetInterfaceOptions& options);
 absl::Status RemoveInterface(const GlobalOptions& global, const std::string& name, bool force);
 absl::Status ListInterfaces(const GlobalOptions& global);
 
 absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options);
+absl::Status SetFlow(const GlobalOptions& global, const std::string& name,
+                     const SetFlowOptions& options);
 absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name);
 // Here and in ShowStats, an empty `flow` means all of them.
 absl::Status ListFlows(const GlobalOptions& global, const std::string& flow);
@@ -22,6 +26,9 @@ absl::Status AddRules(const GlobalOptions& global, const std::string& flow,
                       const MatchOptions& match);
 absl::Status RemoveRules(const GlobalOptions& global, const std::string& flow,
                          const std::vector<std::string>& ids);
+
+// Fails if any entry does.
+absl::Status Reload(const GlobalOptions& global);
 
 absl::Status ShowStats(const GlobalOptions& global, const std::string& flow);
 absl::Status WatchStats(const GlobalOptions& global, const std::string& flow,

@@ -137,6 +137,8 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   AddSize(app, "--stride", flow.stride_bytes, "Pack frames in granules of 64 to 8192 bytes");
   AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
             "Size the default quota for this many readers (default 8)");
+  AddNumber(app, "--max-readers", "reader count", 1, UINT32_MAX, flow.max_readers,
+            "Admit at most this many readers to a queue");
   app->add_flag("--compress", flow.compress, "Trade per-packet time and hash for speed");
   app->add_flag("--delay-drop", flow.delay_drop,
                 "Hold up the port rather than drop for want of a buffer");
@@ -149,6 +151,39 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   AddList(app, "--allow-user", "USER", flow.allow_users, "Let this user read the flow");
   AddList(app, "--allow-group", "GROUP", flow.allow_groups, "Let this group read the flow");
   AddMatchFlags(app, flow.match);
+}
+
+void AddSetFlowFlags(CLI::App* app, SetFlowOptions& flow) {
+  GrantOptions& grant = flow.grant;
+  AddList(app, "--allow-user", "USER", grant.allow_users, "Let this user read the flow too");
+  AddList(app, "--revoke-user", "USER", grant.revoke_users,
+          "End this user's readers, and allow no more");
+  AddList(app, "--allow-group", "GROUP", grant.allow_groups, "Let this group read the flow too");
+  AddList(app, "--revoke-group", "GROUP", grant.revoke_groups, "Likewise for a group");
+  AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
+            "Size the default quota for this many readers");
+  AddNumber(app, "--max-readers", "reader count", 0, UINT32_MAX, flow.max_readers,
+            "Admit at most this many readers to a queue; 0 lifts the limit");
+  AddSize(app, "--buffer", flow.buffer_bytes, "Each queue's pool; readers get a RESET");
+  AddNumber(app, "--queues", "queue count", 1, shm::kMaxQueues, flow.queues,
+            "Spread packets over this many queues; likewise");
+  AddSize(app, "--stride", flow.stride_bytes, "Pack frames in granules of this size; likewise");
+  AddText(app, "--interface", "NAME", flow.interface, "Move the flow there; likewise");
+}
+
+void AddSetInterfaceFlags(CLI::App* app, SetInterfaceOptions& interface) {
+  GrantOptions& grant = interface.senders;
+  AddList(app, "--allow-send-user", "USER", grant.allow_users, "Let this user send any frame");
+  AddList(app, "--revoke-send-user", "USER", grant.revoke_users,
+          "Close this user's senders, and allow no more");
+  AddList(app, "--allow-send-group", "GROUP", grant.allow_groups, "Let this group send any frame");
+  AddList(app, "--revoke-send-group", "GROUP", grant.revoke_groups, "Likewise for a group");
+  AddText(app, "--rx-mode", "MODE", interface.rx_mode, "As for add-interface");
+  AddText(app, "--driver", "DRIVER", interface.driver, "auto, mlx5 or xdp");
+  app->add_flag_function(
+      "--relaxed-ordering,!--no-relaxed-ordering",
+      [&interface](int64_t count) { interface.relaxed_ordering = count > 0; },
+      "Whether the card's writes may pass one another on the bus");
 }
 
 class CommandLine {
@@ -210,6 +245,13 @@ class CommandLine {
     return app->callback([this, run] { chosen_ = run; });
   }
 
+  CLI::App* DeclareChange(const char* name, const char* help,
+                          const std::function<absl::Status()>& run) {
+    CLI::App* app = Declare(name, help, run);
+    app->add_flag("--dry-run", global_.dry_run, "Print the plan, and change nothing");
+    return app;
+  }
+
   // For a command that needs nicd's memory or its machine.
   CLI::App* DeclareLocal(const char* name, const char* help,
                          const std::function<absl::Status()>& run) {
@@ -221,8 +263,8 @@ class CommandLine {
   }
 
   void DeclareInterfaceCommands() {
-    CLI::App* app = Declare("add-interface", "Take packets from a device",
-                            [this] { return AddInterface(global_, interface_); });
+    CLI::App* app = DeclareChange("add-interface", "Take packets from a device",
+                                  [this] { return AddInterface(global_, interface_); });
     AddText(app, "DEVICE", "", interface_.device,
             "mlx5_0, a PCI address, a network device or pcap:FILE")
         ->required();
@@ -240,8 +282,13 @@ class CommandLine {
             "Let this group send any frame");
     AddFileFlags(app, interface_);
 
-    app = Declare("remove-interface", "Release a device",
-                  [this] { return RemoveInterface(global_, name_, force_); });
+    app = DeclareChange("set-interface", "Change an interface that is running",
+                        [this] { return SetInterface(global_, name_, set_interface_); });
+    AddText(app, "NAME", "", name_, "The interface")->required();
+    AddSetInterfaceFlags(app, set_interface_);
+
+    app = DeclareChange("remove-interface", "Release a device",
+                        [this] { return RemoveInterface(global_, name_, force_); });
     AddText(app, "NAME", "", name_, "The interface")->required();
     app->add_flag("--force", force_, "Remove its flows too");
 
@@ -249,27 +296,35 @@ class CommandLine {
   }
 
   void DeclareFlowCommands() {
-    CLI::App* app = Declare("add-flow", "Steer matching packets to a new flow",
-                            [this] { return AddFlow(global_, flow_); });
+    CLI::App* app = DeclareChange("add-flow", "Steer matching packets to a new flow",
+                                  [this] { return AddFlow(global_, flow_); });
     AddFlowFlags(app, flow_);
 
-    app = Declare("remove-flow", "Remove a flow; its readers get END",
-                  [this] { return RemoveFlow(global_, name_); });
+    app = DeclareChange("set-flow", "Change a flow that is running",
+                        [this] { return SetFlow(global_, name_, set_flow_); });
+    AddText(app, "FLOW", "", name_, "The flow")->required();
+    AddSetFlowFlags(app, set_flow_);
+
+    app = DeclareChange("remove-flow", "Remove a flow; its readers get END",
+                        [this] { return RemoveFlow(global_, name_); });
     AddText(app, "NAME", "", name_, "The flow")->required();
 
     app = Declare("list-flows", "List the flows, or show one with all its rules",
                   [this] { return ListFlows(global_, name_); });
     AddText(app, "FLOW", "", name_, "Only this flow");
 
-    app = Declare("add-rule", "Add rules to a live flow",
-                  [this] { return AddRules(global_, name_, flow_.match); });
+    app = DeclareChange("add-rule", "Add rules to a live flow",
+                        [this] { return AddRules(global_, name_, flow_.match); });
     AddText(app, "FLOW", "", name_, "The flow")->required();
     AddMatchFlags(app, flow_.match);
 
-    app = Declare("remove-rule", "Remove rules from a live flow",
-                  [this] { return RemoveRules(global_, name_, rule_ids_); });
+    app = DeclareChange("remove-rule", "Remove rules from a live flow",
+                        [this] { return RemoveRules(global_, name_, rule_ids_); });
     AddText(app, "FLOW", "", name_, "The flow")->required();
     app->add_option("RULE", rule_ids_, "Ids, as list-flows FLOW shows")->type_name("")->required();
+
+    DeclareChange("reload", "Apply nicd's configuration file, and show each entry's outcome",
+                  [this] { return Reload(global_); });
   }
 
   void DeclareWatchingCommands() {
@@ -355,6 +410,8 @@ class CommandLine {
   GlobalOptions global_{.run_dir = shm::RunDir()};
   InterfaceOptions interface_;
   FlowOptions flow_;
+  SetInterfaceOptions set_interface_;
+  SetFlowOptions set_flow_;
   CaptureOptions capture_;
   SendOptions send_;
   LoopbackOptions loopback_;

@@ -13,6 +13,7 @@ namespace nicd::ctl {
 struct GlobalOptions {
   std::string run_dir;
   bool json = false;
+  bool dry_run = false;
   std::string remote;  // HOST:PORT. Empty: control.sock in the run directory.
   std::string tls_ca, tls_cert, tls_key;
 };
@@ -41,6 +42,7 @@ struct FlowOptions {
   uint32_t stride_bytes = 0;
   uint32_t queues = 0;
   uint32_t readers = 0;
+  uint32_t max_readers = 0;
   bool compress = false;
   bool delay_drop = false;
   bool end_padding = false;
@@ -48,6 +50,25 @@ struct FlowOptions {
   bool hash_addresses = false;
   bool dmabuf = false;
   uint32_t split_bytes = 0;
+};
+
+// For set-flow and set-interface, what is absent stays as it is.
+struct GrantOptions {
+  std::vector<std::string> allow_users, revoke_users, allow_groups, revoke_groups;
+};
+
+struct SetInterfaceOptions {
+  GrantOptions senders;
+  std::string rx_mode, driver;
+  std::optional<bool> relaxed_ordering;
+};
+
+struct SetFlowOptions {
+  GrantOptions grant;
+  std::string interface;
+  uint64_t buffer_bytes = 0;
+  uint32_t stride_bytes = 0;
+  std::optional<uint32_t> queues, readers, max_readers;
 };
 
 struct CaptureOptions {

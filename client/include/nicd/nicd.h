@@ -70,9 +70,11 @@ enum nicd_flag {
   NICD_TRUNCATED = 1 << 12, /* A capture file held only the first bytes of the frame. */
 
   /* Notices: entries with no data and length 0, which need no release. */
-  NICD_RESET = 1 << 13, /* Attached to a restarted daemon: new regions, and an uncounted loss. */
+  NICD_RESET = 1 << 13, /* Attached to a restarted daemon or a rebuilt flow: new regions, and an
+                           uncounted loss. */
   NICD_GAP = 1 << 14,   /* Packets were lost here: see `reason` and nicd_gap_lost. */
-  NICD_END = 1 << 15,   /* Nothing follows, for `reason`. Every later receive repeats it. */
+  NICD_END = 1 << 15,   /* Nothing follows, for `reason`. Every later receive repeats it, and
+                         * nicd_last_error has it in words. */
   NICD_NOTICE = NICD_RESET | NICD_GAP | NICD_END
 };
 
@@ -91,6 +93,7 @@ enum nicd_end_reason {
   NICD_END_OF_INPUT = 1,
   NICD_END_INPUT_DAMAGED = 2, /* All that was whole in a capture file has been delivered. */
   NICD_END_BAD_CURSOR = 3,    /* Something in this process overwrote the reader's cursor. */
+  NICD_END_REVOKED = 4,       /* This process's user may no longer read the flow. */
   NICD_END_DAEMON_GONE = 256, /* Only with NICD_NO_RECONNECT. */
   NICD_END_REFUSED = 257      /* Reattaching failed for good: nicd_last_error says why. */
 };

@@ -14,12 +14,21 @@ extern "C" {
 
 typedef struct nicd_sender nicd_sender;
 
+enum nicd_send_flag {
+  /* Carry on when nicd restarts, with the same buffers at the same addresses. Links in flight then
+   * complete as uncertain, and later ones wait. The library has no thread, so it reconnects during
+   * the calls that send, wait, flush, arm, or ask what has completed. */
+  NICD_SEND_RECONNECT = 1 << 0
+};
+
 typedef struct nicd_send_options {
   uint32_t size;
   uint32_t ring_entries; /* Links in flight, rounded up to a power of two. Default: 4,096. */
   const char* run_dir;
   uint64_t buffer_bytes; /* Default: 4 MiB. */
   int64_t timeout_ns;    /* For the daemon's answer. Default: 5 s. */
+  uint32_t flags;        /* nicd_send_flag */
+  uint32_t reserved;
 } nicd_send_options;
 
 /* `options` and `error` may be NULL. An unknown interface gives NICD_E_UNKNOWN_FLOW. */
@@ -60,14 +69,16 @@ NICD_API int64_t nicd_sender_completed(nicd_sender* sender);
 enum nicd_outcome {
   NICD_SENT = 0,
   NICD_SEND_REFUSED = 1,
-  NICD_SEND_UNCERTAIN = 2 /* The send queue failed meanwhile: it may or may not have left. */
+  NICD_SEND_UNCERTAIN =
+      2 /* The send queue or nicd failed meanwhile: it may or may not have left. */
 };
 
 /* The nicd_outcome of a completed link that is among the last `ring_entries` taken. */
 NICD_API int nicd_sender_outcome(nicd_sender* sender, uint64_t link);
 
 /* Sleeps until at most `pending` links are incomplete. Fails with NICD_E_TIMEOUT, _INTERRUPTED, or
- * _NO_DAEMON once the daemon or the interface has gone: open another sender then. */
+ * _NO_DAEMON once the daemon or the interface has gone: open another sender then. With
+ * NICD_SEND_RECONNECT, that means that nicd has refused to take it back. */
 NICD_API int nicd_sender_wait(nicd_sender* sender, uint32_t pending, int64_t timeout_ns);
 
 /* Waits for every link. NICD_E_NOT_SENT if any since the last flush had another outcome than sent.
@@ -93,6 +104,7 @@ typedef struct nicd_sender_info {
   uint32_t longest_frame;
   uint8_t mac[6]; /* The port's. */
   uint8_t reserved[6];
+  uint64_t resets; /* Times it has reconnected. */
 } nicd_sender_info;
 
 NICD_API int nicd_sender_get_info(nicd_sender* sender, nicd_sender_info* info);

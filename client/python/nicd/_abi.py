@@ -10,6 +10,7 @@ import numpy as np
 RESET, GAP, END = 1 << 13, 1 << 14, 1 << 15
 NOTICE = RESET | GAP | END
 ONE_QUEUE, NO_RECONNECT = 1, 2
+SEND_RECONNECT = 1
 MEMORY_HOST = 0
 MAX_LINKS = 32
 MAX_UDP_HEADERS = 66
@@ -54,14 +55,15 @@ class Totals(ctypes.Structure):
 
 class SendOptions(ctypes.Structure):
     _fields_ = [("size", c_uint32), ("ring_entries", c_uint32), ("run_dir", c_char_p),
-                ("buffer_bytes", c_uint64), ("timeout_ns", c_int64)]
+                ("buffer_bytes", c_uint64), ("timeout_ns", c_int64), ("flags", c_uint32),
+                ("reserved", c_uint32)]
 
 
 class SenderInfo(ctypes.Structure):
     _fields_ = [("size", c_uint32), ("ring_entries", c_uint32), ("buffers", c_uint64),
                 ("buffer_bytes", c_uint64), ("taken", c_uint64), ("completed", c_uint64),
                 ("refused", c_uint64), ("uncertain", c_uint64), ("longest_frame", c_uint32),
-                ("mac", c_uint8 * 6), ("reserved", c_uint8 * 6)]
+                ("mac", c_uint8 * 6), ("reserved", c_uint8 * 6), ("resets", c_uint64)]
 
 
 class UdpHeaders(ctypes.Structure):
@@ -84,7 +86,6 @@ _declare("nicd_arm", c_int, c_void_p)
 _declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
 _declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
 _declare("nicd_detach", None, c_void_p)
-_declare("nicd_end_reason_name", c_char_p, c_uint32)
 _declare("nicd_fd", c_int, c_void_p)
 _declare("nicd_get_info", c_int, c_void_p, c_void_p)
 _declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)

@@ -44,6 +44,7 @@ class EndReason(_Reason):
     END_OF_INPUT = 1
     INPUT_DAMAGED = 2
     BAD_CURSOR = 3
+    REVOKED = 4
     DAEMON_GONE = 256
     REFUSED = 257
 
@@ -59,7 +60,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Reset:
-    """The reader has attached to a restarted daemon, after an uncounted loss."""
+    """The reader has attached to a restarted daemon or a rebuilt flow, after an uncounted loss."""
 
 
 @dataclass(frozen=True)

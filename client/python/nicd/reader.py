@@ -182,6 +182,5 @@ class Reader:
         if flags & _abi.RESET:
             self._pools = map_pools(reader)
             return Reset()
-        refused = code == EndReason.REFUSED
-        message = lib.nicd_last_error(reader) if refused else lib.nicd_end_reason_name(code)
+        message = lib.nicd_last_error(reader)
         return End(EndReason(code), message.decode(errors="replace"))

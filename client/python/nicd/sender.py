@@ -87,8 +87,9 @@ class Sender:
     """Sends on one interface. One thread at a time may send; any may close."""
 
     def __init__(self, interface: str, *, run_dir: str | os.PathLike[str] = "",
-                 buffer_bytes: int = 0, ring_entries: int = 0) -> None:
+                 buffer_bytes: int = 0, ring_entries: int = 0, reconnect: bool = False) -> None:
         options = _abi.SendOptions(
+            flags=_abi.SEND_RECONNECT if reconnect else 0,
             size=sizeof(_abi.SendOptions), run_dir=_c_string(run_dir),
             buffer_bytes=_within("buffer_bytes", buffer_bytes, 0, 2**64 - 1),
             ring_entries=_within("ring_entries", ring_entries, 0, 2**32 - 1))
@@ -106,6 +107,16 @@ class Sender:
     def completed(self) -> int:
         """How many packets have left the queue."""
         return int(self._info().completed)
+
+    @property
+    def uncertain(self) -> int:
+        """How many of those may not have left, since a send queue or the daemon failed."""
+        return int(self._info().uncertain)
+
+    @property
+    def resets(self) -> int:
+        """How many times it has reconnected."""
+        return int(self._info().resets)
 
     def send(self, frame: Data, *, checksums: bool = False, timeout: float | None = None) -> bool:
         """Queues one frame. False if there was no room in time."""

@@ -12,7 +12,7 @@ cc_library(
         "//tools/fuzz:__pkg__",
     ],
     deps = [
-        "//daemon/control",
+        "//daemon/control/table",
         "//daemon/util:log",
         "//shm",
     ],
@@ -22,6 +22,17 @@ cc_test(
     name = "client_socket_test",
     size = "small",
     srcs = ["client_socket_test.cc"],
+    deps = [
+        ":attach",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "session_test",
+    size = "small",
+    srcs = ["session_test.cc"],
+    copts = ["-O0"],
     deps = [
         ":attach",
         "@gtest",

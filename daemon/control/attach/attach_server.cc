@@ -15,13 +15,13 @@ constexpr Nanos kPause = 100 * kMillisecond;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<AttachServer>> AttachServer::Create(const std::string& run_dir,
-                                                                   EventLoop& loop,
-                                                                   Registry& registry) {
+                                                                   const Table& table,
+                                                                   MemoryWorkers workers) {
   sockaddr_un address = {};
   if (!shm::SocketAddress(run_dir.c_str(), shm::kAttachSocket, &address)) {
     return Invalid("the run directory's path is too long for a socket; choose a shorter one");
   }
-  std::unique_ptr<AttachServer> server(new AttachServer(loop, registry));
+  std::unique_ptr<AttachServer> server(new AttachServer(table, workers));
   server->path_ = address.sun_path;
   unlink(address.sun_path);
   server->listener_.Reset(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -82,9 +82,9 @@ void AttachServer::Accept() {
   }
   ++connections;
   const uint64_t id = next_id_++;
-  auto session = std::make_unique<Session>(id, std::move(socket), *std::move(peer), registry_,
-                                           [this, id] { Forget(id); });
-  if (!sessions_.emplace(id, std::move(session)).first->second->Start(loop_).ok()) Forget(id);
+  auto session = std::make_unique<Session>(id, std::move(socket), *std::move(peer), table_,
+                                           workers_, [this, id] { Forget(id); });
+  if (!sessions_.emplace(id, std::move(session)).first->second->Start().ok()) Forget(id);
 }
 
 void AttachServer::Forget(uint64_t id) {

@@ -16,21 +16,23 @@ class AttachServer {
 
   // The caller owns `run_dir`, so a socket found there is stale.
   static absl::StatusOr<std::unique_ptr<AttachServer>> Create(const std::string& run_dir,
-                                                              EventLoop& loop, Registry& registry);
+                                                              const Table& table,
+                                                              MemoryWorkers workers);
   ~AttachServer();
 
   size_t connections() const { return sessions_.size(); }
 
  private:
-  AttachServer(EventLoop& loop, Registry& registry) : loop_(loop), registry_(registry) {}
+  AttachServer(const Table& table, MemoryWorkers workers) : table_(table), workers_(workers) {}
 
   absl::Status Listen();
   void Accept();
   void Pause();
   void Forget(uint64_t id);
 
-  EventLoop& loop_;
-  Registry& registry_;
+  const Table& table_;
+  const MemoryWorkers workers_;
+  EventLoop& loop_ = workers_.control;
   std::string path_;
   shm::Fd listener_;
   uint32_t user_limit_ = kMaxConnectionsPerUser;

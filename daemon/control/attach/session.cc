@@ -10,74 +10,128 @@ namespace nicd {
 
 using shm::Refusal;
 
-Refusal Session::RefusalFor(const absl::Status& status) {
-  if (absl::IsNotFound(status)) return Refusal::kUnknownFlow;
-  if (absl::IsUnavailable(status)) return Refusal::kDown;
-  return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status)
-             ? Refusal::kBadArgument
-             : Refusal::kResources;
+namespace {
+
+constexpr Nanos kStartCheck = 20 * kMillisecond;
+
+Refusal RefusalOf(const Farewell& farewell) {
+  return farewell.reason == shm::EndReason::kRevoked ? Refusal::kPermission : Refusal::kUnknownFlow;
 }
 
-Session::Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry,
-                 std::function<void()> destroy)
+}  // namespace
+
+Session::Failure Session::FailureFor(const absl::Status& status) {
+  Refusal refusal = Refusal::kResources;
+  if (absl::IsNotFound(status)) refusal = Refusal::kUnknownFlow;
+  if (absl::IsUnavailable(status)) refusal = Refusal::kDown;
+  if (absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status))
+    refusal = Refusal::kBadArgument;
+  return {refusal, Message(status)};
+}
+
+// The reason can hold paths and other flows' rules, which are for administrators.
+Session::Failure Session::Down(absl::string_view kind, const std::string& name,
+                               const absl::Status& why) const {
+  if (peer_.IsTrusted()) return FailureFor(IsDown(kind, name, why));
+  return {Refusal::kDown,
+          absl::StrCat(kind, " ", name, " is down; an administrator can see why with ",
+                       "nicctl list-", kind, "s")};
+}
+
+Session::Session(uint64_t id, ClientSocket socket, Peer peer, const Table& table,
+                 MemoryWorkers workers, std::function<void()> destroy)
     : id_(id),
-      socket_(std::move(socket)),
+      socket_(std::make_shared<ClientSocket>(std::move(socket))),
       peer_(std::move(peer)),
-      registry_(registry),
+      table_(table),
+      workers_(workers),
       destroy_(std::move(destroy)),
-      attachment_{.peer = peer_, .evict = [this](auto reason) { Close(reason); }} {}
+      attachment_{.peer = peer_, .evict = [this](const Farewell& farewell) { Evict(farewell); }} {}
 
 Session::~Session() {
-  if (flow_ != nullptr) flow_->Detach(id_);
+  watch_ = {};
+  if (flow_ == nullptr) return;
+  flow_->Detach(id_);
+  if (RingBytes() > MemoryWorkers::kLargeBytes) {
+    std::vector<std::shared_ptr<RingMemory>> rings;
+    for (const auto& [index, lane] : attachment_.lanes) rings.push_back(lane->memory());
+    attachment_.lanes.clear();
+    workers_.large.Post([rings = std::move(rings)] {});
+  }
   attachment_.lanes.clear();
-  // The card has stopped writing by the time that the client sees its socket close.
-  if (backs_flow_) flow_->Close(std::nullopt);
-  if (interface_ != nullptr) interface_->senders().erase(id_);
+  if (backs_flow_) flow_->Unback(socket_);
 }
 
-absl::Status Session::Start(EventLoop& loop) {
-  NICD_ASSIGN_OR_RETURN(watch_, loop.Watch(socket_.get(), [this] { OnReadable(); }));
-  deadline_ = loop.After(kHandshakeTime, [this] {
-    socket_.Refuse(Refusal::kMalformed, "the client took too long to attach; try again");
-    Close(std::nullopt);
-  });
+uint64_t Session::RingBytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [index, lane] : attachment_.lanes) bytes += shm::RingBytes(lane->ring_entries());
+  return bytes;
+}
+
+absl::Status Session::Watch() {
+  NICD_ASSIGN_OR_RETURN(watch_, workers_.control.Watch(socket_->get(), [this] { OnReadable(); }));
   return absl::OkStatus();
 }
 
-void Session::Close(std::optional<shm::EndReason> reason) {
+absl::Status Session::Start() {
+  // A reader that was only stopped for a while must try again, and that is what kDown asks.
+  deadline_ = workers_.control.After(kHandshakeTime, [this] {
+    Conclude(Failure{Refusal::kDown, "attaching took too long; try again"});
+  });
+  return Watch();
+}
+
+void Session::Close(Farewell farewell) {
   if (state_ == State::kAttached) {
     flow_->EndReading(id_);
     // A client that wrote nonsense for one queue is detached from all.
     for (const auto& [index, lane] : attachment_.lanes) {
       if (!lane->Cheated()) continue;
-      reason = shm::EndReason::kBadCursor;
-      log::Warn("flow ", flow_->name(), ": detaching pid ", peer_.pid, " (", peer_.process,
+      farewell = {shm::EndReason::kBadCursor};
+      log::Warn("flow ", request_.name, ": detaching pid ", peer_.pid, " (", peer_.process,
                 "), which wrote an impossible cursor for queue ", index);
     }
-    for (const auto& [index, lane] : attachment_.lanes) lane->Stop(reason);
-    log::Debug("flow ", flow_->name(), ": pid ", peer_.pid, " detached");
-  } else if (reason) {
-    socket_.Refuse(Refusal::kUnknownFlow, "the flow has just been removed");
+    // The words come first, so that a client finds them when it reads its END.
+    if (!farewell.why.empty()) socket_->Refuse(RefusalOf(farewell), farewell.why);
+    for (const auto& [index, lane] : attachment_.lanes) lane->Stop(farewell.reason);
+    log::Debug("flow ", request_.name, ": pid ", peer_.pid, " detached");
+  } else if (farewell.reason) {
+    socket_->Refuse(RefusalOf(farewell),
+                    farewell.why.empty() ? "the flow has just been removed" : farewell.why);
   }
   const auto destroy = destroy_;
   destroy();
+}
+
+void Session::Evict(const Farewell& farewell) {
+  if (state_ == State::kAttached || farewell.reason) return Close(farewell);
+  Conclude(Failure{Refusal::kDown,
+                   absl::StrCat("flow ", request_.name, " is being changed; try again")});
+}
+
+void Session::Conclude(const Result& result) {
+  if (!result) return;
+  log::Debug("refused pid ", peer_.pid, ": ", result->message);
+  socket_->Refuse(result->refusal, result->message);
+  Close();
+}
+
+std::function<void(absl::Status)> Session::Then(Result (Session::*next)()) {
+  state_ = State::kAwaitingWorker;
+  return [this, next](const absl::Status& status) {
+    Conclude(status.ok() ? std::invoke(next, this) : FailureFor(status));
+  };
 }
 
 void Session::OnReadable() {
   shm::Request message;
   // Only a client that has been found to have permission gets to hand us a descriptor.
   shm::Fd dmabuf;
-  const ssize_t bytes = socket_.Receive(&message, sizeof message,
-                                        {&dmabuf, state_ == State::kAwaitingMemory ? 1U : 0U});
+  const ssize_t bytes = socket_->Receive(&message, sizeof message,
+                                         {&dmabuf, state_ == State::kAwaitingMemory ? 1U : 0U});
   if (bytes < 0 && errno == EAGAIN) return;
-  if (bytes <= 0 || state_ == State::kAttached) {
-    Close(std::nullopt);
-    return;
-  }
-  if (state_ == State::kSending) {
-    sending_->Rouse();
-    return;
-  }
+  if (bytes <= 0 || state_ == State::kAttached) return Close();
+  if (state_ == State::kSending) return sender_->Wake();
   Result failure =
       Failure{Refusal::kMalformed, "nicd expected another message; use its client library"};
   if (state_ == State::kAwaitingRequest) {
@@ -87,14 +141,10 @@ void Session::OnReadable() {
     std::memcpy(static_cast<void*>(&memory), &message, sizeof memory);
     if (memory.type == shm::MessageType::kDeviceMemory && dmabuf)
       failure = OnDeviceMemory(memory, std::move(dmabuf));
-  } else if (message.type == shm::MessageType::kMapped) {
-    failure = sending_ ? StartSending() : OnMapped();
+  } else if (state_ == State::kAwaitingMapped && message.type == shm::MessageType::kMapped) {
+    failure = OnMapped();
   }
-  if (failure) {
-    log::Debug("refused pid ", peer_.pid, ": ", failure->message);
-    socket_.Refuse(failure->refusal, failure->message);
-    Close(std::nullopt);
-  }
+  Conclude(failure);
 }
 
 Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
@@ -115,91 +165,119 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
       bytes < sizeof request || request.name[shm::kMaxNameBytes] != '\0') {
     return Failure{Refusal::kMalformed, "nicd cannot read this request; use its client library"};
   }
+  request_ = request;
+  acceptance_.version = version;
+  return Serve();
+}
 
-  if (sends) return OnSendRequest(request, version);
-
-  const absl::StatusOr<Flow*> found = registry_.FindFlow(request.name);
-  if (!found.ok()) return Failure{RefusalFor(found.status()), Message(found.status())};
-  Flow& flow = **found;
-  if (request.flow_id != 0 && request.flow_id != flow.id()) {
-    return Failure{
-        Refusal::kUnknownFlow,
-        absl::StrCat("flow ", flow.name(), " was removed, and another has its name now")};
+Session::Result Session::Serve() {
+  const bool sends = request_.type == shm::MessageType::kSend;
+  if (table_.starting) {
+    const InterfaceEntry* interface = sends ? FindInterface() : nullptr;
+    const FlowEntry* flow = sends ? nullptr : table_.FindFlow(request_.name).value_or(nullptr);
+    if (!(interface != nullptr && interface->up) && !(flow != nullptr && flow->up)) {
+      WaitForStart();
+      return std::nullopt;
+    }
   }
-  if (!flow.grant().Allows(peer_)) {
+  return sends ? ServeSender() : ServeReader();
+}
+
+// To say now that the flow is unknown would end a reader that has come back after a restart.
+void Session::WaitForStart() {
+  watch_ = {};
+  step_ = workers_.control.After(kStartCheck, [this] {
+    const absl::Status watching = Watch();
+    Conclude(watching.ok() ? Serve() : FailureFor(watching));
+  });
+}
+
+Session::Result Session::ServeReader() {
+  const absl::StatusOr<const FlowEntry*> found = table_.FindFlow(request_.name);
+  if (!found.ok()) return FailureFor(found.status());
+  const FlowEntry& entry = **found;
+  const WantedFlow& wanted = *entry.wanted;
+  const std::string& name = wanted.name();
+  if (request_.flow_id != 0 && wanted.damage.ok() && request_.flow_id != wanted.id) {
+    return Failure{Refusal::kUnknownFlow,
+                   absl::StrCat("flow ", name, " was removed, and another has its name now")};
+  }
+  if (!entry.up) return Down("flow", name, entry.trouble);
+  const Grant& grant = wanted.grant.value();
+  if (!grant.Allows(peer_)) {
     return Failure{Refusal::kPermission,
-                   absl::StrCat("no permission to read flow ", flow.name(), " as ", peer_.User(),
-                                "; it must be added with --allow-user or --allow-group")};
+                   absl::StrCat("no permission to read flow ", name, " as ", peer_.User(),
+                                "; it must be given with --allow-user or --allow-group")};
   }
-  if (brings_memory != flow.takes_dmabuf() || (brings_memory && request.queue != shm::kAllQueues)) {
+  if (!entry.live->Expects(peer_))
+    return Failure{Refusal::kDown, absl::StrCat("flow ", name, " is being changed; try again")};
+  const bool brings_memory = request_.type == shm::MessageType::kReadInto;
+  if (brings_memory != wanted.spec.dmabuf() ||
+      (brings_memory && request_.queue != shm::kAllQueues)) {
     return Failure{
         Refusal::kBadArgument,
-        absl::StrCat("flow ", flow.name(),
-                     flow.takes_dmabuf() ? " takes a dma-buf; attach to all its queues, with one"
-                                         : " takes no dma-buf; add it with --dmabuf")};
+        absl::StrCat("flow ", name,
+                     wanted.spec.dmabuf() ? " takes a dma-buf; attach to all its queues, with one"
+                                          : " takes no dma-buf; add it with --dmabuf")};
   }
-  flow_ = &flow;
-  flow.Attach(id_, attachment_);
-  acceptance_.version = version;
-  if (!brings_memory) return Admit(request);
-  request_ = request;
+  flow_ = entry.live.get();
+  attachment_.queue = request_.queue;
+  attachment_.has_default_quota = request_.quota_bytes == 0;
+  flow_->Attach(id_, attachment_, grant);
+  acceptance_.flow_id = wanted.id;
+  if (!brings_memory) return Admit();
   state_ = State::kAwaitingMemory;
   return std::nullopt;
 }
 
 Session::Result Session::OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd dmabuf) {
-  if (flow_->running()) {
+  if (flow_->backed()) {
     return Failure{Refusal::kLimit,
-                   absl::StrCat("flow ", flow_->name(),
+                   absl::StrCat("flow ", request_.name,
                                 " already has the one reader that a --dmabuf flow can have")};
   }
-  flow_->Detach(id_);  // A start that fails evicts whoever is attached.
-  const absl::Status status = flow_->StartInto(std::move(dmabuf), memory.offset, memory.bytes);
-  if (!status.ok()) return Failure{RefusalFor(status), Message(status)};
-  flow_->Attach(id_, attachment_);
   backs_flow_ = true;
-  return Admit(request_);
+  step_ = flow_->Back(workers_.control, std::move(dmabuf), memory.offset, memory.bytes,
+                      Then(&Session::Admit));
+  return std::nullopt;
 }
 
-Session::Result Session::Admit(const shm::Request& request) {
-  Flow& flow = *flow_;
-  if (Result failure = Subscribe(flow, request)) return failure;
-
-  acceptance_ = {.flow_id = flow.id(),
-                 .version = acceptance_.version,
-                 .lanes = static_cast<uint16_t>(attachment_.lanes.size()),
-                 .flow_queues = static_cast<uint16_t>(flow.queues().size())};
-  bool sent = shm::SendMessage(socket_.get(), &acceptance_, sizeof acceptance_);
+Session::Result Session::Admit() {
+  if (Result failure = Subscribe()) return failure;
+  acceptance_.lanes = attachment_.lanes.size();
+  acceptance_.flow_queues = flow_->queues().size();
+  bool sent = shm::SendMessage(socket_->get(), &acceptance_, sizeof acceptance_);
   for (const auto& [index, lane] : attachment_.lanes)
-    sent = sent && lane->Offer(socket_.get(), index);
+    sent = sent && lane->Offer(socket_->get(), index);
   if (!sent) return Failure{Refusal::kResources, Message(SystemError("passing descriptors"))};
   state_ = State::kAwaitingMapped;
   return std::nullopt;
 }
 
-Session::Result Session::Subscribe(Flow& flow, const shm::Request& request) {
-  const auto queues = static_cast<int32_t>(flow.queues().size());
-  const bool all = request.queue == shm::kAllQueues;
-  if (!all && (request.queue < 0 || request.queue >= queues)) {
+Session::Result Session::Subscribe() {
+  const auto queues = static_cast<int32_t>(flow_->queues().size());
+  const bool all = request_.queue == shm::kAllQueues;
+  if (!all && (request_.queue < 0 || request_.queue >= queues)) {
     return Failure{Refusal::kBadArgument,
-                   absl::StrCat("flow ", flow.name(), " has no queue ", request.queue,
+                   absl::StrCat("flow ", request_.name, " has no queue ", request_.queue,
                                 "; its queues run from 0 to ", queues - 1)};
   }
-  if (request.ring_entries > shm::kMaxRingEntries) {
+  if (request_.ring_entries > shm::kMaxRingEntries) {
     return Failure{Refusal::kBadArgument, absl::StrCat("a ring can have ", shm::kMaxRingEntries,
                                                        " entries; ask for fewer")};
   }
-  for (int32_t index = all ? 0 : request.queue; index < (all ? queues : request.queue + 1);
+  for (int32_t index = all ? 0 : request_.queue; index < (all ? queues : request_.queue + 1);
        ++index) {
-    Queue& queue = *flow.queues()[index];
-    if (queue.reservations() >= Queue::kMaxReaders) {
+    Queue& queue = *flow_->queues()[index];
+    if (const uint32_t most = flow_->max_readers(); queue.reservations() >= most) {
       return Failure{Refusal::kLimit,
-                     absl::StrCat("queue ", index, " of flow ", flow.name(), " has its limit of ",
-                                  Queue::kMaxReaders, " readers; stop one first")};
+                     absl::StrCat("queue ", index, " of flow ", request_.name, " has its limit of ",
+                                  most, most == 1 ? " reader" : " readers", "; stop one first",
+                                  most < Queue::kMaxReaders ? ", or raise --max-readers" : "")};
     }
-    const absl::StatusOr<uint32_t> quota = flow.QuotaBlocks(index, request.quota_bytes);
+    const absl::StatusOr<uint32_t> quota = flow_->QuotaBlocks(index, request_.quota_bytes);
     if (!quota.ok()) return Failure{Refusal::kNoQuota, Message(quota.status())};
-    auto lane = Subscription::Create(queue, *quota, request.ring_entries);
+    auto lane = Subscription::Create(queue, *quota, request_.ring_entries);
     if (!lane.ok()) return Failure{Refusal::kResources, Message(lane.status())};
     attachment_.lanes.emplace(index, *std::move(lane));
   }
@@ -207,20 +285,36 @@ Session::Result Session::Subscribe(Flow& flow, const shm::Request& request) {
 }
 
 Session::Result Session::OnMapped() {
-  for (const auto& [index, lane] : attachment_.lanes) {
-    if (const absl::Status status = lane->MapMemory(); !status.ok()) {
-      return Failure{absl::IsInvalidArgument(status) ? Refusal::kMalformed : Refusal::kResources,
-                     Message(status)};
-    }
+  if (sender_) {
+    sender_->Start(Then(&Session::StartSending));
+    return std::nullopt;
   }
-  for (const auto& [index, lane] : attachment_.lanes) lane->Start(socket_.get());
+  std::vector<std::shared_ptr<RingMemory>> rings;
+  for (const auto& [index, lane] : attachment_.lanes) rings.push_back(lane->memory());
+  state_ = State::kAwaitingWorker;
+  step_ = workers_.control.Delegate(
+      workers_.For(RingBytes()),
+      [rings = std::move(rings)] {
+        for (const auto& ring : rings) NICD_RETURN_IF_ERROR(ring->Adopt());
+        return absl::OkStatus();
+      },
+      [this](const absl::Status& status) {
+        const Refusal refusal =
+            absl::IsInvalidArgument(status) ? Refusal::kMalformed : Refusal::kResources;
+        Conclude(status.ok() ? StartReading() : Failure{refusal, Message(status)});
+      });
+  return std::nullopt;
+}
+
+Session::Result Session::StartReading() {
+  for (const auto& [index, lane] : attachment_.lanes) lane->Start(socket_->get(), id_);
   flow_->BeginReading(id_);
   state_ = State::kAttached;
   deadline_ = {};
   acceptance_.lanes = 0;
   // If the client has gone, the socket says so next.
-  static_cast<void>(shm::SendMessage(socket_.get(), &acceptance_, sizeof acceptance_));
-  log::Debug("flow ", flow_->name(), ": pid ", peer_.pid, " (", peer_.process, ") attached");
+  static_cast<void>(shm::SendMessage(socket_->get(), &acceptance_, sizeof acceptance_));
+  log::Debug("flow ", request_.name, ": pid ", peer_.pid, " (", peer_.process, ") attached");
   return std::nullopt;
 }
 

@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "daemon/control/attach/client_socket.h"
-#include "daemon/control/registry.h"
+#include "daemon/control/live/sender.h"
+#include "daemon/control/table/table.h"
 #include "daemon/util/event_loop.h"
 #include "shm/attach.h"
 
@@ -16,47 +17,68 @@ class Session {
   static constexpr Nanos kHandshakeTime = 10 * kSecond;
 
   // `destroy` must destroy this session.
-  Session(uint64_t id, ClientSocket socket, Peer peer, Registry& registry,
+  Session(uint64_t id, ClientSocket socket, Peer peer, const Table& table, MemoryWorkers workers,
           std::function<void()> destroy);
   ~Session();
 
-  absl::Status Start(EventLoop& loop);
+  absl::Status Start();
 
   const Peer& peer() const { return peer_; }
 
  private:
-  enum class State { kAwaitingRequest, kAwaitingMemory, kAwaitingMapped, kAttached, kSending };
+  enum class State {
+    kAwaitingRequest,
+    kAwaitingMemory,
+    kAwaitingMapped,
+    kAwaitingWorker,
+    kAttached,
+    kSending,
+  };
   struct Failure {
     shm::Refusal refusal;
     std::string message;
   };
   using Result = std::optional<Failure>;
 
-  static shm::Refusal RefusalFor(const absl::Status& status);
+  static Failure FailureFor(const absl::Status& status);
+  Failure Down(absl::string_view kind, const std::string& name, const absl::Status& why) const;
 
+  absl::Status Watch();
   void OnReadable();
+  void Conclude(const Result& result);
+  std::function<void(absl::Status)> Then(Result (Session::*next)());
   Result OnRequest(const shm::Request& request, size_t bytes);
+  Result Serve();
+  void WaitForStart();
+  Result ServeReader();
   Result OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd dmabuf);
-  Result Admit(const shm::Request& request);
-  Result Subscribe(Flow& flow, const shm::Request& request);
-  Result OnSendRequest(const shm::Request& request, uint16_t version);
+  Result Admit();
+  Result Subscribe();
   Result OnMapped();
+  Result StartReading();
+  const InterfaceEntry* FindInterface() const;
+  Result ServeSender();
+  Result OfferToSender();
   Result StartSending();
-  void Close(std::optional<shm::EndReason> reason);
+  uint64_t RingBytes() const;
+  void Evict(const Farewell& farewell);
+  void Close(Farewell farewell = {});
 
   const uint64_t id_;
-  const ClientSocket socket_;
+  // A worker keeps it open for as long as the card may use the client's memory.
+  const std::shared_ptr<const ClientSocket> socket_;
   const Peer peer_;
-  Registry& registry_;
+  const Table& table_;
+  const MemoryWorkers workers_;
   const std::function<void()> destroy_;
   State state_ = State::kAwaitingRequest;
   shm::Verdict acceptance_;
-  shm::Request request_;  // While the device memory is awaited.
+  shm::Request request_;
   Flow* flow_ = nullptr;
   bool backs_flow_ = false;
   Attachment attachment_;
-  Interface* interface_ = nullptr;  // Set with sending_.
-  std::unique_ptr<Sending> sending_;
+  std::optional<SenderHandle> sender_;
+  EventLoop::Handle step_;
   EventLoop::Handle watch_;
   EventLoop::Handle deadline_;
 };

@@ -9,7 +9,7 @@ cc_library(
     visibility = ["//daemon:__pkg__"],
     deps = [
         "//:version",
-        "//daemon/control/state:keeper",
+        "//daemon/control",
         "@prometheus",
     ],
 )

@@ -1,21 +1,21 @@
-// Serves /metrics over HTTP. Each scrape takes one snapshot on the control thread.
+// Serves /metrics over HTTP.
 #pragma once
 
 #include <memory>
 #include <string>
 
-#include "daemon/util/event_loop.h"
+#include "daemon/util/status.h"
 
 namespace nicd {
 
-class Keeper;
+class Views;
 
 class MetricsServer {
  public:
   // `address` comes from ParseListenAddress.
   static absl::StatusOr<std::unique_ptr<MetricsServer>> Start(const std::string& address,
-                                                              EventLoop& loop, Keeper& keeper);
-  // The loop must have stopped, so that no scrape waits for it.
+                                                              const Views& views);
+  // The control loop must have stopped, so that no scrape waits for it.
   virtual ~MetricsServer() = default;
 };
 

@@ -11,7 +11,7 @@ cc_library(
     linkopts = ["-lgrpc++_reflection"],
     visibility = ["//daemon:__pkg__"],
     deps = [
-        "//daemon/control/state:keeper",
+        "//daemon/control",
         "//proto:nicd_grpc",
         "@openssl",
     ],

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sys/stat.h>
@@ -63,6 +64,24 @@ absl::StatusOr<std::string> ParseListenAddress(const std::string& text, absl::st
                    " must be an IP address and a port, as in 127.0.0.1:9465 or [::1]:9465");
   }
   return absl::StrCat(host, ":", port);
+}
+
+int BindError(const std::string& address) {
+  const size_t colon = address.rfind(':');
+  const size_t bracket = address.starts_with('[') ? 1 : 0;
+  const addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(address.substr(bracket, colon - 2 * bracket).c_str(), &address[colon + 1], &hints,
+                  &found) != 0) {
+    return EINVAL;
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  const shm::Fd probe(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int reuse = 1;
+  return probe && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse) == 0 &&
+                 bind(probe.get(), found->ai_addr, found->ai_addrlen) == 0
+             ? 0
+             : errno;
 }
 
 absl::StatusOr<std::optional<RemoteEndpoint>> LoadRemoteEndpoint(

@@ -11,6 +11,9 @@ namespace nicd {
 // Accepts IPV4:PORT and [IPV6]:PORT, and returns it in canonical form. `flag` is for the message.
 absl::StatusOr<std::string> ParseListenAddress(const std::string& text, absl::string_view flag);
 
+// The errno with which binding to such an address would fail now, or 0.
+int BindError(const std::string& address);
+
 struct RemoteEndpoint {
   std::string address;
   // The files' contents, in PEM.

@@ -10,11 +10,10 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "daemon/control/state/keeper.h"
+#include "daemon/control/api.h"
 #include "daemon/util/text.h"
 #include "proto/nicd.grpc.pb.h"
 
@@ -37,25 +36,46 @@ constexpr milliseconds kShutdownGrace(200);
 constexpr int kKeepaliveMs = 60'000;
 constexpr int kHandshakeMs = 10'000;
 
+template <typename Response>
+grpc::Status Answer(absl::StatusOr<Response> result, Response& response) {
+  if (result.ok()) {
+    response = *std::move(result);
+    return grpc::Status::OK;
+  }
+  // To a client UNAVAILABLE means that it did not reach the daemon, or that the daemon is going.
+  auto code = static_cast<grpc::StatusCode>(result.status().code());
+  if (absl::IsUnavailable(result.status())) code = grpc::FAILED_PRECONDITION;
+  if (absl::IsCancelled(result.status())) code = grpc::UNAVAILABLE;
+  return {code, Message(result.status())};
+}
+
 class Service final : public v1::Control::Service {
  public:
-  Service(EventLoop& loop, Keeper& keeper) : loop_(loop), keeper_(keeper) {}
+  explicit Service(Api& api) : api_(api) {}
 
-#define NICD_FORWARD(Method, Response)                                                  \
-  grpc::Status Method(grpc::ServerContext* context, const v1::Method##Request* request, \
-                      v1::Response* response) override {                                \
-    return Forward(*context, &Keeper::Method, *request, *response);                     \
+#define NICD_HANDLE(Method, Response, result)                                                      \
+  grpc::Status Method([[maybe_unused]] grpc::ServerContext* context,                               \
+                      [[maybe_unused]] const v1::Method##Request* request, v1::Response* response) \
+      override {                                                                                   \
+    return Answer(result, *response);                                                              \
   }
-  NICD_FORWARD(AddInterface, Interface)
-  NICD_FORWARD(RemoveInterface, RemoveInterfaceResponse)
-  NICD_FORWARD(ListInterfaces, ListInterfacesResponse)
-  NICD_FORWARD(AddFlow, Flow)
-  NICD_FORWARD(RemoveFlow, RemoveFlowResponse)
-  NICD_FORWARD(ListFlows, ListFlowsResponse)
-  NICD_FORWARD(AddRules, AddRulesResponse)
-  NICD_FORWARD(RemoveRules, RemoveRulesResponse)
-  NICD_FORWARD(GetStats, Stats)
-#undef NICD_FORWARD
+#define NICD_CHANGE(Method, Response) \
+  NICD_HANDLE(Method, Response, api_.Call(*request, context->deadline()))
+  NICD_CHANGE(AddInterface, Interface)
+  NICD_CHANGE(SetInterface, Plan)
+  NICD_CHANGE(RemoveInterface, RemoveInterfaceResponse)
+  NICD_CHANGE(AddFlow, Flow)
+  NICD_CHANGE(SetFlow, Plan)
+  NICD_CHANGE(RemoveFlow, RemoveFlowResponse)
+  NICD_CHANGE(AddRules, AddRulesResponse)
+  NICD_CHANGE(RemoveRules, RemoveRulesResponse)
+  NICD_CHANGE(Reload, Plan)
+  NICD_CHANGE(DryRun, Plan)
+  NICD_HANDLE(ListInterfaces, ListInterfacesResponse, api_.views().ListInterfaces())
+  NICD_HANDLE(ListFlows, ListFlowsResponse, api_.views().ListFlows(request->name()))
+  NICD_HANDLE(GetStats, Stats, api_.views().Stats(request->flow()))
+#undef NICD_CHANGE
+#undef NICD_HANDLE
 
   grpc::Status WatchStats(grpc::ServerContext* context, const v1::WatchStatsRequest* request,
                           grpc::ServerWriter<v1::Stats>* writer) override {
@@ -68,11 +88,9 @@ class Service final : public v1::Control::Service {
       return {grpc::RESOURCE_EXHAUSTED,
               absl::StrCat(kMaxWatchers, " callers are watching already; stop one of them")};
     }
-    v1::GetStatsRequest snapshot;
-    snapshot.set_flow(request->flow());
     for (Clock::time_point due = Clock::now();;) {
       v1::Stats stats;
-      grpc::Status status = Forward(*context, &Keeper::GetStats, snapshot, stats);
+      grpc::Status status = Answer(api_.views().Stats(request->flow()), stats);
       if (!status.ok()) return status;
       if (!writer->Write(stats)) return grpc::Status::CANCELLED;
       // A caller that fell behind gets no burst.
@@ -88,39 +106,14 @@ class Service final : public v1::Control::Service {
   void EndStreams() { stopping_ = true; }
 
  private:
-  template <typename Request, typename Response>
-  grpc::Status Forward(const grpc::ServerContext& context,
-                       absl::StatusOr<Response> (Keeper::*method)(const Request&),
-                       const Request& request, Response& response) {
-    absl::StatusOr<Response> result =
-        absl::DeadlineExceededError("nicd was busy until the call's deadline");
-    const auto deadline = context.deadline();
-    const bool ran = loop_.Call([&] {
-      // Not `.*`, which GCC 12 miscompiles here under its sanitizers.
-      if (std::chrono::system_clock::now() < deadline)
-        result = std::invoke(method, keeper_, request);
-    });
-    if (!ran) return {grpc::UNAVAILABLE, "nicd is shutting down"};
-    if (result.ok()) {
-      response = *std::move(result);
-      return grpc::Status::OK;
-    }
-    // To a client UNAVAILABLE means that it did not reach the daemon.
-    const auto code = absl::IsUnavailable(result.status())
-                          ? grpc::FAILED_PRECONDITION
-                          : static_cast<grpc::StatusCode>(result.status().code());
-    return {code, Message(result.status())};
-  }
-
-  EventLoop& loop_;
-  Keeper& keeper_;
+  Api& api_;
   std::atomic<int> watchers_ = 0;
   std::atomic<bool> stopping_ = false;
 };
 
 class Server final : public RpcServer {
  public:
-  Server(EventLoop& loop, Keeper& keeper) : loop_(loop), service_(loop, keeper) {
+  Server(EventLoop& loop, Api& api) : loop_(loop), service_(api) {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   }
@@ -131,7 +124,7 @@ class Server final : public RpcServer {
     if (!path_.empty()) unlink(path_.c_str());
   }
 
-  absl::Status Listen(const RemoteEndpoint& remote) {
+  absl::Status ListenRemotely(const RemoteEndpoint& remote) {
     grpc::SslServerCredentialsOptions tls(
         GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
     tls.pem_root_certs = remote.client_authorities;
@@ -147,18 +140,25 @@ class Server final : public RpcServer {
                    "; --remote-listen needs an address of this host and a free port");
   }
 
-  absl::Status Listen(std::string path, std::optional<gid_t> admin_group) {
-    path_ = std::move(path);
+  absl::Status Prepare() {
+    grpc::ServerBuilder builder;
+    Build(builder);
+    return server_ ? absl::OkStatus() : absl::InternalError("gRPC cannot start its server");
+  }
+
+  absl::Status Listen(const std::string& run_dir, std::optional<gid_t> admin_group) override {
+    path_ = absl::StrCat(run_dir, "/", shm::kControlSocket);
     sockaddr_un address = {.sun_family = AF_UNIX};
     path_.copy(address.sun_path, sizeof address.sun_path - 1);
     unlink(path_.c_str());
     listener_.Reset(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    const mode_t mask = umask(0177);  // The socket is never open to others, even for a moment.
-    const int bound = bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address);
-    umask(mask);
-    grpc::ServerBuilder builder;
-    if (bound == 0 && listen(listener_.get(), SOMAXCONN) == 0) Build(builder);
-    if (!server_) return Refused("cannot listen on ", Quoted(path_), "; check the run directory");
+    // Linux gives the file the socket's own mode, so it is never open to others, even for a moment.
+    if (!listener_ || fchmod(listener_.get(), 0600) != 0 ||
+        bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+        chmod(path_.c_str(), 0600) != 0 || listen(listener_.get(), SOMAXCONN) != 0) {
+      const int error = errno;
+      return SystemError(absl::StrCat("cannot listen on ", Quoted(path_)), error);
+    }
     Resume();
     if (admin_group &&
         (chown(path_.c_str(), -1, *admin_group) != 0 || chmod(path_.c_str(), 0660) != 0)) {
@@ -207,19 +207,16 @@ class Server final : public RpcServer {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& run_dir,
-                                                            std::optional<gid_t> admin_group,
-                                                            EventLoop& loop, Keeper& keeper) {
-  auto server = std::make_unique<Server>(loop, keeper);
-  NICD_RETURN_IF_ERROR(
-      server->Listen(absl::StrCat(run_dir, "/", shm::kControlSocket), admin_group));
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Create(EventLoop& loop, Api& api) {
+  auto server = std::make_unique<Server>(loop, api);
+  NICD_RETURN_IF_ERROR(server->Prepare());
   return server;
 }
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::StartRemote(const RemoteEndpoint& remote,
-                                                                  EventLoop& loop, Keeper& keeper) {
-  auto server = std::make_unique<Server>(loop, keeper);
-  NICD_RETURN_IF_ERROR(server->Listen(remote));
+                                                                  EventLoop& loop, Api& api) {
+  auto server = std::make_unique<Server>(loop, api);
+  NICD_RETURN_IF_ERROR(server->ListenRemotely(remote));
   return server;
 }
 

@@ -9,26 +9,9 @@ cc_library(
     ],
     deps = [
         "//daemon/util",
+        "//daemon/util:log",
         "//proto:nicd",
         "@absl",
         "@zlib",
-    ],
-)
-
-cc_library(
-    name = "keeper",
-    srcs = [
-        "keeper.cc",
-        "restore.cc",
-    ],
-    hdrs = ["keeper.h"],
-    visibility = [
-        "//daemon:__subpackages__",
-        "//tests:__subpackages__",
-    ],
-    deps = [
-        ":state",
-        "//daemon/control",
-        "//daemon/util:log",
     ],
 )

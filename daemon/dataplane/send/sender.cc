@@ -1,5 +1,6 @@
 #include "daemon/dataplane/send/sender.h"
 
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -25,7 +26,8 @@ Sender::Sender(const Setup& setup)
       entries_(setup.entries),
       buffers_(setup.buffers),
       longest_frame_(setup.longest_frame),
-      socket_(setup.socket) {}
+      socket_(setup.socket),
+      doorbell_event_(setup.doorbell) {}
 
 void Sender::Connect(SendPort& port) {
   port_ = &port;
@@ -144,6 +146,11 @@ Nanos Sender::Arm() {
   completion_.doorbell.store(++doorbell_, std::memory_order_relaxed);
   std::atomic_thread_fence(std::memory_order_seq_cst);  // It sees this, or our next Poll its head.
   return kNever;
+}
+
+void Sender::Woken() {
+  eventfd_t ignored = 0;
+  eventfd_read(doorbell_event_, &ignored);
 }
 
 Nanos Sender::Settle(Nanos now) {

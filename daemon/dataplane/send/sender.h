@@ -3,8 +3,10 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 
+#include "daemon/dataplane/counters.h"
 #include "daemon/dataplane/poller.h"
 #include "shm/send_ring.h"
 
@@ -21,15 +23,7 @@ class SendPort {
   virtual uint32_t Reap() = 0;
 };
 
-struct SenderCounters {
-  uint64_t accepted = 0;  // Packets that passed the checks.
-  uint64_t bytes = 0;
-  uint64_t refused = 0;
-  uint64_t resets = 0;
-  uint64_t pending = 0;  // Descriptors submitted and not completed.
-};
-
-class Sender final : public Task, public Afterwork {
+class Sender final : public Task, public Afterwork, public Publisher {
  public:
   static constexpr uint32_t kBatch = 256;
 
@@ -41,12 +35,16 @@ class Sender final : public Task, public Afterwork {
     std::span<const uint8_t> buffers;
     uint32_t longest_frame;
     int socket;
+    // An eventfd, to which the control thread passes the client's doorbells. The poller cannot
+    // read the socket itself, since that can block.
+    int doorbell = -1;
   };
 
   explicit Sender(const Setup& setup);
 
   Poller& poller() const { return poller_; }
   std::span<const uint8_t> buffers() const { return buffers_; }
+  std::shared_ptr<const SenderPage> page() const { return page_; }
 
   // --- On the poller. With no port, or while paused, packets wait in the sender's ring.
 
@@ -58,12 +56,15 @@ class Sender final : public Task, public Afterwork {
   void Pause(bool paused);
 
   bool Poll() override;
+  int wake_fd() const override { return doorbell_event_; }
   Nanos Arm() override;
+  void Woken() override;
 
   SenderCounters counters() const;
 
  private:
   Nanos Settle(Nanos now) override;
+  void PublishCounters() override { page_->Publish(counters()); }
   bool Stage();
   uint32_t CheckStaged();
   void Complete(uint32_t descriptors, shm::SendOutcome outcome);
@@ -75,6 +76,8 @@ class Sender final : public Task, public Afterwork {
   const std::span<const uint8_t> buffers_;
   const uint32_t longest_frame_;
   const int socket_;
+  const int doorbell_event_;
+  const std::shared_ptr<SenderPage> page_ = std::make_shared<SenderPage>();
 
   SendPort* port_ = nullptr;
   bool paused_ = false;

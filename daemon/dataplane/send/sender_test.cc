@@ -204,9 +204,7 @@ TEST_F(SenderTest, APacketFoundOnTheWayToSleepIsStillReaped) {
   ASSERT_TRUE(poller_->Add(interloper).ok());
   ASSERT_TRUE(poller_->Add(*sender_).ok());
   ASSERT_TRUE(poller_->Start().ok());
-  const auto sleeps = [this] {
-    return std::atomic_ref(const_cast<uint64_t&>(poller_->counters().sleeps)).load();
-  };
+  const auto sleeps = [this] { return poller_->sleeps(); };
   EXPECT_TRUE(test::WaitUntil([&] { return sleeps() > 0; }));
   port_.pace = 1;
   EXPECT_TRUE(test::WaitUntil([&] { return completed() == 1; }, std::chrono::seconds(5)));

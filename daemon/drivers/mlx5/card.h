@@ -46,6 +46,7 @@ struct Card {
   verbs::Pd pd;
   Capabilities can;
   Placement placement;
+  absl::flat_hash_map<Pattern, uint16_t> priorities;       // A bit for each that has the pattern.
   std::map<uint32_t, verbs::ThreadDomain> thread_domains;  // By poller.
 };
 

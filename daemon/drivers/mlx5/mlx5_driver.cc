@@ -12,7 +12,7 @@ namespace nicd::mlx5 {
 namespace {
 
 constexpr Nanos kRetryInterval = 100 * kMillisecond;
-// Keeps a queue that fails again and again from taking over the control thread.
+// Keeps a queue that fails again and again from taking over the worker.
 constexpr Nanos kRepairSpacing = 10 * kMillisecond;
 
 constexpr uint32_t kLargestMtu = 9978;
@@ -20,6 +20,11 @@ constexpr uint32_t kLargestMtu = 9978;
 constexpr uint32_t kSentHeaderBytes = 18;
 // Buffers leave room for a second tag, since a card need not hold arriving frames to that.
 constexpr uint32_t kReceivedHeaderBytes = 22;
+
+// A device can come back under another name.
+std::string StableName(const verbs::Port& port) {
+  return port.pci_address.empty() ? port.device : port.pci_address;
+}
 
 class Mlx5Driver final : public Driver {
  public:
@@ -42,7 +47,7 @@ class Mlx5Driver final : public Driver {
   InterfaceInfo Describe() override {
     LookAtPort();
     InterfaceInfo info = {.driver = "mlx5",
-                          .identity = absl::StrCat(StableName(port_), "/", port_.number),
+                          .identity = IdentityOf(port_),
                           .rx_mode = Name(choice_.mode),
                           .rx_mode_reason = choice_.reason,
                           .device = port_.device,
@@ -82,7 +87,10 @@ class Mlx5Driver final : public Driver {
                                                          (layout.payload_bytes != 0 ? 2 : 1),
                                 .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone},
                       .numa_node = port_.numa_node,
-                      .pollers = host_.pollers.Place(options.queues, port_.numa_node)};
+                      .pollers = host_.pollers.Place(options.queues, port_.numa_node),
+                      .driver_bytes = uint64_t{layout.most_completions()} * 2 * sizeof(Cqe),
+                      .driver_descriptors = 1,
+                      .driver_mappings = 4};
     if (options.compress && ChooseCompression(can, layout.mode) == 0) {
       plan.notes.push_back(absl::StrCat("not compressed: ", port_.device, " cannot do that in ",
                                         Name(layout.mode), " mode"));
@@ -119,7 +127,8 @@ class Mlx5Driver final : public Driver {
     LookAtPort();
     const std::vector<Poller*> pollers =
         host_.pollers.Place(transmitters_.size() + 1, port_.numa_node);
-    return SendPlan{pollers.back(), Mtu() + kSentHeaderBytes};
+    return SendPlan{pollers.back(), Mtu() + kSentHeaderBytes,
+                    port_.NetdevAttribute("address").value_or("")};
   }
 
   absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
@@ -133,11 +142,6 @@ class Mlx5Driver final : public Driver {
   }
 
  private:
-  // A device can come back under another name.
-  static std::string StableName(const verbs::Port& port) {
-    return port.pci_address.empty() ? port.device : port.pci_address;
-  }
-
   absl::Status DeviceGone() const {
     return absl::UnavailableError(
         absl::StrCat(port_.device, " has failed; nicd is waiting for it to return"));
@@ -183,9 +187,10 @@ class Mlx5Driver final : public Driver {
   void LookAtPort(bool loss_announced = false) {
     if (!card_) return;
     port_.FindNetdev();
-    if (port_.NetdevNumber("ifindex") != netdev_index_) BindMulticast();
     // A device that is going answers nothing, and its event is about to say so.
     const std::optional<PortWatch::Link> link = watch_.ReadLink(*card_, port_, loss_announced);
+    // A visit to another namespace drops the memberships and the link, and may keep the index.
+    if (port_.NetdevNumber("ifindex") != netdev_index_ || (link && link->was_lost)) BindMulticast();
     if (!link) return;
     if (link->was_lost) OnLink(false);
     OnLink(link->up);
@@ -307,6 +312,15 @@ class Mlx5Driver final : public Driver {
 };
 
 }  // namespace
+
+std::string IdentityOf(const verbs::Port& port) {
+  return absl::StrCat(StableName(port), "/", port.number);
+}
+
+absl::Status CheckPort(const verbs::Port& port, const DriverOptions& options) {
+  NICD_ASSIGN_OR_RETURN(const auto card, Card::Open(port));
+  return ChooseMode(card->can, options.rx_mode).status();
+}
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
                                                    const DriverOptions& options) {

@@ -13,6 +13,11 @@ struct DriverOptions {
   bool relaxed_ordering = true;
 };
 
+std::string IdentityOf(const verbs::Port& port);
+
+// Whether the port can be opened, and has the mode.
+absl::Status CheckPort(const verbs::Port& port, const DriverOptions& options);
+
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
                                                    const DriverOptions& options);
 

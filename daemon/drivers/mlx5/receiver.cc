@@ -9,8 +9,8 @@ namespace nicd::mlx5 {
 
 Mlx5Receiver::Mlx5Receiver(Setup setup)
     : setup_(std::move(setup)),
-      tags_(setup_.options.mirror_rank ? RuleTags::ForMirror()
-                                       : RuleTags::ForOwner(std::random_device()())) {}
+      tags_(setup_.options.mirror ? RuleTags::ForMirror()
+                                  : RuleTags::ForOwner(std::random_device()())) {}
 
 Mlx5Receiver::~Mlx5Receiver() { setup_.on_destruction(this); }
 
@@ -53,7 +53,7 @@ void Mlx5Receiver::Dismantle(absl::Status why) {
   // A failed device gives no last reading, but whatever was received had matched.
   uint64_t received = 0;
   for (const auto& queue : setup_.queues) {
-    queue->poller().Run([&] { received += queue->Audit().received; });
+    queue->poller().Run([&] { received += queue->received(); });
   }
   matched_before_ = std::max(matched_before_, received);
   needs_rebuild_ = false;
@@ -90,10 +90,10 @@ std::vector<std::string> Mlx5Receiver::Notes() const {
   return steering_ ? steering_->Notes() : std::vector<std::string>();
 }
 
-absl::Status Mlx5Receiver::HashAddressesOnly() {
+absl::Status Mlx5Receiver::SetHashPorts(bool hash_ports) {
   NICD_RETURN_IF_ERROR(health_);
-  NICD_RETURN_IF_ERROR(steering_->HashAddressesOnly(AllRules()));
-  setup_.options.hash_ports = false;
+  NICD_RETURN_IF_ERROR(steering_->SetHashPorts(hash_ports, AllRules()));
+  setup_.options.hash_ports = hash_ports;
   return absl::OkStatus();
 }
 

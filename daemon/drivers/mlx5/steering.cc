@@ -48,11 +48,15 @@ verbs::Counters CreatePacketCounter(ibv_context* context) {
 Steering::Steering(Card& card, const FlowOptions& options, RuleTags& tags,
                    std::span<const std::unique_ptr<ReceiveQueue>> queues)
     : card_(card),
-      mirror_rank_(options.mirror_rank),
+      mirror_(options.mirror),
       hash_ports_(options.hash_ports),
       tags_(tags),
       queues_(queues),
       counters_(CreatePacketCounter(card.context())) {}
+
+Steering::~Steering() {
+  for (auto& [id, installed] : entries_) Uninstall(installed);
+}
 
 absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(uint32_t entries) {
   verbs::Table& table = tables_[entries];
@@ -100,13 +104,13 @@ std::vector<Pattern> Steering::PatternsOf(const Rule& rule, Installed& installed
   const Pattern whole = patterns.front();
   if (whole.mask.ethertype != 0 || queues_.front()->wq() == nullptr) return patterns;
   patterns = {WithEthertype(whole, kEthertypeIpv4), WithEthertype(whole, kEthertypeIpv6)};
-  if (mirror_rank_ && exact_remainders_ < kMostExactRemainders) {
+  if (mirror_ && exact_remainders_ < kMostExactRemainders) {
     std::ranges::copy(WithoutIp(whole), std::back_inserter(patterns));
     installed.exact_remainder = true;
     ++exact_remainders_;
   } else {
     patterns.push_back(whole);
-    installed.overlapping_remainder = mirror_rank_.has_value();
+    installed.overlapping_remainder = mirror_;
   }
   return patterns;
 }
@@ -114,11 +118,10 @@ std::vector<Pattern> Steering::PatternsOf(const Rule& rule, Installed& installed
 // Null, with errno, on failure.
 verbs::Flow Steering::CreateFlow(ibv_qp* target, const Pattern& pattern, uint16_t priority,
                                  std::optional<uint32_t> tag) {
-  const ibv_flow_attr attributes = {
-      .type = IBV_FLOW_ATTR_NORMAL,
-      .priority = priority,
-      .port = card_.port.number,
-      .flags = mirror_rank_ ? uint32_t{IBV_FLOW_ATTR_FLAGS_DONT_TRAP} : 0};
+  const ibv_flow_attr attributes = {.type = IBV_FLOW_ATTR_NORMAL,
+                                    .priority = priority,
+                                    .port = card_.port.number,
+                                    .flags = mirror_ ? uint32_t{IBV_FLOW_ATTR_FLAGS_DONT_TRAP} : 0};
   const auto create = [&](ibv_counters* counters) {
     return verbs::Flow(
         ibv_create_flow(target, FlowRequest(attributes, pattern, tag, counters).get()));
@@ -137,18 +140,22 @@ absl::StatusOr<Steering::Entry> Steering::InstallPattern(const Rule& rule, const
                                                          std::optional<uint32_t> tag) {
   // A mirror keeps to one priority, since each would yield a copy.
   uint16_t open = pattern.mask.ethertype != 0 ? kOwnerPriorities : kRemainderPriorities;
-  if (mirror_rank_) open = 1 << *mirror_rank_;
+  if (mirror_) open = 1 << rule.rank.value_or(0);
   if (const auto used = priorities_.find(pattern); used != priorities_.end()) open &= ~used->second;
   if (open == 0) {
     return Refused(
         "the rule ", ToString(rule.match),
         " repeats what other rules of this flow match; leave out the part that they cover");
   }
+  // The flow that is handing this pattern over still has it.
+  if (const auto used = card_.priorities.find(pattern); used != card_.priorities.end())
+    open &= ~used->second;
   NICD_ASSIGN_OR_RETURN(ibv_qp * target, TargetOf(pattern));
   while (open != 0) {
     std::unique_ptr<Placement::Seat> seat = card_.placement.Take(pattern, open);
     if (verbs::Flow flow = CreateFlow(target, pattern, seat->priority(), tag)) {
       priorities_[pattern] |= 1 << seat->priority();
+      card_.priorities[pattern] |= 1 << seat->priority();
       return Entry{pattern, std::move(seat), std::move(flow)};
     }
     if (errno == EEXIST) {
@@ -176,8 +183,10 @@ absl::Status Steering::InstallRule(const Rule& rule, Installed& installed) {
 
 void Steering::Uninstall(Installed& installed) {
   for (const Entry& entry : installed.entries) {
-    if ((priorities_[entry.pattern] &= ~(1 << entry.seat->priority())) == 0)
-      priorities_.erase(entry.pattern);
+    for (auto* priorities : {&priorities_, &card_.priorities}) {
+      if (((*priorities)[entry.pattern] &= ~(1 << entry.seat->priority())) == 0)
+        priorities->erase(entry.pattern);
+    }
   }
   exact_remainders_ -= installed.exact_remainder;
   installed = {};
@@ -226,17 +235,17 @@ std::vector<std::string> Steering::Notes() const {
   return notes;
 }
 
-absl::Status Steering::HashAddressesOnly(std::span<const Rule> rules) {
+absl::Status Steering::SetHashPorts(bool hash_ports, std::span<const Rule> rules) {
   if (queues_.front()->wq() == nullptr) return absl::OkStatus();  // A plain QP has no hash.
-  if (mirror_rank_) {
+  if (mirror_) {
     return Refused(
         "this mirror hashes on ports, which a rule without --udp or --tcp would end, and a mirror "
         "cannot change its hash while live; add the flow again with --hash-addresses");
   }
-  hash_ports_ = false;
+  const bool before = std::exchange(hash_ports_, hash_ports);
   absl::StatusOr<Entries> installed = Install(rules);
   if (!installed.ok()) {
-    hash_ports_ = true;
+    hash_ports_ = before;
     return installed.status();
   }
   for (auto& [id, entries] : entries_) Uninstall(entries);

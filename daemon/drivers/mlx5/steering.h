@@ -17,13 +17,15 @@ class Steering {
   Steering(Card& card, const FlowOptions& options, RuleTags& tags,
            std::span<const std::unique_ptr<ReceiveQueue>> queues);
 
+  ~Steering();
+
   // All or nothing.
   absl::Status Add(std::span<const Rule> rules);
   void Remove(uint32_t id);
 
-  // Points `rules`, which are all that are installed, at QPs that hash addresses alone. Each new
-  // entry is live before the old one goes.
-  absl::Status HashAddressesOnly(std::span<const Rule> rules);
+  // Points `rules`, which are all that are installed, at QPs with the other hash. Each new entry is
+  // live before the old one goes.
+  absl::Status SetHashPorts(bool hash_ports, std::span<const Rule> rules);
 
   std::optional<uint64_t> Matched();
   std::vector<std::string> Notes() const;
@@ -54,7 +56,7 @@ class Steering {
   absl::StatusOr<ibv_rwq_ind_table*> TableOf(uint32_t entries);
 
   Card& card_;
-  const std::optional<uint32_t> mirror_rank_;
+  const bool mirror_;
   bool hash_ports_;
   RuleTags& tags_;
   std::span<const std::unique_ptr<ReceiveQueue>> queues_;
@@ -65,7 +67,7 @@ class Steering {
   uint32_t exact_remainders_ = 0;
   absl::flat_hash_map<uint32_t, verbs::Table> tables_;  // By size.
   absl::flat_hash_map<uint64_t, verbs::Qp> hash_qps_;   // By the fields that they hash.
-  absl::flat_hash_map<Pattern, uint16_t> priorities_;   // A bit for each that the pattern has.
+  absl::flat_hash_map<Pattern, uint16_t> priorities_;   // This flow's part of Card::priorities.
   Entries entries_;
 };
 

@@ -4,7 +4,7 @@ cc_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = ["//daemon/config:__pkg__",
-        "//daemon/control:__pkg__"],
+        "//daemon/control:__subpackages__"],
     deps = [
         "//daemon/drivers/software",
         "//daemon/util:log",

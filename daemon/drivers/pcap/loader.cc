@@ -1,11 +1,11 @@
 #include "daemon/drivers/pcap/loader.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include "daemon/util/log.h"
 #include "daemon/util/text.h"
+#include "daemon/util/worker.h"
 
 namespace nicd::replay {
 
@@ -32,12 +32,8 @@ absl::StatusOr<std::unique_ptr<Loader>> Loader::Start(const std::string& path, b
   }
   std::unique_ptr<Loader> loader(new Loader(std::move(file), loop));
   if (!loader->loaded_event_ || !loader->loader_event_) return SystemError("eventfd");
-  try {
-    loader->thread_ = std::thread(&Loader::Run, loader.get());
-  } catch (const std::system_error& error) {
-    return Exhausted("starting a thread to read the file: ", error.what());
-  }
-  pthread_setname_np(loader->thread_.native_handle(), "nicd-loader");
+  NICD_ASSIGN_OR_RETURN(loader->thread_,
+                        StartThread("nicd-loader", [self = loader.get()] { self->Run(); }));
   return loader;
 }
 

@@ -76,9 +76,7 @@ class PcapDriver final : public Driver {
   uint32_t readers_ = 0;
 };
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options) {
+absl::Status CheckNumbers(const Options& options) {
   const bool sensible_speed = options.speed >= kSlowest && options.speed <= kFastest;
   if (options.speed != 0 && !sensible_speed) {
     return Invalid("--speed must be from 0.000001 to 1000000, not ", options.speed);
@@ -86,6 +84,33 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Optio
   if (options.wait_readers > kMostAwaitedReaders) {
     return Invalid("--wait-readers can be at most ", kMostAwaitedReaders);
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Demand DemandOf(const Options& options) {
+  std::error_code unknown;  // The size then reads as the largest.
+  const uint64_t filled = std::filesystem::file_size(options.path, unknown) / Loader::kChunkBytes;
+  const uint64_t chunks = std::min<uint64_t>(
+      2 * filled + 2, options.loop ? Loader::kResidentChunks : Loader::kChunksAhead);
+  return {.heap_bytes =
+              (chunks + 1) * (Loader::kChunkBytes + Loader::kChunkFrames * sizeof(software::Frame)),
+          .threads = 1,
+          .descriptors = 3,
+          .mappings = 2 * chunks};
+}
+
+absl::Status CheckFile(const Options& options) {
+  NICD_RETURN_IF_ERROR(CheckNumbers(options));
+  std::error_code ignored;
+  if (std::filesystem::is_fifo(options.path, ignored)) return absl::OkStatus();
+  NICD_ASSIGN_OR_RETURN(const auto file, CaptureFile::Open(options.path));
+  return file->Begin();
+}
+
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options) {
+  NICD_RETURN_IF_ERROR(CheckNumbers(options));
   NICD_ASSIGN_OR_RETURN(auto loader, Loader::Start(options.path, options.loop));
   auto driver = std::make_unique<PcapDriver>(*host.pollers.Place(1, std::nullopt).front(), options,
                                              std::move(loader));

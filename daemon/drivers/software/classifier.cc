@@ -2,7 +2,15 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
+
 namespace nicd::software {
+namespace {
+
+// What the poller takes in between two passes.
+constexpr size_t kEditsAtOnce = 128;
+
+}  // namespace
 
 Target Classifier::FindThroughCache(const Words& words) {
   const Words value = Masked(words, any_mask_);
@@ -23,81 +31,103 @@ Target Classifier::FindThroughCache(const Words& words) {
   return target;
 }
 
-void Classifier::Insert(std::vector<Slot>& slots, const Slot& slot) {
+// The slot that has the pattern, or else the empty one where it belongs.
+size_t Classifier::PlaceOf(const std::vector<Slot>& slots, const Slot& slot) {
   const size_t wrap = slots.size() - 1;
   size_t at = HashOf(slot.value, slot.mask_id) & wrap;
-  while (slots[at].mask_id != 0) at = (at + 1) & wrap;
-  slots[at] = slot;
-}
-
-void Classifier::Erase(const Slot& slot) {
-  const size_t wrap = slots_.size() - 1;
-  const auto same = [&](const Slot& other) {
-    return other.mask_id == slot.mask_id && other.rule == slot.rule && other.sink == slot.sink &&
-           other.value == slot.value;
-  };
-  size_t at = HashOf(slot.value, slot.mask_id) & wrap;
-  while (!same(slots_[at])) at = (at + 1) & wrap;
-  slots_[at] = {};
-  // Those behind it may have been pushed past it.
-  for (at = (at + 1) & wrap; slots_[at].mask_id != 0; at = (at + 1) & wrap)
-    Insert(slots_, std::exchange(slots_[at], {}));
-}
-
-// Brings the counts of `masks` up to date, and returns the entries as slots.
-std::vector<Classifier::Slot> Classifier::Count(std::span<const Entry> entries, int change,
-                                                std::vector<Mask>& masks) {
-  std::vector<Slot> slots;
-  for (const auto& [pattern, target] : entries) {
-    const auto bits = std::bit_cast<Words>(pattern.mask);
-    auto mask = std::ranges::find(masks, bits, &Mask::bits);
-    if (mask == masks.end()) mask = masks.insert(mask, {bits, ++last_mask_id_, 0});
-    mask->patterns += change;
-    size_ += change;
-    slots.push_back({std::bit_cast<Words>(pattern.value), mask->id, target.rule, target.sink});
+  while (slots[at].mask_id != 0 &&
+         (slots[at].mask_id != slot.mask_id || slots[at].value != slot.value)) {
+    at = (at + 1) & wrap;
   }
-  std::erase_if(masks, [](const Mask& mask) { return mask.patterns == 0; });
-  return slots;
+  return at;
 }
 
-void Classifier::Install(std::vector<Mask>& masks) {
-  live_.swap(masks);
-  any_mask_ = {};
-  for (const Mask& mask : live_)
-    std::ranges::transform(any_mask_, mask.bits, any_mask_.begin(), std::bit_or<>());
-  ++generation_;
+void Classifier::Apply(std::vector<Slot>& slots, std::span<const Edit> edits) {
+  const size_t wrap = slots.size() - 1;
+  for (const auto& [slot, erase] : edits) {
+    size_t at = PlaceOf(slots, slot);
+    slots[at] = erase ? Slot{} : slot;
+    if (!erase) continue;
+    // Those behind it may have been pushed past it.
+    for (at = (at + 1) & wrap; slots[at].mask_id != 0; at = (at + 1) & wrap) {
+      const Slot moved = std::exchange(slots[at], {});
+      slots[PlaceOf(slots, moved)] = moved;
+    }
+  }
+}
+
+Classifier::Slot Classifier::SlotOf(const Pattern& pattern, const Target& target, int count) {
+  const auto mask = masks_.try_emplace(std::bit_cast<Words>(pattern.mask)).first;
+  if (mask->second.id == 0) mask->second.id = ++last_mask_id_;
+  const uint32_t id = mask->second.id;
+  if ((mask->second.patterns += count) == 0) masks_.erase(mask);
+  return {std::bit_cast<Words>(pattern.value), id, target.rule, target.sink};
+}
+
+// A large change builds a new table, which the poller only has to swap in. A small one edits the
+// live table, since building would make many small changes quadratic.
+void Classifier::Install(std::span<const Edit> edits) {
+  if (edits.empty()) return;
+  std::vector<Mask> masks;
+  Words any_mask = {};
+  for (const auto& [bits, use] : masks_) {
+    masks.push_back({bits, use.id});
+    std::ranges::transform(any_mask, bits, any_mask.begin(), std::bit_or<>());
+  }
+  std::ranges::sort(masks, {}, &Mask::id);
+  std::vector<Slot> cache(masks.size() > kMasksWithoutCache && cache_.empty() ? kCacheEntries : 0);
+
+  std::vector<Slot> built;
+  if (2 * size() > slots_.size() || 4 * edits.size() > size()) {
+    built.resize(std::bit_ceil(std::max<size_t>(64, 3 * size())));
+    for (const auto& [pattern, targets] : targets_) {
+      const Slot slot = SlotOf(pattern, targets.front(), 0);
+      built[PlaceOf(built, slot)] = slot;
+    }
+    edits = {};
+  }
+  for (; edits.size() > kEditsAtOnce; edits = edits.subspan(kEditsAtOnce))
+    poller_.Run([&] { Apply(slots_, edits.first(kEditsAtOnce)); });
+  poller_.Run([&] {
+    if (!built.empty()) slots_.swap(built);
+    if (!cache.empty()) cache_.swap(cache);
+    Apply(slots_, edits);
+    live_.swap(masks);
+    any_mask_ = any_mask;
+    ++generation_;
+  });
 }
 
 void Classifier::Add(std::span<const Entry> entries) {
-  std::vector<Mask> masks = live_;
-  const std::vector<Slot> added = Count(entries, +1, masks);
-  std::vector<Slot> grown;
-  if (2 * size_ > slots_.size()) {
-    grown.resize(std::bit_ceil(std::max<size_t>(64, 3 * size_)));
-    for (const Slot& slot : slots_) {
-      if (slot.mask_id != 0) Insert(grown, slot);
-    }
-    for (const Slot& slot : added) Insert(grown, slot);
+  std::vector<Edit> edits;
+  for (const auto& [pattern, target] : entries) {
+    Targets& targets = targets_[pattern];
+    if (targets.empty()) edits.push_back({SlotOf(pattern, target, +1), /*erase=*/false});
+    targets.push_back(target);
   }
-  std::vector<Slot> cache(masks.size() > kMasksWithoutCache && cache_.empty() ? kCacheEntries : 0);
-  poller_.Run([&] {
-    if (grown.empty()) {
-      for (const Slot& slot : added) Insert(slots_, slot);
-    } else {
-      slots_.swap(grown);
-    }
-    if (!cache.empty()) cache_.swap(cache);
-    Install(masks);
-  });
+  Install(edits);
 }
 
 void Classifier::Remove(std::span<const Entry> entries) {
-  std::vector<Mask> masks = live_;
-  const std::vector<Slot> removed = Count(entries, -1, masks);
-  poller_.Run([&] {
-    for (const Slot& slot : removed) Erase(slot);
-    Install(masks);
-  });
+  absl::flat_hash_set<Target> leaving;
+  absl::flat_hash_set<const Targets*> done;
+  for (const Entry& entry : entries) leaving.insert(entry.target);
+  std::vector<Edit> edits;
+  for (const Entry& entry : entries) {
+    const auto found = targets_.find(entry.pattern);
+    if (found == targets_.end() || !done.insert(&found->second).second) continue;
+    Targets& targets = found->second;
+    const Target first = targets.front();
+    std::erase_if(targets, [&](const Target& target) { return leaving.contains(target); });
+    if (targets.empty()) {
+      edits.push_back({SlotOf(entry.pattern, {}, -1), /*erase=*/true});
+      targets_.erase(found);
+    } else if (targets.front() != first) {
+      edits.push_back({SlotOf(entry.pattern, targets.front(), 0), /*erase=*/false});
+    }
+  }
+  if (targets_.size() < targets_.capacity() / 8) targets_.rehash(0);
+  Install(edits);
 }
 
 }  // namespace nicd::software

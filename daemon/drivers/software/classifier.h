@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "daemon/dataplane/poller.h"
 #include "daemon/flow/pattern.h"
 
@@ -21,6 +22,12 @@ class Sink;
 struct Target {
   Sink* sink = nullptr;  // Null for no match.
   uint32_t rule = 0;
+
+  bool operator==(const Target&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H state, const Target& target) {
+    return H::combine(std::move(state), target.sink, target.rule);
+  }
 };
 
 class Classifier {
@@ -32,10 +39,10 @@ class Classifier {
 
   explicit Classifier(Poller& poller) : poller_(poller) {}
 
-  // On the control thread, which does all the allocating.
+  // On the interface's worker, which does all the allocating.
   void Add(std::span<const Entry> entries);
-  void Remove(std::span<const Entry> entries);
-  size_t size() const { return size_; }
+  void Remove(std::span<const Entry> entries);     // With each target, all its entries.
+  size_t size() const { return targets_.size(); }  // Distinct patterns.
 
   // On the poller.
   Target Find(const Key& key) {
@@ -51,15 +58,23 @@ class Classifier {
   struct Mask {
     Words bits;
     uint32_t id;
-    uint32_t patterns;
   };
-  // Open addressing, at most half full. A pattern has a slot for each rule that has it.
+  // Open addressing, at most half full. A pattern has one slot, with the first of its targets.
   struct Slot {
     Words value;
     uint32_t mask_id = 0;  // 0 in an empty slot. In the cache: the generation.
     uint32_t rule = 0;
     Sink* sink = nullptr;
   };
+  struct Edit {
+    Slot slot;
+    bool erase;
+  };
+  struct MaskUse {
+    uint32_t id = 0;
+    int64_t patterns = 0;
+  };
+  using Targets = std::vector<Target>;
 
   [[gnu::always_inline]] static Words Masked(const Words& words, const Words& mask) {
     Words masked;
@@ -99,12 +114,13 @@ class Classifier {
   }
 
   Target FindThroughCache(const Words& words);
-  static void Insert(std::vector<Slot>& slots, const Slot& slot);
-  void Erase(const Slot& slot);
-  std::vector<Slot> Count(std::span<const Entry> entries, int change, std::vector<Mask>& masks);
-  void Install(std::vector<Mask>& masks);
+  static size_t PlaceOf(const std::vector<Slot>& slots, const Slot& slot);
+  static void Apply(std::vector<Slot>& slots, std::span<const Edit> edits);
+  // Also adds `count` to the patterns of its mask.
+  Slot SlotOf(const Pattern& pattern, const Target& target, int count);
+  void Install(std::span<const Edit> edits);
 
-  // Changed only inside Poller::Run, so the control thread may read all but the cache.
+  // Changed only inside Poller::Run, so the worker may read all but the cache.
   std::vector<Mask> live_;
   std::vector<Slot> slots_;
   Words any_mask_ = {};  // The bits that some pattern looks at.
@@ -112,7 +128,8 @@ class Classifier {
   std::vector<Slot> cache_;
 
   Poller& poller_;
-  size_t size_ = 0;
+  absl::flat_hash_map<Pattern, Targets> targets_;
+  absl::flat_hash_map<Words, MaskUse> masks_;
   uint32_t last_mask_id_ = 0;
 };
 

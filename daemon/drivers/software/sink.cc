@@ -1,21 +1,9 @@
 #include "daemon/drivers/software/sink.h"
 
 namespace nicd::software {
-namespace {
-
-std::vector<Pattern> PatternsOf(std::span<const Classifier::Entry> entries) {
-  std::vector<Pattern> patterns;
-  for (const Classifier::Entry& entry : entries) patterns.push_back(entry.pattern);
-  return patterns;
-}
-
-}  // namespace
 
 Sink::Sink(Stage& stage, const FlowOptions& options, Queues queues)
-    : hash_ports_(options.hash_ports),
-      queue_count_(queues.size()),
-      stage_(stage),
-      layer_(*stage.layers_[options.mirror_rank ? 1 + *options.mirror_rank : 0]) {
+    : hash_ports_(options.hash_ports), queue_count_(queues.size()), stage_(stage) {
   for (const auto& queue : queues) {
     packers_.emplace_back(*queue,
                           options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes);
@@ -39,29 +27,40 @@ Sink::~Sink() {
   });
 }
 
-std::vector<Classifier::Entry> Sink::EntriesOf(std::span<const Rule> rules) {
-  std::vector<Classifier::Entry> entries;
+Sink::Entries Sink::EntriesOf(std::span<const Rule> rules) {
+  Entries entries;
   for (const Rule& rule : rules) {
-    for (const Pattern& pattern : Expand(rule.match)) entries.push_back({pattern, {this, rule.id}});
+    for (const Pattern& pattern : Expand(rule.match))
+      entries[rule.rank ? 1 + *rule.rank : 0].push_back({pattern, {this, rule.id}});
   }
   return entries;
 }
 
+std::vector<Pattern> Sink::PatternsOf(const Entries& entries) {
+  std::vector<Pattern> patterns;
+  for (const auto& layer : entries) {
+    for (const Classifier::Entry& entry : layer) patterns.push_back(entry.pattern);
+  }
+  return patterns;
+}
+
 absl::Status Sink::AddRules(std::span<const Rule> rules) {
-  constexpr size_t kMaxPatterns = 1 << 20;
-  size_t patterns = layer_.size();
+  std::array<size_t, Stage::kLayers> patterns = stage_.patterns_;
   for (const Rule& rule : rules) {
-    if ((patterns += Expand(rule.match).size()) > kMaxPatterns) {
+    if ((patterns[rule.rank ? 1 + *rule.rank : 0] += CountPatterns(rule.match)) > kMaxPatterns) {
       return Exhausted("the interface's rules would need more than ", kMaxPatterns,
                        " masks; use fewer port ranges");
     }
   }
-  const std::vector<Classifier::Entry> entries = EntriesOf(rules);
-  layer_.Add(entries);
-  stage_.ListLayers();
-  if (stage_.selector_ != nullptr) {
-    if (absl::Status status = stage_.selector_->Select(PatternsOf(entries)); !status.ok()) {
-      layer_.Remove(entries);
+  const Entries entries = EntriesOf(rules);
+  Selector* const selector = stage_.selector_;
+  const std::vector<Pattern> selected =
+      selector != nullptr ? PatternsOf(entries) : std::vector<Pattern>();
+  if (selector != nullptr) NICD_RETURN_IF_ERROR(selector->CheckRoom(selected));
+  stage_.Add(entries);
+  if (selector != nullptr) {
+    if (absl::Status status = selector->Select(selected); !status.ok()) {
+      stage_.Remove(entries);
       return status;
     }
   }
@@ -70,10 +69,9 @@ absl::Status Sink::AddRules(std::span<const Rule> rules) {
 }
 
 void Sink::Remove(std::span<const Rule> rules) {
-  const std::vector<Classifier::Entry> entries = EntriesOf(rules);
+  const Entries entries = EntriesOf(rules);
   if (stage_.selector_ != nullptr) stage_.selector_->Deselect(PatternsOf(entries));
-  layer_.Remove(entries);
-  stage_.ListLayers();
+  stage_.Remove(entries);
 }
 
 void Sink::RemoveRules(std::span<const uint32_t> ids) {
@@ -84,17 +82,15 @@ void Sink::RemoveRules(std::span<const uint32_t> ids) {
   Remove(rules);
 }
 
-absl::Status Sink::HashAddressesOnly() {
-  stage_.poller_.Run([this] { hash_ports_ = false; });
+absl::Status Sink::SetHashPorts(bool hash_ports) {
+  stage_.poller_.Run([&] { hash_ports_ = hash_ports; });
   return absl::OkStatus();
 }
 
 // Nothing is lost between matching and the queue.
 std::optional<uint64_t> Sink::Matched() {
   uint64_t matched = 0;
-  stage_.poller_.Run([&] {
-    for (const Packer& packer : packers_) matched += packer.queue().received();
-  });
+  for (const Packer& packer : packers_) matched += packer.queue().page()->Read().head.received;
   return matched;
 }
 

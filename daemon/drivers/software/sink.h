@@ -17,7 +17,7 @@ class Sink final : public Receiver {
 
   absl::Status AddRules(std::span<const Rule> rules) override;
   void RemoveRules(std::span<const uint32_t> ids) override;
-  absl::Status HashAddressesOnly() override;
+  absl::Status SetHashPorts(bool hash_ports) override;
   std::optional<uint64_t> Matched() override;
   absl::Status Health() const override { return absl::OkStatus(); }
 
@@ -31,14 +31,16 @@ class Sink final : public Receiver {
   Sink* next() const { return next_; }
 
  private:
-  std::vector<Classifier::Entry> EntriesOf(std::span<const Rule> rules);
+  using Entries = Stage::Entries;
+
+  Entries EntriesOf(std::span<const Rule> rules);
+  static std::vector<Pattern> PatternsOf(const Entries& entries);
   void Remove(std::span<const Rule> rules);
 
   bool hash_ports_;
   const uint32_t queue_count_;
   std::vector<Packer> packers_;
   Stage& stage_;
-  Classifier& layer_;
   std::map<uint32_t, Rule> rules_;
   Sink* next_ = nullptr;
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "absl/container/flat_hash_set.h"
 #include "daemon/drivers/software/stage.h"
 
 namespace nicd::software {
@@ -146,7 +147,7 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
     uint32_t last_rule = 0;
     size_t hits = 0;
     for (int round = 0; round < 100; ++round) {
-      std::vector<Classifier::Entry> added(below(8));
+      std::vector<Classifier::Entry> added(round == 50 ? 2000 : below(8));
       for (auto& [pattern, target] : added) {
         const uint32_t shape = below(masks);
         pattern.mask = {.vlan = uint16_t(0xfff << shape / 4),
@@ -158,10 +159,12 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
       classifier.Add(added);
       live.insert(live.end(), added.begin(), added.end());
       std::ranges::shuffle(live, random);
-      const size_t kept = live.size() - std::min<size_t>(live.size(), below(round < 60 ? 4 : 14));
+      const size_t kept = live.size() - std::min<size_t>(live.size(), below(round < 60 ? 4 : 140));
       classifier.Remove(std::span(live).subspan(kept));
       live.resize(kept);
-      ASSERT_EQ(classifier.size(), kept);
+      absl::flat_hash_set<Pattern> distinct;
+      for (const Classifier::Entry& entry : live) distinct.insert(entry.pattern);
+      ASSERT_EQ(classifier.size(), distinct.size());
 
       for (int i = 0; i < 50; ++i) {
         const Key key = {.vlan = below(8), .dst_port = below(64), .src_port = below(9)};

@@ -70,6 +70,22 @@ std::unique_ptr<Receiver> Stage::Open(const FlowOptions& options, Queues queues)
   return std::make_unique<Sink>(*this, options, queues);
 }
 
+void Stage::Add(const Entries& entries) {
+  for (size_t layer = 0; layer < kLayers; ++layer) {
+    layers_[layer]->Add(entries[layer]);
+    patterns_[layer] += entries[layer].size();
+  }
+  ListLayers();
+}
+
+void Stage::Remove(const Entries& entries) {
+  for (size_t layer = 0; layer < kLayers; ++layer) {
+    layers_[layer]->Remove(entries[layer]);
+    patterns_[layer] -= entries[layer].size();
+  }
+  ListLayers();
+}
+
 void Stage::ListLayers() {
   poller_.Run([this] {
     used_layer_count_ = 0;

@@ -20,11 +20,13 @@ struct Frame {
   uint16_t flags;  // kTimeValid and kTruncated, as they apply.
 };
 
-// For a source that selects frames before the stage sees them. Calls come on the control thread,
+// For a source that selects frames before the stage sees them. Calls come on the worker,
 // and a pattern is added once for each rule that has it.
 class Selector {
  public:
   virtual ~Selector() = default;
+  // Whether Select would stay within the source's limits. It changes nothing.
+  virtual absl::Status CheckRoom(std::span<const Pattern> patterns) const = 0;
   // All or nothing.
   virtual absl::Status Select(std::span<const Pattern> patterns) = 0;
   // Before the stage forgets them, so that frames on their way can still be delivered.
@@ -36,7 +38,7 @@ class Stage {
   Stage(Poller& poller, shm::Clock clock, std::optional<uint32_t> numa_node,
         Selector* selector = nullptr);
 
-  // --- On the control thread: a driver forwards its calls of these names.
+  // --- On the interface's worker: a driver forwards its calls of these names.
 
   QueuePlan Plan(const FlowOptions& options) const;
   std::unique_ptr<Receiver> Open(const FlowOptions& options, Queues queues);
@@ -56,10 +58,13 @@ class Stage {
   friend class Sink;
   static constexpr size_t kLayers = 1 + kMirrorRanks;  // The owners, and each rank of mirrors.
   static constexpr size_t kOpenBursts = 64;
+  using Entries = std::array<std::vector<Classifier::Entry>, kLayers>;
 
   bool Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift);
   bool Prepare(Packer& packer, uint32_t length, bool lossless);
   void FinishBursts();
+  void Add(const Entries& entries);
+  void Remove(const Entries& entries);
   void ListLayers();
 
   Poller& poller_;
@@ -68,6 +73,7 @@ class Stage {
   Selector* const selector_;
 
   std::array<std::unique_ptr<Classifier>, kLayers> layers_;
+  std::array<size_t, kLayers> patterns_ = {};  // Counting one again for each rule that has it.
   std::array<Classifier*, kLayers> used_layers_ = {};
   size_t used_layer_count_ = 0;
 

@@ -30,6 +30,7 @@ cc_library(
         "//daemon/drivers",
         "//daemon/drivers/software",
         "//daemon/util:log",
+        "//daemon/util:netlink",
         "@absl",
         "@bpf",
     ],

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/container/flat_hash_set.h"
 #include "daemon/drivers/software/parse.h"
 #include "daemon/drivers/xdp/maps.h"
 #include "daemon/util/log.h"
@@ -108,16 +109,30 @@ bool Filter::WriteSlot(uint32_t slot, const Key& mask, uint64_t state) const {
   return bpf_map_update_elem(masks_, &slot, &entry, BPF_ANY) == 0;
 }
 
+absl::Status Filter::CheckRoom(std::span<const Pattern> patterns) const {
+  absl::flat_hash_set<Pattern> fresh;
+  absl::flat_hash_set<Pattern> masks;
+  for (const Slot& slot : slots_) {
+    if (slot.patterns > 0) masks.insert({.mask = slot.mask});
+  }
+  for (const Pattern& pattern : patterns) {
+    if (users_.contains(pattern)) continue;
+    fresh.insert(pattern);
+    masks.insert({.mask = pattern.mask});
+    if (users_.size() + fresh.size() > kXdpMaxPatterns) {
+      return Exhausted("an AF_XDP interface holds ", int{kXdpMaxPatterns},
+                       " patterns; use fewer port ranges");
+    }
+    if (masks.size() > kXdpMaxMasks) {
+      return Exhausted("an AF_XDP interface holds ", int{kXdpMaxMasks},
+                       " distinct masks; use fewer port ranges and prefix lengths");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Filter::Insert(const Pattern& pattern) {
-  if (users_.size() == kXdpMaxPatterns) {
-    return Exhausted("an AF_XDP interface holds ", int{kXdpMaxPatterns},
-                     " patterns; use fewer port ranges");
-  }
   const uint32_t slot = SlotOf(pattern.mask);
-  if (slot == kXdpMaxMasks) {
-    return Exhausted("an AF_XDP interface holds ", int{kXdpMaxMasks},
-                     " distinct masks; use fewer port ranges and prefix lengths");
-  }
   // The mask goes first, since the program may read it half written.
   const bool fresh = slot == slots_.size() || slots_[slot].patterns == 0;
   const XdpPattern entry = EntryOf(pattern, slot);

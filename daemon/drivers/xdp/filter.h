@@ -28,7 +28,8 @@ class Filter {
   // The kernel forgets a socket when it is closed.
   absl::Status SetSocket(uint32_t queue, int socket) const;
 
-  // Patterns are counted. Add is all or nothing.
+  // Patterns are counted. Add is all or nothing, and comes after CheckRoom.
+  absl::Status CheckRoom(std::span<const Pattern> patterns) const;
   absl::Status Add(std::span<const Pattern> patterns);
   void Remove(std::span<const Pattern> patterns);
 

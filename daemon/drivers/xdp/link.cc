@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <net/if_arp.h>
 #include <linux/if.h>
+#include <linux/genetlink.h>
 #include <linux/rtnetlink.h>
 // clang-format on
 
@@ -12,6 +13,7 @@
 #include <span>
 
 #include "absl/strings/str_join.h"
+#include "daemon/util/netlink.h"
 
 namespace nicd::xdp {
 namespace {
@@ -115,6 +117,27 @@ absl::StatusOr<Link> FindLink(const std::string& name) {
     if (!links.empty()) return links.front();
   }
   return absl::NotFoundError("there is no such network device");
+}
+
+std::optional<XdpFeatures> ReadXdpFeatures(uint32_t index) {
+  // From <linux/netdev.h>, which older systems lack.
+  constexpr uint8_t kDevGet = 1;          // NETDEV_CMD_DEV_GET.
+  constexpr uint16_t kIfindex = 1;        // NETDEV_A_DEV_IFINDEX.
+  constexpr uint16_t kFeatures = 3;       // NETDEV_A_DEV_XDP_FEATURES.
+  constexpr uint64_t kBasic = 1 << 0;     // NETDEV_XDP_ACT_BASIC.
+  constexpr uint64_t kZeroCopy = 1 << 3;  // NETDEV_XDP_ACT_XSK_ZEROCOPY.
+  const auto ask = [](uint16_t family, uint8_t command, const netlink::Attributes& arguments) {
+    return netlink::Ask(NETLINK_GENERIC, family,
+                        netlink::Payload(genlmsghdr{.cmd = command, .version = 1}), arguments);
+  };
+  auto families =
+      ask(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, {{CTRL_ATTR_FAMILY_NAME, netlink::Payload("netdev")}});
+  if (families.empty()) return std::nullopt;
+  auto devices = ask(netlink::Number<uint16_t>(families.front()[CTRL_ATTR_FAMILY_ID]), kDevGet,
+                     {{kIfindex, netlink::Payload(index)}});
+  if (devices.empty()) return std::nullopt;
+  const auto features = netlink::Number<uint64_t>(devices.front()[kFeatures]);
+  return XdpFeatures{(features & kBasic) != 0, (features & kZeroCopy) != 0};
 }
 
 absl::StatusOr<shm::Fd> WatchLinks() {

@@ -30,6 +30,14 @@ absl::StatusOr<std::vector<Link>> ListLinks();
 // NotFound if there is none.
 absl::StatusOr<Link> FindLink(const std::string& name);
 
+struct XdpFeatures {
+  bool native;
+  bool zero_copy;
+};
+
+// What the device's driver claims to have. Nothing before Linux 6.3.
+std::optional<XdpFeatures> ReadXdpFeatures(uint32_t index);
+
 // A socket that becomes readable when any device changes, until DiscardLinkEvents.
 absl::StatusOr<shm::Fd> WatchLinks();
 void DiscardLinkEvents(int socket);

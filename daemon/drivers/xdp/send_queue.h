@@ -19,7 +19,7 @@ class SendQueue {
 
   explicit SendQueue(Poller& poller) : poller_(poller), whole_(kLongestFrame) {}
 
-  // --- On the control thread.
+  // --- On the interface's worker.
 
   std::unique_ptr<Transmitter> Open(Sender& sender);
 
@@ -51,7 +51,7 @@ class SendQueue {
   Slot& SlotAt(uint32_t position) { return slots_[position % Socket::kSendChunks]; }
 
   Poller& poller_;
-  std::vector<Port*> ports_;  // The control thread's; the poller knows only their number.
+  std::vector<Port*> ports_;  // The worker's; the poller knows only their number.
   uint32_t share_ = 0;        // How many chunks each of them may hold.
   Socket* socket_ = nullptr;
   bool up_ = false;

@@ -109,6 +109,8 @@ absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue) const {
 
 void Socket::WakeReceive() const { recv(fd(), nullptr, 0, MSG_DONTWAIT); }
 
+bool Socket::IsBound() const { return recv(fd(), nullptr, 0, MSG_DONTWAIT) == 0 || errno != ENXIO; }
+
 int Socket::WakeSend() const { return send(fd(), nullptr, 0, MSG_DONTWAIT) < 0 ? errno : 0; }
 
 uint64_t Socket::Drops() const {

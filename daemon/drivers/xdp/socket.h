@@ -85,6 +85,9 @@ class Socket {
   // Tells a zero-copy driver that has run dry that the fill ring has chunks again.
   void WakeReceive() const;
 
+  // False once the device has left the namespace, even if it has come back under the same index.
+  bool IsBound() const;
+
   // Has the kernel look at the transmit ring. Returns 0, or the errno.
   int WakeSend() const;
 

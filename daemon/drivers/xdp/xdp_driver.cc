@@ -15,6 +15,19 @@ constexpr Nanos kCheckInterval = 2 * kSecond;
 
 constexpr uint32_t kTaggedHeaderBytes = 18;
 
+absl::Status CheckModeOn(const Link& link, const std::string& mode) {
+  if (mode == "auto" || mode == "generic") return absl::OkStatus();
+  if (mode != "zero-copy" && mode != "native") {
+    return Invalid("AF_XDP has no receive mode ", Quoted(mode),
+                   "; the modes are auto, zero-copy, native and generic");
+  }
+  const std::optional<XdpFeatures> features = ReadXdpFeatures(link.index);
+  if (!features || (mode == "native" ? features->native : features->zero_copy))
+    return absl::OkStatus();
+  return Refused(mode == "native" ? "native XDP" : mode, " was refused: the driver of ", link.name,
+                 " lacks it; try --rx-mode auto");
+}
+
 // The stage's receiver, with the interface's health.
 class XdpReceiver final : public Receiver {
  public:
@@ -23,7 +36,7 @@ class XdpReceiver final : public Receiver {
 
   absl::Status AddRules(std::span<const Rule> rules) override { return sink_->AddRules(rules); }
   void RemoveRules(std::span<const uint32_t> ids) override { sink_->RemoveRules(ids); }
-  absl::Status HashAddressesOnly() override { return sink_->HashAddressesOnly(); }
+  absl::Status SetHashPorts(bool ports) override { return sink_->SetHashPorts(ports); }
   std::optional<uint64_t> Matched() override { return sink_->Matched(); }
   absl::Status Health() const override { return health_; }
 
@@ -53,7 +66,7 @@ class XdpDriver final : public Driver, private software::Selector {
 
   InterfaceInfo Describe() override {
     return {.driver = "xdp",
-            .identity = "netdev/" + link_.name,
+            .identity = IdentityOf(link_.name),
             .health = health_,
             .rx_mode = attachment_ ? attachment_->mode() : "",
             .rx_mode_reason = attachment_ ? attachment_->reason() : "",
@@ -73,7 +86,7 @@ class XdpDriver final : public Driver, private software::Selector {
   Multicast* multicast() override { return &multicast_; }
 
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
-    if (options.mirror_rank) {
+    if (options.mirror) {
       return Refused(
           "AF_XDP cannot mirror: a frame goes either to nicd or to the kernel; attach another "
           "reader to the flow that owns the packets, or use tcpdump for those that none owns");
@@ -94,14 +107,38 @@ class XdpDriver final : public Driver, private software::Selector {
   }
 
   absl::StatusOr<SendPlan> PlanSender() override {
-    return SendPlan{&poller_, std::min(link_.mtu + kTaggedHeaderBytes, SendQueue::kLongestFrame)};
+    return SendPlan{&poller_, std::min(link_.mtu + kTaggedHeaderBytes, SendQueue::kLongestFrame),
+                    link_.mac};
   }
 
   absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
     return send_queue_.Open(sender);
   }
 
+  // Trying a mode means letting go of the device for a moment, so what is known comes first.
+  absl::Status CheckMode(const std::string& rx_mode) override {
+    NICD_RETURN_IF_ERROR(CheckModeOn(link_, rx_mode));
+    const bool passed_over = attachment_ && rx_mode_ == "auto" && rx_mode != attachment_->mode() &&
+                             (rx_mode == "zero-copy" || rx_mode == "native") &&
+                             attachment_->mode() != "zero-copy";
+    return passed_over ? Refused(attachment_->reason(), "; keep --rx-mode auto") : absl::OkStatus();
+  }
+
+  absl::Status SetMode(const std::string& rx_mode) override {
+    const std::string before = std::exchange(rx_mode_, rx_mode);
+    if (!attachment_ || rx_mode == before || rx_mode == attachment_->mode())
+      return absl::OkStatus();
+    Detach(shm::GapReason::kQueueReset);
+    absl::Status status = Attach();
+    if (!status.ok()) rx_mode_ = before;
+    Check();
+    return status;
+  }
+
  private:
+  absl::Status CheckRoom(std::span<const Pattern> patterns) const override {
+    return filter_.CheckRoom(patterns);
+  }
   absl::Status Select(std::span<const Pattern> patterns) override { return filter_.Add(patterns); }
 
   void Deselect(std::span<const Pattern> patterns) override {
@@ -147,7 +184,8 @@ class XdpDriver final : public Driver, private software::Selector {
 
   // Catches up with the device, and returns its health.
   absl::Status Follow(const absl::StatusOr<Link>& link) {
-    if (attachment_ && (!link.ok() || link->index != link_.index)) {
+    if (attachment_ &&
+        (!link.ok() || link->index != link_.index || !attachment_->send_socket().IsBound())) {
       ++counters_.device_failures;
       Detach(shm::GapReason::kDeviceFailure);
     }
@@ -164,7 +202,7 @@ class XdpDriver final : public Driver, private software::Selector {
 
   EventLoop& loop_;
   Poller& poller_;
-  const std::string rx_mode_;
+  std::string rx_mode_;
   Link link_;  // As last seen.
   Filter filter_;
   software::Stage stage_;
@@ -200,7 +238,6 @@ absl::Status CheckKind(const Link& link) {
 absl::StatusOr<std::unique_ptr<Driver>> OpenNetdev(const Host& host, const std::string& netdev,
                                                    const std::string& rx_mode) {
   NICD_ASSIGN_OR_RETURN(Link link, FindLink(netdev));
-  NICD_RETURN_IF_ERROR(CheckKind(link));
   NICD_ASSIGN_OR_RETURN(Filter filter, Filter::Load());
   auto driver = std::make_unique<XdpDriver>(host, std::move(link), rx_mode, std::move(filter));
   NICD_RETURN_IF_ERROR(driver->Start());
@@ -211,14 +248,28 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenNetdev(const Host& host, const std::
 
 bool IsNetdev(const std::string& name) { return FindLink(name).ok(); }
 
+std::string IdentityOf(const std::string& netdev) { return "netdev/" + netdev; }
+
+// Each queue has a socket, its memory and three rings. The rest is the program and its maps.
+Demand DemandOf(const std::string& netdev) {
+  const uint64_t queues = CountReceiveQueues(netdev);
+  const uint64_t chunks = queues * Socket::kReceiveChunks + Socket::kSendChunks;
+  return {.heap_bytes = chunks * Socket::kChunkBytes + (8 << 20),
+          .descriptors = queues + 8,
+          .mappings = 4 * queues + 8};
+}
+
+absl::Status CheckNetdev(const std::string& netdev, const std::string& rx_mode) {
+  const absl::StatusOr<Link> link = FindLink(netdev);
+  absl::Status status = link.ok() ? CheckKind(*link) : link.status();
+  if (status.ok()) status = CheckModeOn(*link, rx_mode);
+  return WithContext(absl::StrCat("cannot use ", Quoted(netdev)), status);
+}
+
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const std::string& netdev,
                                                    const std::string& rx_mode) {
-  const std::string mode = rx_mode.empty() ? "auto" : rx_mode;
-  if (mode != "auto" && mode != "zero-copy" && mode != "native" && mode != "generic") {
-    return Invalid("AF_XDP has no receive mode ", Quoted(mode),
-                   "; the modes are auto, zero-copy, native and generic");
-  }
-  auto driver = OpenNetdev(host, netdev, mode);
+  NICD_RETURN_IF_ERROR(CheckNetdev(netdev, rx_mode));
+  auto driver = OpenNetdev(host, netdev, rx_mode);
   if (!driver.ok())
     return WithContext(absl::StrCat("cannot use ", Quoted(netdev)), driver.status());
   return driver;

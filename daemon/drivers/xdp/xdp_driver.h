@@ -5,12 +5,18 @@
 #include <string>
 
 #include "daemon/drivers/driver.h"
+#include "daemon/util/headroom.h"
 
 namespace nicd::xdp {
 
 bool IsNetdev(const std::string& name);
+std::string IdentityOf(const std::string& netdev);
+Demand DemandOf(const std::string& netdev);
 
-// `rx_mode` is empty, auto, zero-copy, native or generic.
+// What can be known of OpenDriver's outcome without touching the device.
+absl::Status CheckNetdev(const std::string& netdev, const std::string& rx_mode);
+
+// `rx_mode` is auto, zero-copy, native or generic.
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const std::string& netdev,
                                                    const std::string& rx_mode);
 

@@ -32,6 +32,7 @@ cc_library(
         ":common",
         "//client:nicd",
         "//daemon/control/attach",
+        "//tests/support:stepped",
     ],
 )
 

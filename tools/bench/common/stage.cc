@@ -16,10 +16,8 @@ ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow,
 }
 
 Stage::Stage()
-    : loop_(Must(EventLoop::Create())),
-      pollers_(Must(PollerSet::Create(std::array{TwoCores()[0]}))),
-      registry_({*loop_, pollers_}),
-      server_(Must(AttachServer::Create(run_dir_.path(), *loop_, registry_))) {}
+    : nicd_(run_dir_.path(), nullptr, std::array{TwoCores()[0]}),
+      server_(Must(AttachServer::Create(run_dir_.path(), api().table(), api().memory_workers()))) {}
 
 Queue& Stage::AddUdpFlow(uint16_t port, v1::FlowSpec spec) {
   v1::Rule& rule = *spec.add_rules();
@@ -27,7 +25,7 @@ Queue& Stage::AddUdpFlow(uint16_t port, v1::FlowSpec spec) {
   rule.mutable_dst_ports()->set_first(port);
   v1::AddFlowRequest request;
   *request.mutable_spec() = std::move(spec);
-  return *Must(registry_.FindFlow(Must(registry_.AddFlow(request)).name()))->queues().front();
+  return *FlowNamed(Must(api().Call(request)).name()).queues().front();
 }
 
 ClientReader Stage::Attach(uint16_t port, uint32_t ring_entries) {
@@ -35,7 +33,7 @@ ClientReader Stage::Attach(uint16_t port, uint32_t ring_entries) {
     return AttachOrThrow(run_dir_.path(), absl::StrCat("udp-", port), ring_entries);
   });
   while (reader.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
-    loop_->Step(kMillisecond);
+    loop().Step(kMillisecond);
   return reader.get();
 }
 

@@ -1,4 +1,4 @@
-// The daemon's own registry, attach socket and poller, stepped by the benchmark's thread.
+// The daemon's own control plane, attach socket and poller, stepped by the benchmark's thread.
 #pragma once
 
 #include <nicd/nicd.h>
@@ -7,6 +7,7 @@
 #include <string>
 
 #include "daemon/control/attach/attach_server.h"
+#include "tests/support/stepped.h"
 #include "tools/bench/common/machine.h"
 
 namespace nicd::bench {
@@ -22,22 +23,21 @@ ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow,
 class Stage {
  public:
   Stage();
-  ~Stage() { registry_.Shutdown(); }
+  ~Stage() { api().Close(); }
 
   // On the model's only port.
   Queue& AddUdpFlow(uint16_t port, v1::FlowSpec spec = {});
   ClientReader Attach(uint16_t port, uint32_t ring_entries = 0);
 
-  Poller& poller() { return *pollers_.all().front(); }
-  EventLoop& loop() { return *loop_; }
+  Poller& poller() { return *nicd_.pollers().all().front(); }
+  EventLoop& loop() { return nicd_.loop(); }
   const std::string& run_dir() const { return run_dir_.path(); }
-  Registry& registry() { return registry_; }
+  Api& api() { return nicd_.api(); }
+  Flow& FlowNamed(const std::string& name) { return nicd_.FlowNamed(name); }
 
  private:
   ScratchDirectory run_dir_;
-  std::unique_ptr<EventLoop> loop_;
-  PollerSet pollers_;
-  Registry registry_;
+  test::Stepped nicd_;
   std::unique_ptr<AttachServer> server_;
 };
 

@@ -102,7 +102,7 @@ class Sender final : public Role, Task {
                 lane_->Offer(socket_.get(), 0) &&
                 recv(socket_.get(), &ignored, sizeof ignored, 0) > 0,
             "attaching failed");
-    Require(lane_->MapMemory());
+    Require(lane_->memory()->Adopt());
     lane_->Start(socket_.get());
     Require(shm::SendMessage(socket_.get(), &verdict, sizeof verdict), "attaching failed");
   }
@@ -111,7 +111,7 @@ class Sender final : public Role, Task {
   shm::Fd socket_;
   std::unique_ptr<Poller> poller_ = Must(Poller::Create(0, TwoCores()[0]));
   Queue queue_{*poller_,
-               Must(Pool::Create(kPoolBytes, kBlockBytes, std::nullopt)),
+               Must(Pool::Create(kPoolBytes, kBlockBytes, {})),
                {kPostedBlocks, kBlockBytes / kStrideBytes, shm::Clock::kNone}};
   std::unique_ptr<Subscription> lane_;
   BlockId block_ = queue_.pool().Take();

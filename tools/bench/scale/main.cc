@@ -78,7 +78,7 @@ class Scene {
 
  private:
   uint64_t Received() {
-    return Must(stage.registry().FindFlow(absl::StrCat("udp-", port_)))->queues()[0]->received();
+    return stage.FlowNamed(absl::StrCat("udp-", port_)).queues()[0]->received();
   }
 
   void Read(std::atomic<uint32_t>& fills_read) {

@@ -15,7 +15,7 @@ class Ours final : public Contender {
   explicit Ours(Share timed) : timed_(timed) {
     v1::AddInterfaceRequest request;
     request.mutable_spec()->set_device("mlx5_0");
-    const std::string name = Must(stage_.registry().AddInterface(request)).name();
+    const std::string name = Must(stage_.api().Call(request)).name();
     const nicd_send_options options = {.size = sizeof options, .run_dir = stage_.run_dir().c_str()};
     nicd_sender* sender = nullptr;
     nicd_error error = {};

@@ -166,9 +166,11 @@ class Recorder {
       if (reason < kRestart)
         losses_[reason] += kLossKinds[reason].counts_packets ? notice.lost() : 1;
     } else if (reason != NICD_END_FLOW_REMOVED && reason != NICD_END_OF_INPUT) {
-      status_ = absl::AbortedError(absl::StrCat(
-          "the capture was cut short: ",
-          reason == NICD_END_REFUSED ? nicd_last_error(reader_.get()) : notice.reason_name()));
+      status_ = absl::AbortedError(
+          absl::StrCat("the capture was cut short: ", nicd_last_error(reader_.get())));
+    } else if (const std::string why = nicd_last_error(reader_.get());
+               why != notice.reason_name()) {
+      std::cerr << Printable(why) + "\n";
     }
   }
 

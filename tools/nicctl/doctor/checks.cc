@@ -133,11 +133,18 @@ Result CheckNuma(const Facts& facts, const DeviceFacts& device) {
     return {kWarning, StrCat("on ", node, ", but pollers may run on cores ", CoresText(far)),
             "choose nicd's --cores, and the readers' cores, from " + CoresText(device.node_cores)};
   }
+  const std::string pages = StrCat("/sys/devices/system/node/node", *device.numa_node,
+                                   "/hugepages/hugepages-2048kB/nr_hugepages");
+  if (!device.remote_flows.empty()) {
+    return {
+        kWarning,
+        StrCat("on ", node, ", but flow ", device.remote_flows.front(), " has memory elsewhere"),
+        StrCat("raise ", pages, " by 32 for each 64 MiB of --buffer, and restart nicd")};
+  }
   if (facts.free_huge_bytes >= kDefaultPoolBytes &&
       device.node_free_huge_bytes.value_or(kDefaultPoolBytes) < kDefaultPoolBytes) {
     return {kWarning, StrCat("on ", node, ", but the free huge pages are elsewhere"),
-            StrCat("raise /sys/devices/system/node/node", *device.numa_node,
-                   "/hugepages/hugepages-2048kB/nr_hugepages")};
+            "raise " + pages};
   }
   return {kOk, StrCat("on ", node, ", as are cores ", CoresText(facts.cores))};
 }
@@ -155,11 +162,19 @@ Result CheckLockedMemory(const Facts& facts) {
           "give nicd CAP_IPC_LOCK, or LimitMEMLOCK=infinity in its unit, or ulimit -l unlimited"};
 }
 
+// vm.nr_hugepages would spread the pages over all nodes, and a pool wants its card's.
 Result CheckHugePages(const Facts& facts) {
   const std::string detail = BytesText(facts.free_huge_bytes) + " free in 2 MiB pages";
   if (facts.free_huge_bytes >= kDefaultPoolBytes) return {kOk, detail};
+  std::string setting = "sysctl vm.nr_hugepages";
+  for (const DeviceFacts& device : facts.devices) {
+    if (!device.numa_node) continue;
+    setting = StrCat("/sys/devices/system/node/node", *device.numa_node,
+                     "/hugepages/hugepages-2048kB/nr_hugepages (vm.nr_hugepages spreads them over "
+                     "all nodes)");
+  }
   return {kWarning, detail + "; the next default flow gets small pages, which are slower",
-          "raise sysctl vm.nr_hugepages by 32 for each 64 MiB of --buffer, before adding flows"};
+          "before adding flows, add 32 for each 64 MiB of --buffer to " + setting};
 }
 
 Result CheckIsolation(const Facts& facts) {

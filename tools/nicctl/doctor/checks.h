@@ -30,6 +30,7 @@ struct DeviceFacts {
   std::optional<uint64_t> mtu, numa_node;
   Cores node_cores;
   std::optional<uint64_t> node_free_huge_bytes;
+  std::vector<std::string> remote_flows;  // Those with memory on another node.
 };
 
 // Of the running daemon, or else of the caller, as a daemon that it started would inherit them.

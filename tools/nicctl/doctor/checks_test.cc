@@ -78,7 +78,14 @@ TEST_F(Checks, HugePages) {
   device().node_free_huge_bytes = 0;
   ExpectOnly("numa", kWarning, "node1/hugepages");
   facts_.free_huge_bytes = 0;
-  ExpectOnly("huge-pages", kWarning, "vm.nr_hugepages");
+  ExpectOnly("huge-pages", kWarning, "node1/hugepages");
+  device().numa_node.reset();
+  ExpectOnly("huge-pages", kWarning, "sysctl vm.nr_hugepages");
+}
+
+TEST_F(Checks, APoolOnAnotherNodeIsNamed) {
+  device().remote_flows = {"feed"};
+  ExpectOnly("numa", kWarning, "node1/hugepages");
 }
 
 TEST_F(Checks, Link) {

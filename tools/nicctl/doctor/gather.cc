@@ -168,6 +168,8 @@ DeviceFacts FromName(const std::string& name, bool probe) {
 std::vector<DeviceFacts> FromDaemon(const GlobalOptions& global, const std::string& name) {
   v1::ListInterfacesResponse list;
   if (!Call(global, v1::ListInterfacesRequest(), list, kDaemonPatience).ok()) return {};
+  v1::ListFlowsResponse flows;
+  Call(global, v1::ListFlowsRequest(), flows, kDaemonPatience).IgnoreError();
   std::vector<DeviceFacts> devices;
   for (const v1::Interface& port : list.interfaces()) {
     const bool wanted = name.empty() || name == port.name() || name == port.device() ||
@@ -185,6 +187,13 @@ std::vector<DeviceFacts> FromDaemon(const GlobalOptions& global, const std::stri
       AddRole(*here, device);
     if (port.has_mtu()) device.mtu = port.mtu();
     if (port.has_numa_node()) device.numa_node = port.numa_node();
+    for (const v1::Flow& flow : flows.flows()) {
+      const auto& nodes = flow.numa_nodes();
+      if (flow.spec().interface() == port.name() &&
+          std::count(nodes.begin(), nodes.end(), port.numa_node()) < nodes.size()) {
+        device.remote_flows.push_back(flow.name());
+      }
+    }
     if (!up && port.rx_mode().empty()) {
       device.fault = "nicd could not open it: " + port.state_reason();
       device.fault_remedy = "mend that, or run nicctl remove-interface " + port.name();

@@ -11,11 +11,13 @@ cc_library(
     name = "output",
     srcs = [
         "json.cc",
+        "plan.cc",
         "table.cc",
         "views.cc",
     ],
     hdrs = [
         "json.h",
+        "plan.h",
         "table.h",
         "views.h",
     ],

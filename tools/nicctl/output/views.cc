@@ -67,6 +67,7 @@ std::string FlowDetails(const v1::Flow& flow) {
   table.Add({"queues", absl::StrCat(spec.queues())});
   table.Add({"buffer", FormatSize(spec.buffer_bytes()) + " a queue"});
   table.Add({"huge pages", yes_no(flow.huge_pages())});
+  if (!flow.numa_nodes().empty()) table.Add({"NUMA nodes", absl::StrJoin(flow.numa_nodes(), ", ")});
   table.Add({"stride", spec.stride_bytes() == 0 ? "default" : FormatSize(spec.stride_bytes())});
   table.Add({"compress", yes_no(spec.compress())});
   if (spec.delay_drop()) table.Add({"delay drop", "yes"});
@@ -80,6 +81,8 @@ std::string FlowDetails(const v1::Flow& flow) {
   table.Add({"hash addresses", yes_no(spec.hash_addresses())});
   table.Add({"readers", absl::StrCat(flow.attached_readers(), " attached; default quotas for ",
                                      spec.readers())});
+  if (spec.max_readers() != 0)
+    table.Add({"max readers", absl::StrCat(spec.max_readers(), " a queue")});
   table.Add({"allowed users", absl::StrJoin(spec.allow_users(), ", ")});
   table.Add({"allowed groups", absl::StrJoin(spec.allow_groups(), ", ")});
   return Paragraphs({table.Render(), FlowNotes(flow), RulesTable(spec.rules())});
@@ -188,6 +191,7 @@ std::string InterfacesView(const v1::ListInterfacesResponse& list) {
                IfPresent(port.has_numa_node(), port.numa_node()), port.flows()});
     notes += Note(port.name() + " is " + port.state(), port.state_reason());
     notes += Note(port.name() + " uses " + port.rx_mode(), port.rx_mode_reason());
+    for (const std::string& note : port.notes()) notes += Note(port.name(), note);
   }
   return Paragraphs({table.Render(), notes});
 }

@@ -8,8 +8,10 @@
 namespace nicd::ctl {
 
 absl::StatusOr<Outbox> Outbox::Open(const std::string& run_dir, const std::string& interface,
-                                    std::chrono::seconds patience) {
-  const nicd_send_options options = {.size = sizeof options, .run_dir = run_dir.c_str()};
+                                    std::chrono::seconds patience, bool reconnect) {
+  const nicd_send_options options = {.size = sizeof options,
+                                     .run_dir = run_dir.c_str(),
+                                     .flags = reconnect ? uint32_t{NICD_SEND_RECONNECT} : 0};
   nicd_sender* sender = nullptr;
   nicd_error error;
   if (nicd_sender_open(interface.c_str(), &options, &sender, &error) != NICD_OK) {
@@ -64,7 +66,7 @@ absl::Status Outbox::WaitUntilPending(uint64_t most) {
     } else if (Clock::now() - progress >= patience_) {
       return absl::DeadlineExceededError(absl::StrCat("timed out: nothing has left ", interface_,
                                                       " for ", patience_.count(),
-                                                      " s; is its link down?"));
+                                                      " s; is its link down, or nicd?"));
     }
   }
 }

@@ -16,7 +16,7 @@ namespace nicd::ctl {
 class Outbox {
  public:
   static absl::StatusOr<Outbox> Open(const std::string& run_dir, const std::string& interface,
-                                     std::chrono::seconds patience);
+                                     std::chrono::seconds patience, bool reconnect = false);
 
   // Queues a copy of `frame`, waiting for room. `flags` are of nicd_link_flag.
   absl::Status Send(std::span<const uint8_t> frame, uint32_t flags = 0);

@@ -121,7 +121,8 @@ absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
   }
   NICD_ASSIGN_OR_RETURN(File file, OpenFile(options.file));
   NICD_ASSIGN_OR_RETURN(Outbox outbox, Outbox::Open(global.run_dir, options.interface,
-                                                    std::chrono::seconds(options.timeout_seconds)));
+                                                    std::chrono::seconds(options.timeout_seconds),
+                                                    /*reconnect=*/options.passes != 1));
   CatchStopSignals();
 
   Player player(options, outbox);
@@ -130,19 +131,26 @@ absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
   if (!absl::IsDeadlineExceeded(status)) status.Update(outbox.Drain());
 
   const uint64_t sent = outbox.sent();
-  const uint64_t failed = outbox.info().taken - sent;
+  const nicd_sender_info info = outbox.info();
+  const uint64_t failed = info.taken - sent;
   if (global.json) {
-    std::cout << absl::StrCat("{\"interface\":", JsonString(options.interface),
-                              ",\"sent_packets\":", sent, ",\"skipped_packets\":", player.skipped(),
-                              ",\"failed_packets\":", failed, "}\n");
+    std::cout << absl::StrCat(
+        "{\"interface\":", JsonString(options.interface), ",\"sent_packets\":", sent,
+        ",\"skipped_packets\":", player.skipped(), ",\"failed_packets\":", failed,
+        ",\"uncertain_packets\":", info.uncertain, ",\"restarts\":", info.resets, "}\n");
   } else {
     std::cout << absl::StrCat(sent, sent == 1 ? " packet" : " packets", " sent, ", player.skipped(),
                               " skipped, ", failed, " failed\n");
+    if (info.resets > 0) {
+      std::cout << absl::StrCat("restarts of nicd: ", info.resets, "; ", info.uncertain,
+                                " of the failed are uncertain, and may have left\n");
+    }
   }
   if (failed + player.skipped() > 0) {
     status.Update(absl::DataLossError(
-        failed > 0 ? "not every frame was sent: the port dropped some, or its send queue failed"
-                   : "not every frame was sent: some were skipped"));
+        failed > 0
+            ? "not every frame was sent: the port dropped some, or its send queue or nicd failed"
+            : "not every frame was sent: some were skipped"));
   }
   return status;
 }

@@ -23,7 +23,7 @@ class RuleTags {
   static RuleTags ForOwner(uint32_t random) { return {false, random & 0xffffff}; }
   static RuleTags ForMirror() { return {true, 0}; }
 
-  // --- On the control thread.
+  // --- On the interface's worker.
 
   // The tag for a rule's entries; the same until it is released.
   uint32_t Take(uint32_t id);

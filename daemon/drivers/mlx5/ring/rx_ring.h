@@ -41,7 +41,7 @@ class RxRing : public Task {
   int wake_fd() const override { return channel_ != nullptr ? channel_->fd : -1; }
   void Woken() override;
 
-  // --- On the control thread.
+  // --- On the interface's worker.
 
   bool failed() const { return failure_.load(std::memory_order_relaxed) != Failure::kNone; }
   bool stopped_by_card() const {
@@ -62,7 +62,7 @@ class RxRing : public Task {
   virtual void Post(uint32_t slot, BlockId block) = 0;
   virtual void DiscardCompletions() = 0;
 
-  // Stops polling and calls the control thread, which may make system calls to reset the queue.
+  // Stops polling and calls the worker, which may make system calls to reset the queue.
   void Fail(Failure failure);
 
   // Hands the queue the `count` descriptors at `first`.

@@ -1,0 +1,17 @@
+# What runs: interfaces with their drivers, flows with their queues, and senders.
+cc_library(
+    name = "live",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//daemon/control:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//daemon/control:wanted",
+        "//daemon/drivers",
+        "//daemon/drivers/mlx5",
+        "//daemon/drivers/pcap",
+        "//daemon/drivers/xdp",
+    ],
+)

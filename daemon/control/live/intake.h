@@ -1,0 +1,61 @@
+// A flow's side in its driver: the receiver, the rules and the multicast joins. It lives on the
+// interface's worker.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "daemon/control/live/queue_set.h"
+#include "daemon/control/live/threads.h"
+
+namespace nicd {
+
+class Intake {
+ public:
+  struct Reading {
+    absl::Status health;
+    std::vector<std::string> notes;
+    std::optional<uint64_t> matched;
+  };
+
+  // It keeps its rules while it is not running, as a flow that a client backs often is not.
+  Intake(Driver& driver, FlowOptions options) : driver_(driver), options_(std::move(options)) {}
+
+  // All or nothing, as AddRules and SetHashPorts are.
+  absl::Status Start(std::shared_ptr<QueueSet> queues);
+  // Into a client's memory, a part for each queue. The intake alone owns the result.
+  absl::StatusOr<std::weak_ptr<QueueSet>> StartInto(shm::Fd dmabuf, uint64_t offset,
+                                                    uint64_t bytes);
+  // Nothing writes to the pools afterwards.
+  void Stop();
+  // Stops for good, and so lets the driver go.
+  void Close();
+
+  absl::Status AddRules(std::span<const Rule> rules);
+  void RemoveRules(std::span<const Rule> rules);
+  // For rules that were removed a moment ago. If they cannot be had again, the flow shows as down.
+  absl::Status RestoreRules(std::span<const Rule> rules);
+  absl::Status SetHashPorts(bool hash_ports);
+
+  // Tells the readers that packets may have gone elsewhere for a moment.
+  void ReportInterruption();
+
+  void ReadState();
+  void ReadCounters();
+  Reading reading() const { return reading_.Get(); }  // On any thread.
+
+ private:
+  absl::Status Install(std::span<const Rule> rules);
+
+  Driver& driver_;
+  FlowOptions options_;
+  std::map<uint32_t, Rule> rules_;
+  std::shared_ptr<QueueSet> queues_;
+  std::unique_ptr<Receiver> receiver_;  // Null unless it is running.
+  bool closed_ = false;
+  absl::Status lost_rules_;
+  Latest<Reading> reading_;
+};
+
+}  // namespace nicd

@@ -1,0 +1,149 @@
+#include "daemon/control/table/diff.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "daemon/util/text.h"
+
+namespace nicd {
+namespace {
+
+constexpr size_t kMostListed = 8;
+
+std::string Show(const std::string& text) { return text.empty() ? "default" : text; }
+std::string Show(bool value) { return value ? "on" : "off"; }
+std::string Show(uint32_t number) { return number == 0 ? "default" : absl::StrCat(number); }
+std::string Show(uint64_t bytes) { return BytesText(bytes); }
+std::string Show(double number) { return number == 0 ? "default" : absl::StrCat(number); }
+
+template <typename Spec, typename Value>
+void Compare(const Spec& a, const Spec& b, const char* key, Value (Spec::*get)() const,
+             Action action, Difference& difference) {
+  if ((a.*get)() != (b.*get)())
+    difference.Add(action, absl::StrCat(key, " ", Show((a.*get)()), " -> ", Show((b.*get)())));
+}
+
+void List(absl::string_view verb, std::vector<std::string> items, size_t count,
+          Difference& difference) {
+  if (count == 0) return;
+  items.resize(std::min(items.size(), kMostListed));
+  if (count > items.size()) items.push_back(absl::StrCat("and ", count - items.size(), " more"));
+  difference.Add(Action::kChange, absl::StrCat(verb, " ", absl::StrJoin(items, ", ")));
+}
+
+void CompareNames(absl::string_view kind, const Grant::List& a, const Grant::List& b,
+                  Difference& difference) {
+  const auto list = [&](const char* verb, const Grant::List& names, const Grant::List& but) {
+    const std::set<std::string> others(but.begin(), but.end());
+    std::vector<std::string> only;
+    std::ranges::copy_if(names, std::back_inserter(only),
+                         [&](const std::string& name) { return !others.contains(name); });
+    List(absl::StrCat(verb, " ", kind), only, only.size(), difference);
+  };
+  list("allow", b, a);
+  list("revoke", a, b);
+}
+
+void ListRules(absl::string_view verb, const std::vector<Rule>& rules, Difference& difference) {
+  std::vector<std::string> items;
+  for (size_t i = 0; i < std::min(rules.size(), kMostListed); ++i)
+    items.push_back(absl::StrCat(rules[i].id, " (", ToString(rules[i].match), ")"));
+  List(verb, items, rules.size(), difference);
+}
+
+template <typename Wanted>
+void CompareTheRest(const Wanted& a, const Wanted& b, Difference& difference) {
+  if (difference.details.empty() && a.grant != b.grant)
+    difference.Add(Action::kChange, "an allowed name has another number now");
+  if (a.origin != b.origin) difference.action = std::max(difference.action, Action::kChange);
+}
+
+void CompareHardware(const v1::InterfaceSpec& a, const v1::InterfaceSpec& b,
+                     Difference& difference) {
+  using Spec = v1::InterfaceSpec;
+  const auto compare = [&](const char* key, auto get) {
+    Compare(a, b, key, get, Action::kChange, difference);
+  };
+  compare("device", &Spec::device);
+  compare("port", &Spec::port);
+  compare("driver", &Spec::driver);
+  compare("rx_mode", &Spec::rx_mode);
+  compare("no_relaxed_ordering", &Spec::no_relaxed_ordering);
+  compare("speed", &Spec::speed);
+  compare("loop", &Spec::loop);
+  if (a.has_wait_readers() != b.has_wait_readers() || a.wait_readers() != b.wait_readers()) {
+    difference.Add(Action::kChange,
+                   absl::StrCat("wait_readers ", b.has_wait_readers() ? b.wait_readers() : 1));
+  }
+}
+
+}  // namespace
+
+const char* Name(Action action) {
+  constexpr std::array kNames = {"none", "change", "create", "rebuild", "remove"};
+  return kNames[static_cast<size_t>(action)];
+}
+
+void Difference::Add(Action needed, std::string detail) {
+  action = std::max(action, needed);
+  details.push_back(std::move(detail));
+}
+
+Difference Diff(const WantedFlow& running, const WantedFlow& wanted) {
+  using Spec = v1::FlowSpec;
+  Spec a = running.spec;
+  Spec b = wanted.spec;
+  CompleteSpec(a).IgnoreError();
+  CompleteSpec(b).IgnoreError();
+  Difference difference;
+  const auto rebuilds = [&](const char* key, auto get) {
+    Compare(a, b, key, get, Action::kRebuild, difference);
+  };
+  rebuilds("interface", &Spec::interface);
+  rebuilds("queues", &Spec::queues);
+  rebuilds("buffer", &Spec::buffer_bytes);
+  rebuilds("stride", &Spec::stride_bytes);
+  rebuilds("compress", &Spec::compress);
+  rebuilds("delay_drop", &Spec::delay_drop);
+  rebuilds("end_padding", &Spec::end_padding);
+  rebuilds("mirror", &Spec::mirror);
+  rebuilds("dmabuf", &Spec::dmabuf);
+  rebuilds("split", &Spec::split_bytes);
+  Compare(a, b, "readers", &Spec::readers, Action::kChange, difference);
+  Compare(a, b, "max_readers", &Spec::max_readers, Action::kChange, difference);
+  CompareNames("user", a.allow_users(), b.allow_users(), difference);
+  CompareNames("group", a.allow_groups(), b.allow_groups(), difference);
+  ListRules("add rule", RulesOnlyIn(wanted, running), difference);
+  ListRules("remove rule", RulesOnlyIn(running, wanted), difference);
+  if (running.HashesPorts() != wanted.HashesPorts()) {
+    // A card cannot change a mirror's hash while it runs. A call is told so by the driver, but the
+    // file has no other way to ask for a rebuild.
+    difference.Add(
+        b.mirror() && wanted.origin == Origin::kFile ? Action::kRebuild : Action::kChange,
+        wanted.HashesPorts() ? "hash on addresses and ports" : "hash on addresses alone");
+  }
+  CompareTheRest(running, wanted, difference);
+  return difference;
+}
+
+Difference Diff(const WantedInterface& running, const WantedInterface& wanted) {
+  const v1::InterfaceSpec& a = running.spec;
+  const v1::InterfaceSpec& b = wanted.spec;
+  Difference difference;
+  Compare(a, b, "name", &v1::InterfaceSpec::name, Action::kChange, difference);
+  CompareHardware(a, b, difference);
+  CompareNames("sending user", a.allow_send_users(), b.allow_send_users(), difference);
+  CompareNames("sending group", a.allow_send_groups(), b.allow_send_groups(), difference);
+  CompareTheRest(running, wanted, difference);
+  return difference;
+}
+
+bool SameHardware(const v1::InterfaceSpec& a, const v1::InterfaceSpec& b) {
+  Difference difference;
+  CompareHardware(a, b, difference);
+  return difference.action == Action::kNone;
+}
+
+}  // namespace nicd
