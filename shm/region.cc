@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <ctime>
+
 namespace nicd::shm {
 
 constexpr int kLastSeals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
@@ -22,8 +24,13 @@ Mapping Mapping::Of(int fd, size_t bytes, Access access, Pages pages) {
 }
 
 Mapping::~Mapping() {
-  for (size_t at = 0; data_ != nullptr && at < bytes_; at += kSliceBytes)
+  constexpr size_t kBriefBytes = 128 << 20;
+  constexpr timespec kPause = {.tv_nsec = 20'000};
+  for (size_t at = 0; data_ != nullptr && at < bytes_; at += kSliceBytes) {
     munmap(data_ + at, bytes_ - at < kSliceBytes ? bytes_ - at : kSliceBytes);
+    // Otherwise this thread takes the lock again before one that was waiting has woken.
+    if (at >= kBriefBytes) nanosleep(&kPause, nullptr);
+  }
 }
 
 Fd CreateRegion(const char* name, size_t bytes, bool huge) {

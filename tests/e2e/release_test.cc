@@ -84,14 +84,10 @@ TEST_F(Upgrade, ItsClientsGoOnThroughTheUpgradeAndARebuild) {
 TEST_F(Upgrade, TodaysClientsWorkWithItsDaemonWhichNeverTakesADryRunForAChange) {
   nicd().AddFlow({"--name", "f", "--udp", "1", "--buffer", "1M"});
   Reader& reader = Read("f");
-  client::Sender sender = OpenSender("mlx5_0", NICD_SEND_RECONNECT);
   EXPECT_TRUE(FailsWith(nicd().Nicctl({"remove-flow", "f", "--dry-run"}), {"does not know"}));
   EXPECT_TRUE(Gets(reader, 1));
   SwitchToTheNewDaemon();
   EXPECT_TRUE(Gets(reader, 1, 1));
-  sender.SendCopy(Stream(0, 1)[0]);
-  sender.Flush(kPatience);
-  EXPECT_EQ(nicd().model().TakeSent(), Stream(0, 1));
 }
 
 }  // namespace

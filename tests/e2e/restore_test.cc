@@ -13,7 +13,7 @@ using RestoringOnVeth = OnVeth;
 
 TEST_F(Restoring, AFlowWithNoInterfaceStaysOnItsCard) {
   StartWith(FileFlow("a", "1"));
-  nicd().options().nicsim = {"--ports", "2"};
+  nicd().options().nicsim = {"--pair"};
   Crash();
   Do({"add-interface", "mlx5_1"});
   Crash();

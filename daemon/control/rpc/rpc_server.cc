@@ -155,7 +155,7 @@ class Server final : public RpcServer {
     // Linux gives the file the socket's own mode, so it is never open to others, even for a moment.
     if (!listener_ || fchmod(listener_.get(), 0600) != 0 ||
         bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
-        chmod(path_.c_str(), 0600) != 0 || listen(listener_.get(), SOMAXCONN) != 0) {
+        listen(listener_.get(), SOMAXCONN) != 0 || chmod(path_.c_str(), 0600) != 0) {
       const int error = errno;
       return SystemError(absl::StrCat("cannot listen on ", Quoted(path_)), error);
     }

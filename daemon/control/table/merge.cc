@@ -13,8 +13,8 @@ std::string Canonical(const Rule& rule) {
 
 absl::Status NumberRules(const WantedFlow* before, WantedFlow& flow) {
   std::multimap<std::string, const Rule*> unclaimed;
+  flow.last_rule_id = before != nullptr ? before->last_rule_id : 0;
   if (before != nullptr) {
-    flow.last_rule_id = before->last_rule_id;
     for (const Rule& rule : before->rules) unclaimed.emplace(Canonical(rule), &rule);
   }
   for (Rule& rule : flow.rules) {

@@ -1,4 +1,5 @@
 // How long others wait while the real daemon does something slow, and how restoring grows.
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <nicd/send.hpp>
 
 #include "daemon/util/clock.h"
+#include "shm/attach.h"
 #include "tests/support/api.h"
 #include "tests/support/frames.h"
 #include "tests/support/hindrance.h"
@@ -57,11 +59,18 @@ class Daemon {
   test::Api Api() const { return test::Api(run_dir()); }
 
  private:
+  bool Listens() const {
+    sockaddr_un address = {};
+    const shm::Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    return shm::SocketAddress(run_dir().c_str(), shm::kControlSocket, &address) &&
+           connect(probe.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+  }
+
   void Start() {
     process_.emplace(test::Args{Built("daemon/nicd"), "--run-dir", run_dir(), "--config",
                                 dir_.path() + "/nicd.toml", "--log-level", "warning"},
                      test::ProcessOptions{.environment = environment_});
-    while (access((run_dir() + "/control.sock").c_str(), F_OK) != 0) {
+    while (!Listens()) {
       Require(process_->Running(), process_->err());
       std::this_thread::sleep_for(std::chrono::microseconds(500));
     }
@@ -203,9 +212,8 @@ void MeasureWaits(Report& report) {
 void MeasureRestoring(Report& report) {
   const auto restarts = [&](const std::string& name, Daemon&& daemon, uint32_t flows = 0,
                             uint32_t rules = 0) {
-    test::Api api = daemon.Api();
     for (uint32_t i = 0; i < flows; ++i)
-      Must(api.Call(FlowOn(absl::StrCat("f", i), 1 + i * rules, rules)));
+      Must(daemon.Api().Call(FlowOn(absl::StrCat("f", i), 1 + i * rules, rules)));
     Series times(kRounds);
     for (double& time : times) time = daemon.Restart();
     report.Add("a restart with", name, "ms", times);

@@ -135,9 +135,9 @@ absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
   const uint64_t failed = info.taken - sent;
   if (global.json) {
     std::cout << absl::StrCat(
-        "{\"interface\":", JsonString(options.interface), ",\"sent_packets\":", sent,
-        ",\"skipped_packets\":", player.skipped(), ",\"failed_packets\":", failed,
-        ",\"uncertain_packets\":", info.uncertain, ",\"restarts\":", info.resets, "}\n");
+        "{\"restarts\":", info.resets, ",\"uncertain_packets\":", info.uncertain,
+        ",\"interface\":", JsonString(options.interface), ",\"sent_packets\":", sent,
+        ",\"skipped_packets\":", player.skipped(), ",\"failed_packets\":", failed, "}\n");
   } else {
     std::cout << absl::StrCat(sent, sent == 1 ? " packet" : " packets", " sent, ", player.skipped(),
                               " skipped, ", failed, " failed\n");
