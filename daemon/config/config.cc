@@ -29,8 +29,8 @@ using Reader = Keys::mapped_type;
 // More than can be up, since some may be for devices that this machine lacks.
 constexpr size_t kMaxDeclaredInterfaces = size_t{4} * kMaxInterfaces;
 
-// What the parser's tree takes at the most for each byte of a file, and a rule once it is read.
-constexpr uint64_t kTreeBytesPerByte = 64;
+// What a value takes in the parser's tree, and a rule once it is read.
+constexpr uint64_t kBytesPerValue = 256;
 constexpr uint64_t kBytesPerRule = 512;
 
 Reader Into(std::string* field, bool lower_case = false) {
@@ -339,9 +339,12 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& pa
   if (absl::StartsWith(text, "\xff\xfe") || absl::StartsWith(text, "\xfe\xff"))
     return Invalid(path, ":1: this file is UTF-16; save it as UTF-8");
   NICD_RETURN_IF_ERROR(config::CheckNesting(text, path));
+  const uint64_t values =
+      std::ranges::count_if(text, [](char c) { return absl::StrContains("=,.[", c); });
   NICD_ASSIGN_OR_RETURN(Headroom headroom, Headroom::Measure());
   NICD_RETURN_IF_ERROR(
-      headroom.Take({.heap_bytes = text.size() * kTreeBytesPerByte}, "reading " + path).status());
+      headroom.Take({.heap_bytes = 4 * text.size() + values * kBytesPerValue}, "reading " + path)
+          .status());
   try {
     return Parser(path, names, headroom).Read(toml::parse(QuoteBareSizes(text), path));
   } catch (const std::bad_alloc&) {

@@ -54,7 +54,6 @@ v1::SavedFlow WantedFlow::ToIds() const {
 
 void WantedFlow::TakeSizes(const WantedFlow& other) {
   v1::FlowSpec sized = other.spec;
-  sized.set_mirror(spec.mirror());
   sized.set_hash_addresses(spec.hash_addresses());
   *sized.mutable_allow_users() = spec.allow_users();
   *sized.mutable_allow_groups() = spec.allow_groups();

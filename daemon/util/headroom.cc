@@ -10,8 +10,10 @@
 #include <fstream>
 #include <map>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "daemon/util/clock.h"
 #include "daemon/util/text.h"
 #include "shm/region.h"
 
@@ -37,6 +39,24 @@ uint64_t CountLines(const std::string& path) {
   std::ifstream file(path);
   return std::count(std::istreambuf_iterator<char>(file), {}, '\n');
 }
+
+// Counting descriptors or mappings takes a time that grows with the flows. Far from the limit, a
+// count that was made a moment ago is as good.
+class RecentCount {
+ public:
+  uint64_t Get(uint64_t limit, absl::FunctionRef<uint64_t()> count) {
+    constexpr uint64_t kFar = 4096;
+    if (Now() >= expiry_ || Left(limit, count_) < kFar) {
+      count_ = count();
+      expiry_ = Now() + kSecond;
+    }
+    return count_;
+  }
+
+ private:
+  uint64_t count_ = 0;
+  Nanos expiry_ = 0;
+};
 
 uint64_t StackBytes() {
   pthread_attr_t attributes;
@@ -122,11 +142,17 @@ absl::StatusOr<Headroom> Headroom::Measure(const std::string& root) {
              "the limit on nicd's address space (RLIMIT_AS, ulimit -v)");
   add_rlimit(RLIMIT_DATA, Resource::kPrivateMemory, status["VmData"],
              "the limit on nicd's data (RLIMIT_DATA, ulimit -d)");
-  add_rlimit(RLIMIT_NOFILE, Resource::kDescriptors, ListDirectory(root + "/proc/self/fd").size(),
-             "the limit on nicd's open files (RLIMIT_NOFILE, ulimit -n)");
+  thread_local RecentCount descriptors;
+  thread_local RecentCount mappings;
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  add_rlimit(
+      RLIMIT_NOFILE, Resource::kDescriptors,
+      descriptors.Get(files.rlim_cur, [&] { return ListDirectory(root + "/proc/self/fd").size(); }),
+      "the limit on nicd's open files (RLIMIT_NOFILE, ulimit -n)");
   if (const std::optional<uint64_t> most = ReadNumber(root + "/proc/sys/vm/max_map_count")) {
-    room.limits_.push_back({Resource::kMappings, Left(*most, CountLines(root + "/proc/self/maps")),
-                            "the sysctl vm.max_map_count"});
+    const uint64_t used = mappings.Get(*most, [&] { return CountLines(root + "/proc/self/maps"); });
+    room.limits_.push_back({Resource::kMappings, Left(*most, used), "the sysctl vm.max_map_count"});
   }
   return room;
 }

@@ -10,21 +10,6 @@ namespace {
 
 constexpr char kSmall[] = "buffer_bytes: 0x40000 readers: 1 ";
 
-void AddAll(const char* what, uint32_t count, const std::function<void(uint32_t)>& add) {
-  std::vector<Nanos> costs;
-  for (uint32_t i = 1; i <= count; ++i) {
-    const Nanos start = Now();
-    add(i);
-    costs.push_back(Now() - start);
-  }
-  for (const uint32_t first : {0U, 990U, count - 21}) {
-    const std::span some(&costs[first], 21);
-    std::ranges::sort(some);
-    std::cout << what << " " << first + 1 << " to " << first + 21 << ": median "
-              << some[10] / kMicrosecond << " us on the model\n";
-  }
-}
-
 void Flows(uint32_t count) {
   rlimit files = {};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -33,8 +18,7 @@ void Flows(uint32_t count) {
   if (files.rlim_cur < 4 * count + 200) GTEST_SKIP() << "needs ulimit -n " << 4 * count + 200;
 
   OnModel m;
-  AddAll("flows", count,
-         [&](uint32_t i) { Must(m.bed.AddFlow(absl::StrCat(i), kSmall + UdpFlow(i))); });
+  for (uint32_t i = 1; i <= count; ++i) Must(m.bed.AddFlow(absl::StrCat(i), kSmall + UdpFlow(i)));
   if (count == kMaxFlows) {
     EXPECT_TRUE(Says(m.bed.AddFlow("more", kSmall + UdpFlow(65000)), "limit of 4096 flows"));
   }
@@ -56,8 +40,15 @@ TEST(Limits, AllFlows) { Flows(kMaxFlows); }
 TEST(Limits, Rules) {
   OnModel m;
   Tap& tap = m.bed.Open("f", UdpFlow(1));
-  AddAll("rules", kMaxRulesPerFlow - 1,
-         [&](uint32_t i) { Must(m.bed.AddRule("f", UdpRule(i + 1))); });
+  // Each call saves the whole flow, so they go many at a time.
+  v1::AddRulesRequest request;
+  request.set_flow("f");
+  for (uint32_t port = 2; port <= kMaxRulesPerFlow; ++port) {
+    ParseInto(UdpRule(port), request.add_rules());
+    if (port % 256 != 0) continue;
+    Must(m.bed.api().Call(request));
+    request.clear_rules();
+  }
   EXPECT_TRUE(Says(m.bed.AddRule("f", UdpRule(65000)), "can have 16384"));
   std::vector<Frame> frames;
   for (uint16_t port = 1; port <= kMaxRulesPerFlow + 1; ++port)

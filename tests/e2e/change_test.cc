@@ -248,6 +248,16 @@ TEST_F(Setting, ACardsModeRebuildsItsFlowsUnlessItIsRefused) {
   EXPECT_TRUE(Contains(Do({"list-interfaces"}), "legacy"));
 }
 
+TEST_F(Setting, AMirrorHasAGapOnlyIfARuleIsReplacedByOneThatOverlapsIt) {
+  const std::string mirror = "buffer = '1M'\nmirror = true\n";
+  StartWith(FileFlow("m", "5", mirror));
+  Reader& reader = Read("m");
+  Hangup(FileFlow("m", "6", mirror));
+  EXPECT_TRUE(Gets(reader, 6));
+  Hangup(FileFlow("m", "'6-7'", mirror));
+  EXPECT_TRUE(WaitUntil([&] { return reader.tally().gaps[NICD_GAP_QUEUE_RESET] == 1; }));
+}
+
 TEST_F(Setting, ARuleThatCannotBeSavedLeavesTheHashAlone) {
   const std::string before = Listing();
   std::filesystem::create_directory(nicd().state_dir() + "/new.tmp");

@@ -53,6 +53,20 @@ TEST_F(Restoring, AFilesFlowKeepsItsIdsAndAReusedNameIsAnotherFlow) {
   EXPECT_NE(Flow("a").id(), id);
 }
 
+TEST_F(Restoring, WhateverLostAReloadToARunningFlowLosesTheNextStartToo) {
+  const std::string mirror = "buffer = '1M'\nmirror = true\n";
+  StartWith(FileFlow("m", "3", mirror));
+  nicd().AddFlow({"--name", "c", "--udp", "3", "--buffer", "1M"});
+  nicd().AddFlow({"--name", "d", "--udp", "4", "--buffer", "1M"});
+  for (const std::string& file :
+       {FileFlow("m", "3"), FileFlow("m", "3", mirror) + FileFlow("d", "3")}) {
+    EXPECT_EQ(Reload(file).status, 1);
+    const std::string before = Listing();
+    Crash();
+    EXPECT_EQ(Listing(), before);
+  }
+}
+
 TEST_F(Restoring, MirrorsThatWereAcceptedComeUpAgainInAnyOrder) {
   const auto mirror = [&](const std::string& name, const Args& match) {
     return nicd().Nicctl(Join({"add-flow", "--mirror", "--buffer", "256K", "--name", name}, match));

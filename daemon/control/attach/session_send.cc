@@ -44,12 +44,13 @@ Session::Result Session::OfferToSender() {
   if (!shm::SendMessage(socket_->get(), &acceptance_, sizeof acceptance_) || !sender_->Offer())
     return Failure{Refusal::kResources, Message(SystemError("passing descriptors"))};
   state_ = State::kAwaitingMapped;
+  // A sender that reconnects moves on only when its program calls the library, which may be seldom.
+  deadline_ = {};
   return std::nullopt;
 }
 
 Session::Result Session::StartSending() {
   state_ = State::kSending;
-  deadline_ = {};
   static_cast<void>(shm::SendMessage(socket_->get(), &acceptance_, sizeof acceptance_));
   log::Debug("interface ", request_.name, ": pid ", peer_.pid, " (", peer_.process, ") is sending");
   return std::nullopt;

@@ -236,9 +236,15 @@ absl::Status StateStore::Stage(Files files) {
 
 absl::Status StateStore::Commit() {
   for (const auto& [file, bytes] : staged_) {
-    std::string before = Read(file).value_or("");
+    const absl::StatusOr<std::string> before = Read(file);
+    // Undo would take a sound file that cannot be read just now for none, and remove it.
+    const auto hash = hashes_.find(file);
+    if (!before.ok() && hash != hashes_.end() && hash->second != std::hash<std::string>()("") &&
+        faccessat(directory_.get(), file.c_str(), F_OK, 0) == 0) {
+      return Refused("cannot read ", Quoted(path_ + "/" + file), ": ", before.status().message());
+    }
     NICD_RETURN_IF_ERROR(Publish(file, bytes));
-    replaced_[file] = std::move(before);
+    replaced_[file] = before.value_or("");
   }
   return staged_.empty() || fsync(directory_.get()) == 0 ? absl::OkStatus() : Failure();
 }

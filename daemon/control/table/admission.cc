@@ -109,6 +109,8 @@ std::vector<Admission::Group> Admission::Groups() {
   const auto goes = [](const Claim& claim) { return claim.role == Role::kGoes; };
   if (std::ranges::any_of(claims_, goes)) {
     for (const Claim& claim : claims_) {
+      // A saved flow that only waits to come up must not hold back the change that makes its way.
+      if (claim.step == nullptr || !claim.step->edited) continue;
       Search(claim, goes, [&](const Claim& other, const Rule&) {
         const size_t one = root(places.at(claim.step));
         const size_t two = root(places.at(other.step));

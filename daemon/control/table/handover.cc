@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/flow/overlap.h"
 #include "daemon/flow/pattern.h"
 #include "daemon/util/log.h"
 
@@ -47,6 +48,19 @@ size_t Patterns(std::span<FlowStep* const> steps, std::vector<Rule> FlowStep::*r
   return patterns;
 }
 
+// Whether some packet that the flow had before, and has now, had no rule in between.
+bool WasInterrupted(const FlowStep& step) {
+  if (!step.went || !step.came) return false;
+  OverlapIndex old_rules;
+  for (const Rule& rule : step.going) old_rules.Add(rule, 0);
+  bool found = false;
+  for (const Rule& rule : step.coming) {
+    old_rules.Search(
+        rule.match, [&](uint32_t) { return !found; }, [&](uint32_t, const Rule&) { found = true; });
+  }
+  return found;
+}
+
 }  // namespace
 
 absl::Status Begin(std::span<FlowStep* const> steps) {
@@ -82,8 +96,9 @@ void Undo(std::span<FlowStep* const> steps) {
   for (FlowStep* step : steps) {
     if (!step->before.live) continue;
     const Flow& old = *step->before.live;
-    const bool contested = tried && !step->going.empty() && (steps.size() > 1 || step->builds()) &&
-                           !old.interface()->device().KeepsOlderRule();
+    const bool contested =
+        tried && !step->going.empty() && (steps.size() > 1 || step->builds()) &&
+        !(old.interface()->device().KeepsOlderRule() && step->coming == step->going);
     if (!step->went && !step->hash_changed && !contested) continue;
     const absl::Status status = OnWorker(old, [&](Intake& intake) {
       absl::Status restored = intake.SetHashPorts(step->before.wanted->HashesPorts());
@@ -101,6 +116,8 @@ void Finish(std::span<FlowStep* const> steps) {
     if (step->closes()) {
       OnWorker(*step->before.live, [](Intake& intake) { intake.Close(); });
     } else {
+      if (WasInterrupted(*step))
+        OnWorker(*step->live, [](Intake& intake) { intake.ReportInterruption(); });
       TakeAway(*step);
     }
   }

@@ -42,10 +42,15 @@ bool AnyWaits(const Entries& entries) {
   });
 }
 
-// The file as it was last in effect: a flow that lost to a running one has the rules that it had.
+// The file as it was last in effect: a flow that lost to a running one is where it was, with the
+// rules that it had.
 Declared AsItRan(Declared file, const FileMemory& memory, const std::set<std::string>& yielded) {
   for (WantedFlow& flow : file.flows) {
-    if (yielded.contains(flow.name())) flow.rules = memory.flows.at(flow.name()).rules;
+    if (!yielded.contains(flow.name())) continue;
+    const WantedFlow& ran = memory.flows.at(flow.name());
+    flow.rules = ran.rules;
+    flow.spec.set_mirror(ran.spec.mirror());
+    if (!flow.interface().empty()) flow.spec.set_interface(ran.interface());
   }
   std::erase_if(file.flows, [](const WantedFlow& flow) { return flow.rules.empty(); });
   return file;
@@ -110,9 +115,14 @@ class Reconciler::Pass {
       const FlowEntry& entry = table_.flows.at(name);
       if (!entry.up && (step.new_name() == step.name || !entry.wanted->damage.ok())) continue;
       const auto flow = std::make_shared<WantedFlow>(*entry.wanted);
-      // If the flow has new sizes too, this one rebuild serves for both.
-      if (const WantedFlow* next = edits[name]; reopens && entry.up && next != nullptr)
+      // If the flow has new sizes too, and nothing that could be refused later, this one rebuild
+      // serves for both.
+      const WantedFlow* const next = edits[name];
+      if (reopens && entry.up && flow->origin == Origin::kFile && next != nullptr &&
+          next->origin == Origin::kFile && next->rules == flow->rules &&
+          next->interface() == step.new_name() && next->spec.mirror() == flow->spec.mirror()) {
         flow->TakeSizes(*next);
+      }
       flow->spec.set_interface(step.new_name());
       FlowStep& follower = steps.emplace_back(
           table_.flows, FlowEdit{.name = name, .wanted = flow, .may_stay_down = !entry.up});
@@ -182,9 +192,12 @@ class Reconciler::Pass {
   void RememberYielding(const Admission::Group& group) {
     if (context_.dry_run || occasion_ == Occasion::kRetry) return;
     for (const FlowStep* step : group) {
-      if (!step->after || step->after->origin != Origin::kFile || step->after->replaces) continue;
-      v1::SavedFlow ids = (step->before.up ? *step->before.wanted : *step->after).ToIds();
-      if (!step->before.up) ids.mutable_spec()->clear_rules();
+      if (!step->after || step->after->origin != Origin::kFile) continue;
+      const bool ran = step->before.up && step->before.wanted->origin == Origin::kFile;
+      const WantedFlow& flow = ran ? *step->before.wanted : *step->after;
+      v1::SavedFlow ids = flow.ToIds();
+      ids.mutable_spec()->set_interface(flow.interface());
+      if (!ran) ids.mutable_spec()->clear_rules();
       ids.set_yielded(true);
       const absl::Status saved =
           context_.store.Save({{StateStore::IdsFile(step->name), EncodeState(ids)}});

@@ -225,10 +225,15 @@ absl::StatusOr<size_t> Transaction::TakeHeadroomForFlows() {
   Demand demand;
   for (const FlowStep* step : batch_.flows) {
     if (step->blueprint && !step->blueprint->options.dmabuf) step->blueprint->AddTo(demand);
+    if (step->builds() && !step->blueprint) {  // A dry run has opened no driver to ask.
+      NICD_ASSIGN_OR_RETURN(const FlowOptions options, Blueprint::OptionsOf(*step->after));
+      demand.pools.insert(demand.pools.end(), options.dmabuf ? 0 : options.queues,
+                          options.pool_bytes);
+    }
     demand.heap_bytes += BytesOf(step->coming);
     demand.passing_bytes += BytesOf(step->coming);
   }
-  if (demand.heap_bytes == 0) return 0;
+  if (demand.heap_bytes == 0 && demand.pools.empty()) return 0;
   if (!context_.rule_bytes) {
     context_.rule_bytes = 0;
     for (const auto& [name, entry] : context_.table.flows)
