@@ -52,3 +52,19 @@ cc_test(
     tags = ["asan"],
     deps = [":testbed"],
 )
+
+cc_test(
+    name = "threads_test",
+    size = "small",
+    srcs = ["threads_test.cc"],
+    copts = ["-O0"],
+    tags = ["tsan"],
+    deps = [
+        "//client:nicd",
+        "//daemon/control",
+        "//daemon/control/attach",
+        "//tests/support:capture_file",
+        "//tests/support:checks",
+        "//tests/support:process",
+    ],
+)

@@ -1,7 +1,5 @@
-// The stated limits can be reached, and one more is refused. Costs are printed, not judged.
+// The stated limits can be reached, and one more is refused.
 #include <sys/resource.h>
-
-#include <iostream>
 
 #include "tests/driver/testbed.h"
 

@@ -208,10 +208,7 @@ cc_test(
         "restore_test.cc",
     ],
     copts = COPTS,
-    tags = [
-        "asan",
-        "tsan",
-    ],
+    tags = ["asan"],
     deps = [":control"],
 )
 
