@@ -161,7 +161,7 @@ class Property : public testing::TestWithParam<uint32_t> {
   // `next` is what the call asks for, and `rebuilt` are the flows whose readers it may let go.
   template <typename Request>
   void Play(const Request& request, const Model& next, bool possible,
-            std::set<std::string> rebuilt) {
+            const std::set<std::string>& rebuilt) {
     SCOPED_TRACE(request.GetTypeName() + " " + request.ShortDebugString());
     possible &= !Overlaps(next);
     MaybeBreakAStep();
