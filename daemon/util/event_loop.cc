@@ -10,6 +10,8 @@
 namespace nicd {
 namespace {
 constexpr uint64_t kPostedId = 0;
+// An event changes the very state that a caller may be asking for, so it is worth waiting for.
+constexpr Nanos kEventGrace = kSecond;
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
@@ -64,11 +66,11 @@ bool EventLoop::TryCall(absl::FunctionRef<void()> work) {
 
 Nanos EventLoop::BusyFor() const {
   const Nanos since = busy_since_.load(std::memory_order_relaxed);
-  return since == kNever ? 0 : Now() - since;
+  return std::max<Nanos>(Now() - since, 0);
 }
 
 void EventLoop::Dispatch(absl::FunctionRef<void()> callback) {
-  busy_since_.store(Now(), std::memory_order_relaxed);
+  busy_since_.store(Now() + kEventGrace, std::memory_order_relaxed);
   callback();
   busy_since_.store(kNever, std::memory_order_relaxed);
 }
@@ -82,7 +84,11 @@ void EventLoop::RunPosted() {
     batch.swap(posted_);
   }
   // What a job holds is let go before the next one runs.
-  for (Job& job : batch) Dispatch([&] { std::exchange(job, nullptr)(); });
+  for (Job& job : batch) {
+    busy_since_.store(Now(), std::memory_order_relaxed);
+    std::exchange(job, nullptr)();
+  }
+  busy_since_.store(kNever, std::memory_order_relaxed);
 }
 
 void EventLoop::Run() {
