@@ -96,7 +96,7 @@ class EventLoop {
     }
   }
 
-  // How long the present callback has been running, or 0 between two.
+  // How long the present job has been running, or a watch or timer beyond its first second. Else 0.
   Nanos BusyFor() const;
 
  private:
