@@ -17,7 +17,7 @@ struct Threads {
   std::function<absl::StatusOr<Worker>(const std::string& name)> start_worker = StartWorker;
 };
 
-// Locks and frees clients' memory, which takes about a millisecond for each 8 MiB.
+// Locks and frees clients' memory, which takes time in proportion to its size.
 struct MemoryWorkers {
   static constexpr uint64_t kLargeBytes = 16 << 20;
 

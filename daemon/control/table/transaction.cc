@@ -10,7 +10,7 @@ namespace nicd {
 namespace {
 
 // What rules take in the table and in a driver, and again for a moment while they are listed, saved
-// or moved to a larger table. Each is a little above the most that was measured.
+// or moved to a larger table. Both are estimates from the sizes of the structures.
 constexpr uint64_t kBytesPerRule = 640;
 constexpr uint64_t kBytesPerPattern = 768;
 
@@ -400,8 +400,8 @@ void Transaction::Finish() {
     });
   }
   handover::Finish(batch_.flows);
-  // Letting a reader go takes a moment of its poller's, so other work gets a turn between flows.
   control.Call([&] { Publish(); });
+  // Letting a reader go takes a moment of its poller's, so other work gets a turn between flows.
   for (FlowStep* step : batch_.flows) {
     if (!step->before.up || step->action() == Action::kNone) continue;
     Flow& old = *step->before.live;
