@@ -13,10 +13,19 @@
 namespace nicd::bench {
 
 struct Order {
-  enum class Kind : uint32_t { kTime, kCountInstructions, kLatency, kSleepingLatency, kStop };
+  enum class Kind : uint32_t {
+    kTime,
+    kTimeWhole,  // With the client's side.
+    kCountInstructions,
+    kLatency,
+    kSleepingLatency,
+    kStop,
+  };
   Kind kind = Kind::kTime;
   uint32_t bytes = 0;
   uint64_t packets = 0;
+  uint32_t burst = 0;  // How many are waiting at each look.
+  bool cold = false;   // They were put there by the other core.
 };
 
 struct Outcome {

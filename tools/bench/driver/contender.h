@@ -19,10 +19,25 @@ class Contender : public Role {
  protected:
   Contender();
 
-  // The timed part: takes `packets` from the card.
-  virtual void Receive(uint32_t packets) = 0;
-  // Off the clock: how many bytes those packets had.
+  // What an application has read of its packets.
+  struct Seen {
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+    uintptr_t addresses = 0;  // Their sum, so that each has to be read.
+  };
+
+  // The driver alone: takes `packets` from the card.
+  virtual void Poll(uint32_t packets) = 0;
+  // Off the clock: how many bytes the packets of the last Poll had.
   virtual uint64_t Check() = 0;
+
+  // All of it: takes `packets` from the card, reads each one's address and length, and frees it.
+  virtual Seen Receive(uint32_t packets) = 0;
+  // Off the clock, between rounds.
+  virtual void EndRound() = 0;
+
+ private:
+  uint64_t Cost(const Order& order);
 
   nicsim::Embedded model_;
 };

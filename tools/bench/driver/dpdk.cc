@@ -29,7 +29,7 @@ class Dpdk final : public Contender {
   }
 
  private:
-  void Receive(uint32_t packets) override {
+  void Poll(uint32_t packets) override {
     std::array<rte_mbuf*, kBurst> burst;
     for (uint32_t received = 0, idle = 0; received < packets && idle < 1000;) {
       const uint16_t count = rte_eth_rx_burst(0, 0, burst.data(), kBurst);
@@ -45,6 +45,24 @@ class Dpdk final : public Contender {
     rte_eth_stats_get(0, &stats);
     return stats.ibytes - std::exchange(bytes_, stats.ibytes);
   }
+
+  Seen Receive(uint32_t packets) override {
+    std::array<rte_mbuf*, kBurst> burst;
+    Seen seen;
+    for (uint32_t idle = 0; seen.packets < packets && idle < 1000;) {
+      const uint16_t count = rte_eth_rx_burst(0, 0, burst.data(), kBurst);
+      for (uint16_t i = 0; i < count; ++i) {
+        seen.addresses += rte_pktmbuf_mtod(burst[i], uintptr_t);
+        seen.bytes += rte_pktmbuf_data_len(burst[i]);
+      }
+      rte_pktmbuf_free_bulk(burst.data(), count);
+      seen.packets += count;
+      idle += count == 0 ? 1 : 0;
+    }
+    return seen;
+  }
+
+  void EndRound() override { Check(); }
 
   uint64_t bytes_ = 0;
 };

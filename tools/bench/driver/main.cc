@@ -10,6 +10,8 @@ namespace nicd::bench {
 namespace {
 
 constexpr int kRounds = 15;
+// The longest burst: what every contender's rings can hold of the largest frames.
+constexpr uint32_t kFill = 512;
 
 struct Entry {
   Entry(const std::string& name, bool ours, bool compressed, const RoleMaker& make)
@@ -21,7 +23,7 @@ struct Entry {
   bool ours;
   bool compressed;
   Worker worker;
-  Series cycles;
+  Series cycles;  // Of the latest race.
 };
 
 void AddEntries(uint32_t bytes, const std::string& scratch, std::list<Entry>& entries) {
@@ -57,26 +59,38 @@ Entry& Best(std::list<Entry>& entries, bool ours, bool may_compress) {
   return *std::ranges::min_element(entries, {}, score);
 }
 
-void Measure(uint32_t bytes, Report& report) {
-  const ScratchDirectory scratch;
-  std::list<Entry> entries;
-  AddEntries(bytes, scratch.path(), entries);
-  const Order order = {.bytes = bytes,
-                       .packets = bytes == 64     ? 65536U
-                                  : bytes == 1500 ? 16384U
-                                                  : 4096U};
-  for (Entry& entry : entries) entry.worker.Run(order);
+void Race(std::list<Entry>& entries, const Order& order, const std::string& group, Report& report) {
+  for (Entry& entry : entries) {
+    entry.cycles.clear();
+    entry.worker.Run(order);
+  }
   for (int round = 0; round < kRounds; ++round) {
     for (Entry& entry : entries) entry.cycles.push_back(entry.worker.Run(order).per_packet);
   }
-  for (const Entry& entry : entries) {
-    report.Add(absl::StrCat(bytes, " bytes, cycles per packet"), entry.name, "cycles",
-               entry.cycles);
-  }
+  for (const Entry& entry : entries) report.Add(group, entry.name, "cycles", entry.cycles);
+}
+
+// Our defaults, which are the first entry's, against the best of all that DPDK has.
+void MeasureWhole(std::list<Entry>& entries, Order order, Report& report) {
+  order.kind = Order::Kind::kTimeWhole;
+  order.packets = std::min<uint64_t>(order.packets, order.burst * (order.cold ? 128 : 1024));
+  Race(entries, order,
+       absl::StrCat(order.bytes, " bytes, ", order.burst, " waiting", order.cold ? ", cold" : "",
+                    ": whole cycles per packet"),
+       report);
+  report.AddRatio(
+      absl::StrCat("whole_", order.bytes, "_burst", order.burst, order.cold ? "_cold" : ""),
+      Over(Best(entries, false, true).cycles, entries.front().cycles));
+}
+
+void MeasureDriver(std::list<Entry>& entries, const Order& order, Report& report) {
+  const uint32_t bytes = order.bytes;
+  Race(entries, order, absl::StrCat(bytes, " bytes, cycles per packet"), report);
   for (Entry& entry : entries) {
     // Single-stepping is slow, so only each side's best are counted.
     if (&entry != &Best(entries, entry.ours, entry.compressed)) continue;
-    const double count = entry.worker.Run({Order::Kind::kCountInstructions, bytes, 1}).per_packet;
+    const double count =
+        entry.worker.Run({Order::Kind::kCountInstructions, bytes, 1, kFill}).per_packet;
     if (count > 0)
       report.Add(absl::StrCat(bytes, " bytes, instructions per packet"), entry.name, "instructions",
                  {count});
@@ -88,6 +102,27 @@ void Measure(uint32_t bytes, Report& report) {
                   Over(Best(entries, false, false).cycles, Best(entries, true, false).cycles));
 }
 
+void Measure(uint32_t bytes, Report& report) {
+  const ScratchDirectory scratch;
+  std::list<Entry> entries;
+  AddEntries(bytes, scratch.path(), entries);
+  const uint64_t packets = bytes == 64 ? 32768 : bytes == 1500 ? 8192 : 2048;
+  for (const uint32_t burst : {kFill, 32U, 8U, 1U})
+    MeasureWhole(entries, {.bytes = bytes, .packets = packets, .burst = burst}, report);
+  if (bytes == 64)
+    MeasureWhole(entries, {.bytes = bytes, .packets = packets, .burst = 32, .cold = true}, report);
+  MeasureDriver(entries, {.bytes = bytes, .packets = 2 * packets, .burst = kFill}, report);
+}
+
+void MeasureStopwatch(Report& report) {
+  Series ticks(1000);
+  for (double& one : ticks) {
+    const uint64_t start = Ticks();
+    one = static_cast<double>(Ticks() - start);
+  }
+  report.Add("the machine", "the stopwatch, in every burst of both sides", "ticks", ticks);
+}
+
 void Run(Report& report) {
   report.Note(DescribeMachine());
   report.Note("On nicsim, a model: these are the drivers' own costs, not a card's rates.");
@@ -95,6 +130,7 @@ void Run(Report& report) {
   Shell(absl::StrCat("ip link add ", kNetdev, " mtu 9000 type veth peer name far && ip link set ",
                      kNetdev, " up"));
   for (const uint32_t bytes : {64, 1500, 9000}) Measure(bytes, report);
+  MeasureStopwatch(report);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ class Ours final : public Contender {
 
  private:
   // Up to and with the first idle pass, in which the poller looks for sleeping readers.
-  void Receive(uint32_t /*packets*/) override {
+  void Poll(uint32_t /*packets*/) override {
     while (stage_.poller().Step(Now())) {
     }
   }
@@ -28,6 +28,29 @@ class Ours final : public Contender {
     return bytes;
   }
 
+  Seen Receive(uint32_t packets) override {
+    Poll(packets);
+    Seen seen;
+    while (seen.packets < packets) {
+      const int count = nicd_receive(reader_.get(), entries_.data(), entries_.size());
+      if (count <= 0) break;
+      for (const nicd_entry& entry : std::span(entries_.data(), count)) {
+        seen.addresses += reinterpret_cast<uintptr_t>(entry.data);
+        seen.bytes += entry.length;
+      }
+      nicd_release_all(reader_.get());
+      seen.packets += count;
+    }
+    return seen;
+  }
+
+  void EndRound() override {
+    nicd_totals totals = {.size = sizeof totals};
+    Require(nicd_get_totals(reader_.get(), &totals) == NICD_OK && totals.lost == 0,
+            "the reader lost packets");
+  }
+
+  std::array<nicd_entry, 256> entries_;  // As many as the C++ reader has by default.
   Stage stage_;
   ClientReader reader_;
 };
