@@ -4,6 +4,7 @@ cc_library(
     srcs = [
         "attach.cc",
         "region.cc",
+        "ring_writer.cc",
     ],
     hdrs = [
         "attach.h",
@@ -11,6 +12,8 @@ cc_library(
         "fd.h",
         "region.h",
         "ring.h",
+        "ring_reader.h",
+        "ring_writer.h",
         "send_ring.h",
     ],
     copts = [
@@ -28,6 +31,10 @@ cc_test(
         "region_test.cc",
         "ring_test.cc",
     ],
+    tags = [
+        "asan",
+        "tsan",
+    ],
     deps = [
         ":shm",
         "@gtest",
@@ -37,8 +44,32 @@ cc_test(
 sh_test(
     name = "wake_test",
     size = "small",
-    srcs = ["wake_test.sh"],
+    srcs = ["spin_test.sh"],
+    args = [
+        "shm/wake.pml",
+        "'invalid end state'",
+        "NO_POLLER_FENCE",
+        "NO_READER_FENCE",
+        "DRAIN_LATE",
+    ],
     data = ["wake.pml"],
+)
+
+sh_test(
+    name = "spans_test",
+    size = "small",
+    srcs = ["spin_test.sh"],
+    args = [
+        "shm/spans.pml",
+        "assertion",
+        "FREE_HELD_SLOT",
+        "HEAD_BEFORE_SLOT",
+        "COUNT_BEFORE_SLOT",
+        "COUNT_BEFORE_HEAD",
+        "LONE_END_LAST",
+        "RUN_PAST_HEAD",
+    ],
+    data = ["spans.pml"],
 )
 
 filegroup(

@@ -20,7 +20,8 @@ namespace nicd::shm {
 
 inline constexpr uint32_t kMagic = 0x6463696e;  // "nicd"
 inline constexpr uint16_t kOldestVersion = 1;
-inline constexpr uint16_t kNewestVersion = 1;
+inline constexpr uint16_t kNewestVersion = 2;
+inline constexpr uint16_t kSpanVersion = 2;  // The first whose rings carry spans.
 
 inline constexpr size_t kMaxNameBytes = 63;
 inline constexpr uint32_t kMaxQueues = 64;
@@ -88,7 +89,8 @@ enum class RegionKind : uint32_t {
   kDmaBuf = 2,  // A client's own device memory; no descriptor is attached.
 };
 
-// Carries descriptors: the ring, the cursor page, then each kPool region in order.
+// Carries descriptors: the ring, the cursor page, each kPool region in order and, from protocol 2,
+// the tables.
 struct Lane {
   struct Region {
     uint64_t bytes = 0;
@@ -103,9 +105,11 @@ struct Lane {
   uint32_t region_count = 0;
   uint32_t reserved = 0;
   Region regions[kMaxRegionsPerQueue] = {};
+  uint64_t table_bytes = 0;   // Protocol 1's message ends before this.
+  uint64_t table_offset = 0;  // In their file, which may be the pool's.
 };
-static_assert(sizeof(Lane) == 72 && offsetof(Lane, regions) == 40);
-inline constexpr size_t kMaxMessageFds = 2 + kMaxRegionsPerQueue;
+static_assert(sizeof(Lane) == 88 && offsetof(Lane, regions) == 40);
+inline constexpr size_t kMaxMessageFds = 3 + kMaxRegionsPerQueue;
 
 // For a sender, in place of the Lanes. Carries descriptors: the completion ring, the submit ring
 // and the buffers. The client faults in all three and seals the last two.

@@ -1,6 +1,8 @@
-// What a ring carries: one link of a packet, a gap, or the end of the stream.
+// What a reader is given: one link of a packet, a span of them, a gap, or the end of the stream.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -20,7 +22,9 @@ enum Flag : uint16_t {
   kIpChecksumOk = 1 << 10,  // Clear means wrong or unchecked, here and in the next flag.
   kL4ChecksumOk = 1 << 11,
   kTruncated = 1 << 12,  // The source (a capture file) held only the first bytes of the frame.
-  // Bit 13 is the client library's, for RESET.
+  // Only in a ring's slot: `offset` is the index of the span's first descriptor in the tables, and
+  // `length` and `hash` are 0 for now. In the client library's entries this bit is RESET.
+  kSpan = 1 << 13,
   kGap = 1 << 14,  // No packet: `offset` packets were lost here, for the GapReason in `rule`.
   kEnd = 1 << 15,  // No packet, and none will follow, for the EndReason in `rule`.
 };
@@ -66,6 +70,17 @@ static_assert(sizeof(Descriptor) == 32);
 static_assert(offsetof(Descriptor, nanoseconds) == 8 && offsetof(Descriptor, length) == 16);
 static_assert(offsetof(Descriptor, hash) == 20 && offsetof(Descriptor, rule) == 24);
 static_assert(offsetof(Descriptor, flags) == 28 && offsetof(Descriptor, region) == 30);
+
+// A descriptor as four words: the offset, the time, the length and hash, and the rest.
+using DescriptorWords = std::array<uint64_t, 4>;
+static_assert(std::endian::native == std::endian::little);
+
+// One store for each word, from which a later load of that word can be served without delay.
+[[gnu::always_inline]] inline void StoreWords(const DescriptorWords& words, void* to) {
+  using Word [[gnu::may_alias]] = volatile uint64_t;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < words.size(); ++i) static_cast<Word*>(to)[i] = words[i];
+}
 
 inline constexpr uint32_t kMaxChainLinks = 32;
 

@@ -11,10 +11,10 @@ namespace nicd::shm {
 
 constexpr int kLastSeals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL;
 
-Mapping Mapping::Of(int fd, size_t bytes, Access access, Pages pages) {
+Mapping Mapping::Of(int fd, size_t bytes, Access access, Pages pages, uint64_t offset) {
   const int protection = access == Access::kRead ? PROT_READ : PROT_READ | PROT_WRITE;
   const int flags = pages == Pages::kPopulated ? MAP_SHARED | MAP_POPULATE : MAP_SHARED;
-  void* data = mmap(nullptr, bytes, protection, flags, fd, 0);
+  void* data = mmap(nullptr, bytes, protection, flags, fd, static_cast<off_t>(offset));
   Mapping mapping;
   if (data == MAP_FAILED) return mapping;
   madvise(data, bytes, MADV_DONTFORK);

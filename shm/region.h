@@ -21,7 +21,8 @@ class Mapping {
   // other thread's mmap waits. So large ranges are done in slices of this size.
   static constexpr size_t kSliceBytes = kHugePageBytes;
 
-  static Mapping Of(int fd, size_t bytes, Access access, Pages pages = Pages::kPopulated);
+  static Mapping Of(int fd, size_t bytes, Access access, Pages pages = Pages::kPopulated,
+                    uint64_t offset = 0);
 
   Mapping() = default;
   Mapping(Mapping&& other) noexcept

@@ -1,7 +1,7 @@
-/* The wake-up protocol of ring.h, on processors that buffer their stores.
+/* The wake-up protocol of ring_reader.h and ring_writer.h, on processors that buffer their stores.
  *
  * A lost wake-up leaves the reader asleep with descriptors unread, which spin reports as an invalid
- * end state. wake_test.sh checks that there is none, and that each of NO_POLLER_FENCE,
+ * end state. spin_test.sh checks that there is none, and that each of NO_POLLER_FENCE,
  * NO_READER_FENCE and DRAIN_LATE produces one.
  */
 #define DESCRIPTORS 3

@@ -207,7 +207,8 @@ int Handshake::OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd
   if (!attachment_ || index >= attachment_->lanes.size() || attachment_->lanes[index].is_open()) {
     return Unexpected(error);
   }
-  if (attachment_->lanes[index].Open(lane, fds, error) != NICD_OK) return error->code;
+  if (attachment_->lanes[index].Open(lane, attachment_->verdict.version, fds, error) != NICD_OK)
+    return error->code;
   for (Lane::Region& region : attachment_->lanes[index].regions()) {
     if (dmabuf_ && region.memory == NICD_MEMORY_DEVICE)
       region.base = device_base_ + lane.queue * region.bytes;

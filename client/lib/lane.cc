@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <atomic>
+#include <bit>
 #include <cstddef>
 
 #include "client/lib/error.h"
@@ -11,18 +12,6 @@ namespace nicd::lib {
 namespace {
 
 using Access = shm::Mapping::Access;
-using shm::Descriptor;
-
-// Lane::Convert copies these fields as they are.
-static_assert(sizeof(nicd_entry) == 48 && offsetof(nicd_entry, data) == 0);
-static_assert(offsetof(nicd_entry, nanoseconds) == offsetof(Descriptor, nanoseconds));
-static_assert(offsetof(nicd_entry, length) == offsetof(Descriptor, length));
-static_assert(offsetof(nicd_entry, hash) == offsetof(Descriptor, hash));
-static_assert(offsetof(nicd_entry, rule) == offsetof(Descriptor, rule));
-static_assert(offsetof(nicd_entry, flags) == offsetof(Descriptor, flags));
-static_assert(offsetof(nicd_entry, region) == offsetof(Descriptor, region));
-static_assert(offsetof(nicd_entry, id) == 32 && offsetof(nicd_entry, queue) == 40);
-static_assert(offsetof(nicd_entry, memory) == 42 && offsetof(nicd_entry, reason) == 44);
 
 constexpr bool Same(auto ours, auto theirs) {
   return static_cast<uint32_t>(ours) == static_cast<uint32_t>(theirs);
@@ -66,19 +55,20 @@ int Broken(nicd_error* error, const char* what) {
 }
 
 int Map(const shm::Fd& fd, uint64_t bytes, size_t at_least, Access access, shm::Mapping* mapping,
-        nicd_error* error) {
+        nicd_error* error, uint64_t offset = 0) {
   struct stat status;
   if (fstat(fd.get(), &status) != 0 || bytes < at_least ||
-      static_cast<uint64_t>(status.st_size) < bytes) {
+      static_cast<uint64_t>(status.st_size) < offset + bytes) {
     return Broken(error, "shared memory that is missing or too small");
   }
-  *mapping = shm::Mapping::Of(fd.get(), bytes, access);
+  *mapping = shm::Mapping::Of(fd.get(), bytes, access, shm::Mapping::Pages::kPopulated, offset);
   return *mapping ? NICD_OK : FailCall(error, "mapping the flow's memory");
 }
 
 }  // namespace
 
-int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_error* error) {
+int Lane::Open(const shm::Lane& message, uint16_t version, std::span<const shm::Fd> fds,
+               nicd_error* error) {
   if (message.region_count == 0 || message.region_count > shm::kMaxRegionsPerQueue) {
     return Broken(error, "an impossible number of regions");
   }
@@ -89,12 +79,6 @@ int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_erro
     return error->code;
   }
   if (!shm::SealRegion(fds[1].get())) return FailCall(error, "sealing the cursor page");
-  ring_ = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
-  const uint32_t entries = ring_.entries();
-  if (!std::has_single_bit(entries) || entries < shm::kMinRingEntries ||
-      entries > shm::kMaxRingEntries || shm::RingBytes(entries) > message.ring_bytes) {
-    return Broken(error, "a ring of an impossible size");
-  }
 
   size_t next_fd = 2;
   for (uint32_t i = 0; i < message.region_count; ++i) {
@@ -111,10 +95,28 @@ int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_erro
                    .bytes = region.bytes};
   }
 
+  if (version >= shm::kSpanVersion &&
+      Map(fds[next_fd], message.table_bytes, sizeof(shm::Descriptor), Access::kRead, &table_memory_,
+          error, message.table_offset) != NICD_OK) {
+    return error->code;
+  }
+  ring_ = shm::RingReader(ring_memory_.data(), cursor_memory_.data(), table_memory_.data());
+  const uint32_t entries = ring_.entries();
+  if (!std::has_single_bit(entries) || entries < shm::kMinRingEntries ||
+      entries > shm::kMaxRingEntries || !std::has_single_bit(ring_.slots()) ||
+      shm::RingBytes(ring_.slots()) > message.ring_bytes) {
+    return Broken(error, "a ring of an impossible size");
+  }
+
   // Twice a ring's worth, since what is held need not start where a group does.
   if (!marks_.Allocate(2 * entries / 64)) return FailCall(error, "calloc");
   id_base_ = NextIdBase();
   queue_ = static_cast<uint16_t>(message.queue);
+  last_word_ = queue_ | uint64_t{regions_[0].memory} << 16;
+#if defined(__x86_64__)
+  __builtin_cpu_init();  // We may be called from a constructor that runs before the compiler's.
+  if (__builtin_cpu_supports("avx2")) take_runs_ = TakeRunsWithAvx2;
+#endif
   region_count_ = static_cast<uint16_t>(message.region_count);
   quota_bytes_ = message.quota_bytes;
   return NICD_OK;
@@ -123,10 +125,49 @@ int Lane::Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_erro
 void Lane::AbandonMappings() {
   ring_memory_.Abandon();
   cursor_memory_.Abandon();
+  table_memory_.Abandon();
   for (shm::Mapping& mapping : region_memory_) mapping.Abandon();
 }
 
-size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
+template <typename Converter>
+size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
+  const size_t count = std::min<uint64_t>(ring_.head() - tail_, capacity);
+  const uint64_t seen =
+      ring_.InRun() ? Converter::Convert({ring_.Expected(tail_), count}, StampAt(tail_), out)
+                    : ConvertRuns(Converter::Convert, out, count);
+  if ((seen & kUnusual) != 0) [[unlikely]]
+    return FinishUnusual(out, count, tally);
+  tail_ += count;
+  tally.totals.delivered += count;
+  return count;
+}
+
+[[gnu::noinline]] uint64_t Lane::ConvertRuns(decltype(PlainConverter::Convert)* convert,
+                                             nicd_entry* out, size_t count) {
+  uint64_t seen = 0;
+  for (uint64_t position = tail_, end = tail_ + count; position != end;) {
+    const std::span run = ring_.RunAt(position);
+    const size_t taken = std::min(run.size(), end - position);
+    seen |= convert(run.first(taken), StampAt(position), out + (position - tail_));
+    position += taken;
+  }
+  return seen;
+}
+
+[[gnu::flatten]] size_t Lane::TakeRunsPlainly(Lane& lane, nicd_entry* out, size_t capacity,
+                                              Tally& tally) {
+  return lane.TakeRuns<PlainConverter>(out, capacity, tally);
+}
+
+#if defined(__x86_64__)
+[[gnu::flatten, gnu::target("avx2")]] size_t Lane::TakeRunsWithAvx2(Lane& lane, nicd_entry* out,
+                                                                    size_t capacity, Tally& tally) {
+  return lane.TakeRuns<Avx2Converter>(out, capacity, tally);
+}
+#endif
+
+// Nobody has to release a gap or the END, so they are marked here.
+[[gnu::noinline]] size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
   while (count > 0 && (out[count - 1].flags & NICD_MORE) != 0) --count;
   tail_ += count;
 
@@ -134,6 +175,7 @@ size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
   if (count > 0 && (out[count - 1].flags & NICD_END) != 0) {
     // Of several queues' reasons, the reader should hear the one that is not routine.
     const uint32_t reason = out[--count].rule;
+    Toggle(out[count].id);
     if (tally.lanes_ended++ == 0 || reason != NICD_END_OF_INPUT) tally.end_reason = reason;
     notices = true;
   }
@@ -143,6 +185,7 @@ size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
     packets += (entry.flags & (NICD_MORE | NICD_GAP)) == 0;
     const uint64_t offset = reinterpret_cast<uintptr_t>(entry.data) - regions_[0].base;
     if ((entry.flags & NICD_GAP) != 0) {
+      Toggle(entry.id);
       entry = {.nanoseconds = offset, .flags = NICD_GAP, .queue = queue_, .reason = entry.rule};
       tally.totals.lost += offset;
       if (entry.reason < NICD_GAP_REASON_SLOTS) {
@@ -163,15 +206,7 @@ size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {
 
 void Lane::Advance() {
   uint64_t position = released_;
-  while (position != tail_) {
-    if (const int run = std::countr_one(MarksFrom(position)); run != 0) {
-      position += run;
-    } else if ((ring_[position].flags & (shm::kGap | shm::kEnd)) != 0) {
-      ++position;
-    } else {
-      break;
-    }
-  }
+  while (const int run = std::countr_one(MarksFrom(position))) position += run;
   if (position != released_) ring_.Release(released_ = position);
 }
 

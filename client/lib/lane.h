@@ -4,14 +4,15 @@
 #include <nicd/nicd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
+#include "client/lib/convert.h"
 #include "client/lib/heap.h"
 #include "shm/attach.h"
 #include "shm/region.h"
-#include "shm/ring.h"
+#include "shm/ring_reader.h"
 
 namespace nicd::lib {
 
@@ -22,7 +23,7 @@ struct Tally {
   nicd_totals totals = {};
 };
 
-// released_ <= tail_ <= head_: the application holds what lies between the first two.
+// released_ <= tail_ <= the ring's head: the application holds what lies between the first two.
 class Lane {
  public:
   struct Region {
@@ -32,7 +33,8 @@ class Lane {
   };
 
   // Checks and maps what the daemon sent.
-  int Open(const shm::Lane& message, std::span<const shm::Fd> fds, nicd_error* error);
+  int Open(const shm::Lane& message, uint16_t version, std::span<const shm::Fd> fds,
+           nicd_error* error);
   void AbandonMappings();
 
   bool is_open() const { return ring_memory_.data() != nullptr; }
@@ -41,31 +43,42 @@ class Lane {
   const shm::RingReader& ring() const { return ring_; }
   std::span<Region> regions() { return {regions_, region_count_}; }
 
-  // Whole packets only, so it may return 0 and leave a backlog. It keeps END to itself.
+  // How many descriptors are there to take. It looks for more only if those do not fill `capacity`.
+  [[gnu::always_inline]] uint64_t Waiting(size_t capacity) {
+    if (const uint64_t known = ring_.head() - tail_; known >= capacity) return known;
+    // Issued with the load of the head, so that the two misses of a short burst overlap.
+    __builtin_prefetch(ring_.Expected(tail_));
+    return ring_.Refresh() - tail_;
+  }
+
+  // When one is waiting: takes it from the head's own cache line, if it is an ordinary packet's.
+  [[gnu::always_inline]] bool TakeLone(nicd_entry* out, Tally& tally) {
+    shm::DescriptorWords words;
+    if (!ring_.InRun() || !ring_.LoadLone(words) || (words[3] & kUnusual) != 0) return false;
+    words[0] += regions_[0].base;
+    shm::StoreWords(words, out);
+    out->id = id_base_ + tail_++;
+    std::memcpy(reinterpret_cast<char*>(out) + offsetof(nicd_entry, queue), &last_word_,
+                sizeof last_word_);
+    ++tally.totals.delivered;
+    return true;
+  }
+
+  // When any are waiting. Whole packets only, so it may return 0 and leave a backlog. It keeps END
+  // to itself.
+  size_t TakeWaiting(nicd_entry* out, size_t capacity, Tally& tally) {
+    return take_runs_(*this, out, capacity, tally);
+  }
+
   size_t Take(nicd_entry* out, size_t capacity, Tally& tally) {
-    if (head_ - tail_ < capacity) {
-      // Issued with the load of the head, so that the two misses of a lone descriptor overlap.
-      __builtin_prefetch(&ring_[head_]);
-      head_ = ring_.LoadHead();
-      if (head_ == tail_) return 0;
-    }
-    const size_t count = std::min<uint64_t>(head_ - tail_, capacity);
-    const size_t to_wrap = ring_.entries() - (tail_ & (ring_.entries() - 1));
-    uint64_t seen = Convert(tail_, std::min(count, to_wrap), out);
-    if (count > to_wrap) [[unlikely]] {
-      seen |= Convert(tail_ + to_wrap, count - to_wrap, out + to_wrap);
-    }
-    if ((seen & kUnusual) != 0) [[unlikely]] {
-      return FinishUnusual(out, count, tally);
-    }
-    tail_ += count;
-    tally.totals.delivered += count;
-    return count;
+    const uint64_t waiting = Waiting(capacity);
+    if (waiting == 0 || (waiting == 1 && TakeLone(out, tally))) return waiting;
+    return TakeWaiting(out, capacity, tally);
   }
 
   // Whether the last Take left descriptors behind.
-  bool has_backlog() const { return head_ != tail_; }
-  bool HasNews() const { return ring_.LoadHead() != tail_; }
+  bool has_backlog() const { return ring_.head() != tail_; }
+  bool HasNews() { return ring_.Refresh() != tail_; }
   void AskForWakeUp() { ring_.AskForWakeUp(); }
 
   bool holds_any() const { return released_ != tail_; }
@@ -82,7 +95,7 @@ class Lane {
     if (marks.group != position / 64) marks = {.group = position / 64, .bits = 0};
     marks.bits ^= uint64_t{1} << (position % 64);
   }
-  // Moves the cursor over what is marked, and over gaps, which nobody has to release.
+  // Moves the cursor over what is marked.
   void Advance();
 
   uint64_t OffsetOf(uint64_t id) const { return ring_[id - id_base_].offset; }
@@ -95,33 +108,18 @@ class Lane {
     uint64_t bits;
   };
 
-  using Words [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = uint64_t;
-
   // In a descriptor's last word: flags that need a second look, or a region other than 0.
   static constexpr uint64_t kUnusual =
       uint64_t{shm::kMore | shm::kGap | shm::kEnd} << 32 | uint64_t{0xffff} << 48;
-  static_assert(std::endian::native == std::endian::little);
 
-  // An entry is its descriptor, with the offset made a pointer, and 16 bytes of ours. Treats every
-  // descriptor as a packet in region 0, and returns the OR of their last words.
-  uint64_t Convert(uint64_t position, size_t count, nicd_entry* out) const {
-    const Words* from = reinterpret_cast<const Words*>(&ring_[position]);
-    Words* to = reinterpret_cast<Words*>(out);
-    const Words base = {regions_[0].base, 0};
-    Words ours = {id_base_ + position, queue_ | uint64_t{regions_[0].memory} << 16};
-    Words seen = {};
-#pragma GCC unroll 2
-    for (size_t i = 0; i < count; ++i, from += 2, to += 3) {
-      const Words second = from[1];
-      to[0] = from[0] + base;
-      to[1] = second;
-      to[2] = ours;
-      seen |= second;
-      ours += Words{1, 0};
-    }
-    return seen[1];
+  template <typename Converter>
+  size_t TakeRuns(nicd_entry* out, size_t capacity, Tally& tally);
+  uint64_t ConvertRuns(decltype(PlainConverter::Convert)* convert, nicd_entry* out, size_t count);
+  Stamp StampAt(uint64_t position) const {
+    return {regions_[0].base, id_base_ + position, last_word_};
   }
-
+  static size_t TakeRunsPlainly(Lane& lane, nicd_entry* out, size_t capacity, Tally& tally);
+  static size_t TakeRunsWithAvx2(Lane& lane, nicd_entry* out, size_t capacity, Tally& tally);
   size_t FinishUnusual(nicd_entry* out, size_t count, Tally& tally);
 
   Marks& MarksAt(uint64_t position) const { return marks_[position / 64 & (marks_.size() - 1)]; }
@@ -131,10 +129,11 @@ class Lane {
   }
 
   shm::RingReader ring_;
-  uint64_t head_ = 0;
   uint64_t tail_ = 0;
   uint64_t released_ = 0;
-  uint64_t id_base_ = 0;  // An entry's id is this plus its position.
+  uint64_t id_base_ = 0;    // An entry's id is this plus its position.
+  uint64_t last_word_ = 0;  // Of every entry in region 0.
+  decltype(&TakeRunsPlainly) take_runs_ = TakeRunsPlainly;
   uint16_t queue_ = 0;
   uint16_t region_count_ = 0;
   Region regions_[shm::kMaxRegionsPerQueue];
@@ -143,6 +142,7 @@ class Lane {
   uint64_t quota_bytes_ = 0;
   shm::Mapping ring_memory_;
   shm::Mapping cursor_memory_;
+  shm::Mapping table_memory_;
   shm::Mapping region_memory_[shm::kMaxRegionsPerQueue];
 };
 

@@ -65,8 +65,20 @@ int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dma
 
 // ---- Receiving ----
 
+int Reader::ReceiveWaiting(nicd_entry* entries, size_t capacity) {
+  if (const size_t count = lanes_[0].TakeWaiting(entries, capacity, tally_); count != 0) [[likely]]
+    return static_cast<int>(count);
+  return lanes_[0].has_backlog() ? TooShort(capacity) : NothingCame(entries, capacity);
+}
+
+int Reader::ReceiveInTurn(nicd_entry* entries, size_t capacity) {
+  if (state_ != State::kStreaming) return ReceiveSlowly(entries, capacity);
+  const int count = Gather(entries, capacity);
+  return count != 0 ? count : NothingCame(entries, capacity);
+}
+
 // Each call starts after the lane that filled the last one, so a busy queue cannot starve another.
-int Reader::GatherInTurn(nicd_entry* entries, size_t capacity) {
+int Reader::Gather(nicd_entry* entries, size_t capacity) {
   size_t count = 0;
   size_t index = next_lane_;
   for (size_t left = lanes_.size(); left > 0 && count < capacity; --left) {
@@ -304,8 +316,8 @@ int Reader::NotHeld(size_t index) {
               "entry %zu was released before, is listed twice or is another reader's", index);
 }
 
-void Reader::ReleaseOlder() {
-  for (Attachment* at = attachment_->older.get(); at != nullptr; at = at->older.get()) {
+void Reader::ReleaseEveryLane() {
+  for (Attachment* at = attachment_.get(); at != nullptr; at = at->older.get()) {
     for (Lane& lane : at->lanes) lane.ReleaseAll();
   }
   DropUnheld();

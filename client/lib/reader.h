@@ -30,24 +30,21 @@ class Reader {
 
   int Attach(const char* flow, const nicd_options& options, const nicd_dmabuf* dmabuf);
 
+  // Every call in here is a tail call, so that a lone packet and an empty poll need no stack frame.
   [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
-    if (state_ == State::kStreaming) [[likely]] {
-      if (const int count = Gather(entries, capacity); count != 0) return count;
-      if (tally_.lanes_ended != lanes_.size() && --polls_to_clock_ > 0) [[likely]] {
-        return 0;
-      }
-    }
-    return ReceiveSlowly(entries, capacity);
+    if (state_ != State::kStreaming || lanes_.size() != 1) return ReceiveInTurn(entries, capacity);
+    const uint64_t waiting = lanes_[0].Waiting(capacity);
+    if (waiting == 0) return NothingCame(entries, capacity);
+    if (waiting == 1 && lanes_[0].TakeLone(entries, tally_)) return 1;
+    return ReceiveWaiting(entries, capacity);
   }
   int Spin(nicd_entry* entries, size_t capacity, int64_t timeout);
   int Wait(nicd_entry* entries, size_t capacity, int64_t timeout);
   int Arm();
 
   void ReleaseAll() {
-    for (Lane& lane : lanes_) lane.ReleaseAll();
-    if (attachment_->older) [[unlikely]] {
-      ReleaseOlder();
-    }
+    if (lanes_.size() != 1 || attachment_->older) return ReleaseEveryLane();
+    lanes_[0].ReleaseAll();
   }
   int Release(std::span<const nicd_entry> entries);
   int OffsetOf(const nicd_entry& entry, uint64_t* offset);
@@ -60,12 +57,14 @@ class Reader {
   const nicd_error* error() const { return &error_; }
 
  private:
-  [[gnu::always_inline]] int Gather(nicd_entry* entries, size_t capacity) {
-    if (lanes_.size() != 1) return GatherInTurn(entries, capacity);
-    const size_t count = lanes_[0].Take(entries, capacity, tally_);
-    return count == 0 && lanes_[0].has_backlog() ? TooShort(capacity) : static_cast<int>(count);
+  int NothingCame(nicd_entry* entries, size_t capacity) {
+    if (tally_.lanes_ended != lanes_.size() && --polls_to_clock_ > 0) [[likely]]
+      return 0;
+    return ReceiveSlowly(entries, capacity);
   }
-  int GatherInTurn(nicd_entry* entries, size_t capacity);
+  [[gnu::noinline]] int ReceiveWaiting(nicd_entry* entries, size_t capacity);
+  [[gnu::noinline]] int ReceiveInTurn(nicd_entry* entries, size_t capacity);
+  int Gather(nicd_entry* entries, size_t capacity);
   [[gnu::cold]] int TooShort(size_t capacity);
 
   [[gnu::noinline]] int ReceiveSlowly(nicd_entry* entries, size_t capacity);
@@ -80,7 +79,7 @@ class Reader {
 
   Lane* Holder(const nicd_entry& entry) const;
   int NotHeld(size_t index);
-  void ReleaseOlder();
+  void ReleaseEveryLane();
   void DropUnheld();
 
   State state_ = State::kConnecting;

@@ -34,7 +34,20 @@ bool Readable(int fd, int timeout_ms) {
 void Peer::Send(const std::vector<shm::Descriptor>& descriptors, size_t lane) {
   shm::RingWriter& writer = lanes[lane].writer;
   Require(writer.Refresh() && writer.room() >= descriptors.size(), "bad cursor or full ring");
-  writer.Append(descriptors.data(), descriptors.size());
+  auto* const tables = reinterpret_cast<shm::Descriptor*>(lanes[lane].tables.data());
+  uint32_t& next = lanes[lane].next_descriptor;
+  bool continues = false;
+  for (const shm::Descriptor& descriptor : descriptors) {
+    if ((descriptor.flags & (shm::kGap | shm::kEnd)) != 0) {
+      writer.AppendNotice(descriptor);
+      continue;
+    }
+    // Now and then a packet begins a new table.
+    if (!continues && next % 64 >= 50) next += 64 - next % 64;
+    if (!continues && next + shm::kMaxChainLinks > kTableDescriptors) next = 0;
+    writer.Append(&(tables[next++] = descriptor), 1);
+    continues = (descriptor.flags & shm::kMore) != 0;
+  }
   writer.Publish();
   shm::RingWriter::FenceBeforeWakeUps();
   if (writer.WantsWakeUp()) send(socket.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -113,7 +126,7 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
   const bool all = peer->request.queue == shm::kAllQueues;
   shm::Verdict verdict = {.refusal = script.refusal,
                           .flow_id = kFlowId,
-                          .version = shm::kNewestVersion,
+                          .version = script.version,
                           .lanes = all ? script.queues : uint16_t{1},
                           .flow_queues = script.queues};
   script.message.copy(verdict.message, sizeof verdict.message);
@@ -130,7 +143,14 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
     const shm::Fd ring = Sealed("fake-ring", shm::RingBytes(kRingEntries), &lane.ring);
     const shm::Fd pool = Sealed("fake-pool", kPoolBytes, &lane.pool);
     cursors.push_back(shm::CreateRegion("fake-cursor", sizeof(shm::CursorPage)));
-    lane.writer = shm::RingWriter(lane.ring.data(), nullptr, kRingEntries, shm::Clock::kRealtime);
+    const shm::Fd tables =
+        Sealed("fake-tables", kTableDescriptors * sizeof(shm::Descriptor), &lane.tables);
+    const bool spans = script.version >= shm::kSpanVersion;
+    lane.writer = shm::RingWriter(
+        lane.ring.data(), nullptr, kRingEntries, shm::Clock::kRealtime,
+        spans ? shm::RingWriter::Spans{reinterpret_cast<shm::Descriptor*>(lane.tables.data()),
+                                       kRingEntries}
+              : shm::RingWriter::Spans{});
     shm::Lane message = {
         .queue = all ? i : peer->request.queue,
         .ring_bytes = lane.ring.size(),
@@ -138,10 +158,11 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
         .quota_bytes = kPoolBytes / 2,
         .region_count = script.dma_buf ? 2U : 1U,
         .regions = {{.bytes = kPoolBytes}, {.bytes = 1 << 30, .kind = shm::RegionKind::kDmaBuf}},
+        .table_bytes = spans ? lane.tables.size() : 0,
     };
     if (script.edit_lane) script.edit_lane(message);
-    const int fds[] = {ring.get(), cursors.back().get(), pool.get()};
-    if (!shm::SendMessage(fd, &message, sizeof message, fds)) return;
+    const int fds[] = {ring.get(), cursors.back().get(), pool.get(), tables.get()};
+    if (!shm::SendMessage(fd, &message, sizeof message, {fds, spans ? 4U : 3U})) return;
   }
 
   shm::Mapped mapped;
@@ -150,8 +171,7 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
     FakeLane& lane = peer->lanes[i];
     Require(shm::IsSealed(cursors[i].get()), "the cursor's seals");
     lane.cursor = shm::Mapping::Of(cursors[i].get(), sizeof(shm::CursorPage), Access::kRead);
-    lane.writer =
-        shm::RingWriter(lane.ring.data(), lane.cursor.data(), kRingEntries, shm::Clock::kRealtime);
+    lane.writer.set_cursor_page(lane.cursor.data());
   }
   const std::lock_guard lock(mutex_);
   if (!shm::SendMessage(fd, &verdict, sizeof verdict)) return;

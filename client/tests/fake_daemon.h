@@ -14,16 +14,18 @@
 
 #include "shm/attach.h"
 #include "shm/region.h"
-#include "shm/ring.h"
+#include "shm/ring_writer.h"
 
 namespace nicd::test {
 
 inline constexpr uint32_t kRingEntries = shm::kMinRingEntries;
 inline constexpr size_t kPoolBytes = 1 << 16;
+inline constexpr uint32_t kTableDescriptors = 4 * kRingEntries;
 inline constexpr uint64_t kFlowId = 77;
 
 struct FakeLane {
-  shm::Mapping ring, cursor, pool;
+  shm::Mapping ring, cursor, pool, tables;
+  uint32_t next_descriptor = 0;
   shm::RingWriter writer;
 };
 
@@ -42,6 +44,7 @@ struct Peer {
 
 struct Script {
   uint16_t queues = 1;
+  uint16_t version = shm::kNewestVersion;
   bool dma_buf = false;  // As region 1.
   shm::Refusal refusal = shm::Refusal::kNone;
   std::string message;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <deque>
 #include <nicd/nicd.hpp>
 #include <random>
 #include <set>
@@ -12,14 +13,23 @@
 namespace nicd::test {
 namespace {
 
-using ReceiveTest = ReaderTest;
 using shm::EndDescriptor;
 using shm::EndReason;
 using shm::GapDescriptor;
 using shm::GapReason;
 using shm::kMore;
 
-TEST_F(ReceiveTest, EntriesCarryEveryFieldPastTheWrap) {
+// By the protocol's version.
+class ReceiveTest : public ReaderTest, public testing::WithParamInterface<uint16_t> {
+ protected:
+  void Attach(Script script = {}) {
+    script.version = GetParam();
+    ReaderTest::Attach(script);
+  }
+};
+INSTANTIATE_TEST_SUITE_P(Protocol, ReceiveTest, testing::Values(1, 2));
+
+TEST_P(ReceiveTest, EntriesCarryEveryFieldPastTheWrap) {
   Attach();
   const uint8_t* base = Region(0).base;
   for (uint32_t sent = 0; sent < 3 * kRingEntries; sent += 37) {
@@ -41,7 +51,7 @@ TEST_F(ReceiveTest, EntriesCarryEveryFieldPastTheWrap) {
   }
 }
 
-TEST_F(ReceiveTest, NeverSplitsAChain) {
+TEST_P(ReceiveTest, NeverSplitsAChain) {
   Attach();
   peer_->Send({Link(0), Link(1, kMore), Link(2, kMore), Link(3)});
   EXPECT_EQ(Receive(3).size(), 1U);
@@ -51,7 +61,56 @@ TEST_F(ReceiveTest, NeverSplitsAChain) {
   EXPECT_EQ(Totals().delivered, 2U);
 }
 
-TEST_F(ReceiveTest, BusyQueuesStarveNeitherEachOtherNorAChain) {
+// Batches of every size, into arrays of every size and alignment, while much is held.
+TEST_P(ReceiveTest, ChainsGapsAndLonePacketsComeWholeAndKeepTheirOffsetsWhileHeld) {
+  Attach();
+  const uint8_t* base = Region(0).base;
+  std::mt19937 random(1);
+  std::deque<shm::Descriptor> expected;
+  std::deque<nicd_entry> held;
+  std::vector<uint64_t> storage(6 * 200 + 4);
+  for (uint32_t step = 0, number = 0; step < 30'000; ++step) {
+    std::vector<shm::Descriptor> batch;
+    for (uint32_t packets = random() % 2 == 0 ? 1 : random() % 40; packets > 0; --packets) {
+      if (random() % 50 == 0) batch.push_back(GapDescriptor(GapReason::kQuota, ++number));
+      for (uint32_t links = random() % 20 == 0 ? 3 : 1; links > 0; --links, ++number)
+        batch.push_back(
+            {number, ~number, number + 1, number + 2, 7, uint16_t(links > 1 ? kMore : 0)});
+    }
+    peer_->Released();
+    if (batch.size() + 32 < peer_->lanes[0].writer.room()) {
+      peer_->Send(batch);
+      expected.insert(expected.end(), batch.begin(), batch.end());
+    }
+    auto* const out = reinterpret_cast<nicd_entry*>(&storage[random() % 4]);
+    const int count = nicd_receive(reader_, out, 3 + random() % 197);
+    ASSERT_TRUE(count > 0 ? (out[count - 1].flags & NICD_MORE) == 0 : expected.empty());
+    for (const nicd_entry& got : std::span(out, count)) {
+      const shm::Descriptor want = expected.front();
+      expected.pop_front();
+      ASSERT_EQ(got.flags, want.flags);
+      if (got.flags == NICD_GAP) {
+        ASSERT_EQ(nicd_gap_lost(&got), want.offset);
+        continue;
+      }
+      ASSERT_EQ(std::tuple(got.data, got.nanoseconds, got.length, got.hash, got.rule, got.reason),
+                std::tuple(base + want.offset, want.nanoseconds, want.length, want.hash, 7U, 0U));
+      held.push_back(got);
+    }
+    for (size_t keep = random() % 8 == 0 ? random() % 500 : 500; held.size() > keep;
+         held.pop_front()) {
+      for (const nicd_entry& entry : {held[random() % held.size()], held.front()}) {
+        uint64_t offset = 0;
+        ASSERT_EQ(nicd_entry_offset(reader_, &entry, &offset), NICD_OK);
+        ASSERT_EQ(base + offset, entry.data);
+      }
+      ASSERT_EQ(nicd_release(reader_, &held.front(), 1), NICD_OK);
+    }
+  }
+  EXPECT_GT(Totals().delivered, 100 * kRingEntries);
+}
+
+TEST_P(ReceiveTest, BusyQueuesStarveNeitherEachOtherNorAChain) {
   Attach({.queues = 3});
   peer_->Send(std::vector(100, Link(0)), 0);
   peer_->Send({Link(0, kMore), Link(0, kMore), Link(0, kMore), Link(0)}, 1);
@@ -59,7 +118,7 @@ TEST_F(ReceiveTest, BusyQueuesStarveNeitherEachOtherNorAChain) {
   for (const int queue : {0, 1, 2, 0, 2, 0}) EXPECT_EQ(Receive(4).at(3).queue, queue);
 }
 
-TEST_F(ReceiveTest, GapsAreCountedAndNeedNoRelease) {
+TEST_P(ReceiveTest, GapsAreCountedAndNeedNoRelease) {
   Attach();
   peer_->Send(
       {GapDescriptor(GapReason::kQuota, 5), Link(0), GapDescriptor(GapReason::kLinkDown, 0)});
@@ -78,7 +137,7 @@ TEST_F(ReceiveTest, GapsAreCountedAndNeedNoRelease) {
             std::tuple(1U, 5U, 5U, 1U));
 }
 
-TEST_F(ReceiveTest, EndWaitsForEveryQueueAndSticks) {
+TEST_P(ReceiveTest, EndWaitsForEveryQueueAndSticks) {
   Attach({.queues = 2});
   peer_->Send({Link(0), EndDescriptor(EndReason::kInputDamaged)}, 0);
   EXPECT_EQ(Receive().size(), 1U);
@@ -92,7 +151,7 @@ TEST_F(ReceiveTest, EndWaitsForEveryQueueAndSticks) {
   }
 }
 
-TEST_F(ReceiveTest, BadReleaseIsReportedAndChangesNothing) {
+TEST_P(ReceiveTest, BadReleaseIsReportedAndChangesNothing) {
   Attach();
   peer_->Send({Link(0), Link(1), Link(2)});
   const auto entries = Receive();
@@ -110,7 +169,7 @@ TEST_F(ReceiveTest, BadReleaseIsReportedAndChangesNothing) {
   EXPECT_EQ(peer_->Released(), 2U);
 }
 
-TEST_F(ReceiveTest, CursorStopsAtTheOldestHeldPacket) {
+TEST_P(ReceiveTest, CursorStopsAtTheOldestHeldPacket) {
   Attach();
   std::mt19937 random(1);
   std::vector<nicd_entry> held;
@@ -143,7 +202,7 @@ TEST_F(ReceiveTest, CursorStopsAtTheOldestHeldPacket) {
   EXPECT_GT(head, 10 * kRingEntries);
 }
 
-TEST_F(ReceiveTest, DeviceRegionsGiveOffsetsOrTheCallersAddresses) {
+TEST_P(ReceiveTest, DeviceRegionsGiveOffsetsOrTheCallersAddresses) {
   Attach({.dma_buf = true});
   EXPECT_EQ(Region(1).memory, NICD_MEMORY_DEVICE);
   EXPECT_EQ(nicd_set_region_base(reader_, 0, nullptr), NICD_E_ARGUMENT);
@@ -161,7 +220,7 @@ TEST_F(ReceiveTest, DeviceRegionsGiveOffsetsOrTheCallersAddresses) {
   }
 }
 
-TEST_F(ReceiveTest, ArmedDescriptorShowsEarlierAndLaterPackets) {
+TEST_P(ReceiveTest, ArmedDescriptorShowsEarlierAndLaterPackets) {
   Attach();
   peer_->Send({Link(0)});
   EXPECT_EQ(nicd_arm(reader_), 1);
@@ -175,7 +234,7 @@ TEST_F(ReceiveTest, ArmedDescriptorShowsEarlierAndLaterPackets) {
   }
 }
 
-TEST_F(ReceiveTest, SleeperIsWokenForEachLonePacket) {
+TEST_P(ReceiveTest, SleeperIsWokenForEachLonePacket) {
   Attach();
   std::jthread poller([&](const std::stop_token& stop) {
     for (uint64_t sent = 0; sent < 500 && !stop.stop_requested(); std::this_thread::yield()) {
@@ -189,7 +248,7 @@ TEST_F(ReceiveTest, SleeperIsWokenForEachLonePacket) {
   }
 }
 
-TEST_F(ReceiveTest, WaitsEndOnTimeOutOrSignal) {
+TEST_P(ReceiveTest, WaitsEndOnTimeOutOrSignal) {
   Attach();
   nicd_entry entry;
   EXPECT_EQ(nicd_receive_spin(reader_, &entry, 1, 1'000'000), 0);
@@ -201,10 +260,10 @@ TEST_F(ReceiveTest, WaitsEndOnTimeOutOrSignal) {
   EXPECT_EQ(nicd_receive_wait(reader_, &entry, 1, INT64_MAX), NICD_E_INTERRUPTED);
 }
 
-TEST_F(ReceiveTest, CppLayerHidesLinksAndThrows) {
+TEST_P(ReceiveTest, CppLayerHidesLinksAndThrows) {
   static_assert(std::ranges::forward_range<nicd::Batch>);
   EXPECT_THROW(nicd::Reader("feed", {.run_dir = daemon_.run_dir()}), nicd::Error);
-  daemon_.Start();
+  daemon_.Start({.version = GetParam()});
   nicd::Reader reader("feed", {.run_dir = daemon_.run_dir()});
   peer_ = daemon_.TakePeer();
   std::ranges::copy(std::string("abc"), peer_->lanes[0].pool.data());

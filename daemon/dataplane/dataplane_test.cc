@@ -9,6 +9,7 @@
 
 #include "daemon/dataplane/poller_set.h"
 #include "daemon/dataplane/subscription.h"
+#include "shm/ring_reader.h"
 
 namespace nicd {
 namespace {
@@ -22,12 +23,13 @@ constexpr uint32_t kSlotsPerBlock = 512;
 // A driver whose packets are their own sequence numbers, eight bytes to a link.
 class Source final : public Task {
  public:
-  explicit Source(Queue& queue) : queue_(queue), block_(queue.pool().Take()) {}
+  explicit Source(Queue& queue)
+      : queue_(queue), block_(queue.pool().Take()), table_(queue.pool().OpenTable(block_)) {}
 
   void Send(uint32_t packets, uint32_t links = 1) {
     while (packets > 0) {
-      Burst::Storage spare;
-      const std::span out(queue_.BurstStorage(spare), spare.size());
+      const std::span out =
+          table_.subspan(slot_, std::min(kSlotsPerBlock - slot_, Burst::kMaxDescriptors));
       Burst burst = {.descriptors = out.data(), .block = block_};
       for (; packets > 0 && slot_ + links <= kSlotsPerBlock && burst.count + links <= out.size();
            --packets) {
@@ -45,6 +47,7 @@ class Source final : public Task {
         queue_.pool().Drop(block_);
         ASSERT_GT(queue_.pool().free_blocks(), 0U);
         block_ = queue_.pool().Take();
+        table_ = queue_.pool().OpenTable(block_);
         slot_ = 0;
       }
     }
@@ -66,21 +69,26 @@ class Source final : public Task {
  private:
   Queue& queue_;
   BlockId block_;
+  std::span<Descriptor> table_;
   uint32_t slot_ = 0;
   uint64_t sent_ = 0;
   shm::Fd orders_{eventfd(0, EFD_NONBLOCK)};
 };
 
+uint16_t VersionUnderTest() { return testing::WithParamInterface<uint16_t>::GetParam(); }
+
 // Checks that every sequence number is either delivered or inside a gap, and that a packet's bytes
 // are still its own when it is released.
 class Client {
  public:
-  Client(Queue& queue, uint32_t quota, uint32_t entries, uint64_t first = 0) : expected_(first) {
+  Client(Queue& queue, uint32_t quota, uint32_t entries, uint64_t first = 0,
+         uint16_t version = VersionUnderTest())
+      : expected_(first) {
     std::array<int, 2> pair = {};
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair.data()), 0);
     daemon_end_.Reset(pair[0]);
     socket_.Reset(pair[1]);
-    lane_ = *Subscription::Create(queue, quota, entries);
+    lane_ = *Subscription::Create(queue, quota, entries, version);
     EXPECT_TRUE(lane_->Offer(pair[0], 0));
     shm::Lane lane;
     std::array<shm::Fd, shm::kMaxMessageFds> fds;
@@ -88,19 +96,19 @@ class Client {
     ring_memory_ = Mapping::Of(fds[0].get(), lane.ring_bytes, Mapping::Access::kRead);
     cursor_memory_ = Mapping::Of(fds[1].get(), lane.cursor_bytes, Mapping::Access::kReadWrite);
     pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead);
-    ring = shm::RingReader(ring_memory_.data(), cursor_memory_.data());
+    if (fds[3])
+      tables_ = Mapping::Of(fds[3].get(), lane.table_bytes, Mapping::Access::kRead,
+                            Mapping::Pages::kOnDemand, lane.table_offset);
+    ring = shm::RingReader(ring_memory_.data(), cursor_memory_.data(), tables_.data());
     EXPECT_TRUE(shm::SealRegion(fds[1].get()));
     EXPECT_TRUE(lane_->memory()->Adopt().ok());
     lane_->Start(pair[0]);
   }
 
   void Read() {
-    const uint64_t head = ring.LoadHead();
-    if (head > next_) {
-      EXPECT_EQ(ring[head - 1].flags & shm::kMore, 0);
-    }
-    for (; next_ < head; ++next_) {
-      const Descriptor& d = ring[next_];
+    for (const uint64_t head = ring.Refresh(); next_ < head; ++next_) {
+      const Descriptor& d = ring.RunAt(next_).front();
+      EXPECT_TRUE(next_ + 1 < head || (d.flags & shm::kMore) == 0);
       numbers_.push_back(expected_);
       if ((d.flags & shm::kEnd) != 0) {
         end = static_cast<shm::EndReason>(d.rule);
@@ -140,7 +148,7 @@ class Client {
   }
 
   uint64_t accounted() const { return expected_; }
-  bool HasNews() const { return ring.LoadHead() != next_; }
+  bool HasNews() { return ring.Refresh() != next_; }
   uint64_t Lost(GapReason reason) const { return lost[static_cast<size_t>(reason)]; }
   Subscription& lane() { return *lane_; }
 
@@ -152,6 +160,7 @@ class Client {
 
  private:
   Mapping pool_;
+  Mapping tables_;
   uint64_t expected_;
   uint64_t next_ = 0;
   std::deque<uint64_t> numbers_;  // Of the descriptors read and not released.
@@ -162,7 +171,8 @@ class Client {
   std::unique_ptr<Subscription> lane_;
 };
 
-class DataPlane : public testing::Test {
+// By the protocol of its readers.
+class DataPlane : public testing::TestWithParam<uint16_t> {
  protected:
   static constexpr uint32_t kBlocks = 33;
 
@@ -171,12 +181,13 @@ class DataPlane : public testing::Test {
   Nanos now_ = kSecond;
   std::unique_ptr<Poller> poller_ = *Poller::Create(0, std::nullopt);
   Queue queue_{*poller_,
-               *Pool::Create(uint64_t{kBlocks} * 4096, 4096, {}),
-               {1, kSlotsPerBlock, shm::Clock::kNone}};
+               *Pool::Create({uint64_t{kBlocks} * 4096, 4096, kSlotsPerBlock}, {}),
+               {1, shm::Clock::kNone}};
   Source source_{queue_};
 };
+INSTANTIATE_TEST_SUITE_P(Protocol, DataPlane, testing::Values(1, 2));
 
-TEST_F(DataPlane, AStoppedReaderLosesOnlyItsOwnPacketsAndHearsOfTheLastWithNoMoreTraffic) {
+TEST_P(DataPlane, AStoppedReaderLosesOnlyItsOwnPacketsAndHearsOfTheLastWithNoMoreTraffic) {
   Client fast(queue_, 2, 0);
   Client short_ring(queue_, 8, 1024);
   Client small_quota(queue_, 2, 0);
@@ -199,7 +210,7 @@ TEST_F(DataPlane, AStoppedReaderLosesOnlyItsOwnPacketsAndHearsOfTheLastWithNoMor
   EXPECT_EQ(small_quota.Lost(GapReason::kQuota), 10000 - small_quota.delivered);
 }
 
-TEST_F(DataPlane, AReaderOverItsQuotaIsNotFloodedWithGaps) {
+TEST_P(DataPlane, AReaderOverItsQuotaIsNotFloodedWithGaps) {
   Client client(queue_, 2, 0);
   source_.Send(2 * kSlotsPerBlock);
   for (int i = 0; i < 1000; ++i) {
@@ -212,7 +223,41 @@ TEST_F(DataPlane, AReaderOverItsQuotaIsNotFloodedWithGaps) {
   EXPECT_EQ(client.Lost(GapReason::kQuota), 1000U);
 }
 
-TEST_F(DataPlane, TheLastGapAndTheEndFitAFullRing) {
+// Each error costs protocol 2 two slots, of which it has fewer than positions.
+TEST_P(DataPlane, AStoppedReaderAmidManyErrorsIsToldOfEveryPacket) {
+  Client client(queue_, 32, 0);
+  for (int i = 0; i < 10000; ++i) {
+    source_.Send(1);
+    queue_.ReportLoss(GapReason::kReceiveError, 1);
+  }
+  client.lane().Stop(shm::EndReason::kFlowRemoved);
+  client.Read();
+  EXPECT_GT(client.delivered, 1000U);
+  EXPECT_EQ(client.Lost(GapReason::kReceiveError), 10000U);
+  EXPECT_EQ(client.Lost(GapReason::kRingFull), 10000 - client.delivered);
+  EXPECT_EQ(client.end, shm::EndReason::kFlowRemoved);
+}
+
+TEST_P(DataPlane, AStoppedReaderKeepsItsWholeQuotaOfLonePackets) {
+  Client client(queue_, 32, 0);
+  for (uint32_t i = 0; i < 32 * kSlotsPerBlock; ++i) source_.Send(1);
+  client.Drain();
+  EXPECT_EQ(client.delivered, 32 * kSlotsPerBlock);
+}
+
+TEST_P(DataPlane, AReaderThatKeepsUpTouchesOnlyTwoTables) {
+  Client client(queue_, 8, 0);
+  for (int i = 0; i < 200; ++i) {
+    source_.Send(64);
+    client.Drain();
+  }
+  const auto used = [](const Descriptor& descriptor) { return descriptor.length != 0; };
+  EXPECT_EQ(std::count_if(queue_.pool().tables(), queue_.pool().tables() + kBlocks * kSlotsPerBlock,
+                          used),
+            2 * kSlotsPerBlock);
+}
+
+TEST_P(DataPlane, TheLastGapAndTheEndFitAFullRing) {
   Client client(queue_, 8, 1024);
   source_.Send(3000);
   queue_.ReportLoss(GapReason::kLinkDown);
@@ -223,7 +268,7 @@ TEST_F(DataPlane, TheLastGapAndTheEndFitAFullRing) {
   EXPECT_EQ(client.end, shm::EndReason::kFlowRemoved);
 }
 
-TEST_F(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
+TEST_P(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
   Client honest(queue_, 4, 0);
   Client ahead(queue_, 4, 0);
   Client backwards(queue_, 4, 0);
@@ -243,7 +288,7 @@ TEST_F(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
   EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
 }
 
-TEST_F(DataPlane, EachRequestGetsOneWakeUpAndATooEarlyOneIsDeferred) {
+TEST_P(DataPlane, EachRequestGetsOneWakeUpAndATooEarlyOneIsDeferred) {
   Client client(queue_, 4, 0);
   source_.Send(1);
   Idle();
@@ -266,7 +311,7 @@ TEST_F(DataPlane, EachRequestGetsOneWakeUpAndATooEarlyOneIsDeferred) {
   EXPECT_EQ(client.TakeWakeUps(), 1);
 }
 
-TEST_F(DataPlane, RandomReadersAccountForEveryPacketAndNeverSeeOneOverwritten) {
+TEST_P(DataPlane, RandomReadersAccountForEveryPacketAndNeverSeeOneOverwritten) {
   std::mt19937 random(1);
   std::array<std::unique_ptr<Client>, 6> clients;
   std::array<uint64_t, shm::kGapReasons> lost = {};
@@ -290,7 +335,8 @@ TEST_F(DataPlane, RandomReadersAccountForEveryPacketAndNeverSeeOneOverwritten) {
     if (!client) {
       const uint32_t quota = std::min<uint32_t>(queue_.unreserved_blocks(), 2 + random() % 12);
       if (quota >= 2)
-        client = std::make_unique<Client>(queue_, quota, random() % 2 * 1024, source_.sent());
+        client = std::make_unique<Client>(queue_, quota, random() % 2 * 1024, source_.sent(),
+                                          random() % 3 == 0 ? 3 - GetParam() : GetParam());
     } else if (dice < 200) {
       source_.Send(1 + random() % 200, 1 + random() % 5);
     } else if (dice < 500) {
@@ -314,7 +360,7 @@ TEST_F(DataPlane, RandomReadersAccountForEveryPacketAndNeverSeeOneOverwritten) {
   EXPECT_EQ(queue_.unreserved_blocks(), kBlocks - 1);
 }
 
-TEST_F(DataPlane, ASleepingPollerAndASleepingReaderMissNothingWhileOthersComeAndGo) {
+TEST_P(DataPlane, ASleepingPollerAndASleepingReaderMissNothingWhileOthersComeAndGo) {
   ASSERT_TRUE(poller_->Start().ok());
   ASSERT_TRUE(poller_->Add(source_).ok());
   Client client(queue_, 4, 0);
@@ -344,7 +390,7 @@ struct CountingTask final : Task {
   uint64_t work = 0;
 };
 
-TEST_F(DataPlane, IdleTasksTakeTurnsBesideABusyOneAndAreNotStarved) {
+TEST_P(DataPlane, IdleTasksTakeTurnsBesideABusyOneAndAreNotStarved) {
   std::vector<CountingTask> tasks(1001);
   for (CountingTask& task : tasks) ASSERT_TRUE(poller_->Add(task).ok());
   tasks[500].work = UINT64_MAX;

@@ -13,7 +13,6 @@
 namespace nicd {
 namespace {
 
-constexpr uint32_t kPollsPerTurn = 8;
 constexpr uint32_t kColdTasksWhenBusy = 2;
 constexpr uint32_t kColdTasksWhenIdle = 16;
 constexpr uint32_t kPublishersPerPass = 16;
@@ -195,21 +194,12 @@ void Poller::CoolIdleTasks() {
   }
 }
 
-bool Poller::PollHotTasks() {
-  bool worked = false;
-  for (uint32_t slot = 0; slot < hot_; ++slot) {
-    Task& task = *tasks_[slot];
-    if (!task.Poll()) continue;
-    worked = task.worked_ = true;
-    for (uint32_t polls = 1; polls < kPollsPerTurn && task.Poll();) ++polls;
-  }
-  return worked;
-}
-
-bool Poller::PollColdTasks(uint32_t count) {
-  for (count = std::min<uint32_t>(count, tasks_.size() - hot_); count > 0; --count) {
+bool Poller::PollColdTasks(bool busy) {
+  const uint32_t most = busy ? kColdTasksWhenBusy : kColdTasksWhenIdle;
+  for (uint32_t count = std::min<uint32_t>(most, tasks_.size() - hot_); count > 0; --count) {
     if (++next_cold_ >= tasks_.size() || next_cold_ < hot_) next_cold_ = hot_;
     if (Task& task = *tasks_[next_cold_]; task.Poll()) {
+      ++polls_;
       Heat(task);
       return true;
     }
@@ -233,24 +223,42 @@ void Poller::SettleAfterwork(Nanos now) {
   }
 }
 
+void Poller::KeepHouse(bool busy) {
+  if (now_ >= next_cooling_) [[unlikely]] {
+    CoolIdleTasks();
+    next_cooling_ = now_ + kCoolingInterval;
+  }
+  if (!fresh_afterwork_ && now_ < afterwork_due_) return;
+  if (!busy) {
+    SettleAfterwork(now_);
+  } else if (now_ >= busy_settle_) {
+    const Nanos start = Now();
+    SettleAfterwork(now_);
+    busy_settle_ =
+        now_ + std::clamp((Now() - start) * kBusySettleFactor, kMinBusySettle, kMaxBusySettle);
+  }
+}
+
+// Idle passes are all alike, so the busy time is what is left when theirs is taken away.
+void Poller::Tick(bool busy) {
+  const Nanos began = std::exchange(now_, Now());
+  if (polls_ > 0) {
+    Increase(busy_ns_, std::max<Nanos>(now_ - began - idle_passes_ * idle_pass_, 0));
+    last_work_ = now_;
+  } else if (idle_passes_ == kPollsPerTick) {
+    // An interrupt can only make them seem longer, so the estimate is slow to rise.
+    idle_pass_ = std::min((now_ - began) / kPollsPerTick, idle_pass_ + 1);
+  }
+  polls_ = idle_passes_ = 0;
+  KeepHouse(busy);
+}
+
 bool Poller::Step(Nanos now) {
   now_ = now;
-  bool worked = PollHotTasks();
-  worked |= PollColdTasks(worked ? kColdTasksWhenBusy : kColdTasksWhenIdle);
-  if (now >= next_cooling_) [[unlikely]] {
-    CoolIdleTasks();
-    next_cooling_ = now + kCoolingInterval;
-  }
-  if (fresh_afterwork_ || now >= afterwork_due_) {
-    if (!worked) {
-      SettleAfterwork(now);
-    } else if (now >= busy_settle_) {
-      const Nanos start = Now();
-      SettleAfterwork(now);
-      busy_settle_ =
-          now + std::clamp((Now() - start) * kBusySettleFactor, kMinBusySettle, kMaxBusySettle);
-    }
-  }
+  polls_ = idle_passes_ = 0;
+  PollTasks();
+  const bool worked = polls_ > 0;
+  KeepHouse(worked);
   return worked;
 }
 
@@ -262,6 +270,7 @@ void Poller::Sleep(Nanos now) {
     task->armed_ = patience == kNever;
     limit = std::min(limit, patience);
     if (task->Poll()) {
+      ++polls_;
       Heat(*task);
       return;
     }
@@ -289,19 +298,17 @@ void Poller::Sleep(Nanos now) {
 }
 
 void Poller::Loop() {
-  Nanos now = Now();
-  Nanos last_work = now;
+  last_work_ = now_ = Now();
   while (!stopping_) {
-    const bool worked = Step(now);
+    const bool more = Turn();
     if (attention_.load(std::memory_order_relaxed)) [[unlikely]] {
+      Tick(more);
       Attend();
-    } else if (!worked && !core_ && now - last_work > kSpinBeforeSleep) {
-      Sleep(now);
-    }
-    const Nanos began = std::exchange(now, Now());
-    if (worked) {
-      Increase(busy_ns_, now - began);
-      last_work = now;
+      now_ = Now();
+    } else if (!core_ && polls_ == 0 && now_ - last_work_ > kSpinBeforeSleep) {
+      Tick(more);
+      Sleep(now_);
+      now_ = Now();
     }
   }
 }

@@ -107,10 +107,20 @@ class Poller {
 
   // --- On the poller.
 
-  // One pass. Returns whether any task had work.
+  // One pass, as the poller's thread makes it. Returns whether a task may have more work. Reading
+  // the clock costs as much as a packet does, so that and all afterwork come once in many passes.
+  bool Turn() {
+    const bool more = PollTasks();
+    if (polls_ + idle_passes_ >= kPollsPerTick || more) [[unlikely]]
+      Tick(more);
+    return more;
+  }
+
+  // One pass and its afterwork, at a time of the caller's choosing. Returns whether any task had
+  // work.
   bool Step(Nanos now);
 
-  Nanos now() const { return now_; }  // When this pass began.
+  Nanos now() const { return now_; }  // When the clock was last read.
 
   void Schedule(Afterwork& work) {
     fresh_afterwork_ = true;
@@ -127,14 +137,36 @@ class Poller {
   void Rouse(Task& task);
 
  private:
+  static constexpr uint32_t kPollsPerTurn = 8;
+  static constexpr uint32_t kPollsPerTick = 32;  // Those that found work, and idle passes.
+
   Poller(uint32_t id, std::optional<uint32_t> core) : id_(id), core_(core) {}
 
   void Loop();
   void CallAttention();
   void Attend();
   bool PublishSome();
-  bool PollHotTasks();
-  bool PollColdTasks(uint32_t count);
+  // Returns whether some task had work at its last poll.
+  bool PollTasks() {
+    const uint32_t before = polls_;
+    bool more = false;
+    for (uint32_t slot = 0; slot < hot_; ++slot) {
+      Task& task = *tasks_[slot];
+      for (uint32_t turn = 1; task.Poll(); ++turn) {
+        task.worked_ = true;
+        ++polls_;
+        if (turn < kPollsPerTurn) continue;
+        more = true;
+        break;
+      }
+    }
+    if (hot_ != tasks_.size()) more |= PollColdTasks(/*busy=*/polls_ != before);
+    if (polls_ == before) ++idle_passes_;
+    return more;
+  }
+  bool PollColdTasks(bool busy);
+  void Tick(bool busy);
+  void KeepHouse(bool busy);
   void CoolIdleTasks();
   void Heat(Task& task);
   void SwapTasks(uint32_t a, uint32_t b);
@@ -148,6 +180,13 @@ class Poller {
   uint32_t next_cold_ = 0;
   Nanos next_cooling_ = 0;
   Nanos now_ = 0;
+
+  uint32_t polls_ = 0;  // That found work. These two count from `now_`.
+  uint32_t idle_passes_ = 0;
+  Nanos idle_pass_ = 0;  // How long one takes.
+  Nanos last_work_ = 0;
+  Nanos spin_ = 0;  // For how long after that it does not sleep.
+  Nanos x1_ = 0, x2_ = 0;
 
   Afterwork* afterwork_ = nullptr;
   bool fresh_afterwork_ = false;

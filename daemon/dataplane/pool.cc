@@ -1,86 +1,52 @@
 #include "daemon/dataplane/pool.h"
 
-#include <fcntl.h>
 #include <linux/mempolicy.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include <array>
-
-#include "daemon/util/text.h"
-
 namespace nicd {
-namespace {
 
-using shm::Mapping;
-
-// Only a preference: remote memory is better than no flow.
-void PreferNode(const Mapping& mapping, uint32_t node) {
-  std::array<uint64_t, 16> nodes = {};
-  if (node >= nodes.size() * 64) return;
-  nodes[node / 64] = uint64_t{1} << node % 64;
-  syscall(SYS_mbind, mapping.data(), mapping.size(), MPOL_PREFERRED, nodes.data(),
-          nodes.size() * 64 + 1, 0);
+// A reader maps them apart, so they start on a page, of whatever size.
+uint64_t Pool::TableOffset(uint64_t pool_bytes) {
+  constexpr uint64_t kLargestPage = 64 << 10;
+  return (pool_bytes + kLargestPage - 1) & ~(kLargestPage - 1);
 }
 
-// False, with errno, on failure.
-bool FaultIn(const shm::Fd& fd, const Mapping& mapping, uint64_t offset, uint64_t bytes) {
-  if (madvise(mapping.data() + offset, bytes, MADV_POPULATE_WRITE) == 0) return true;
-  // Linux before 5.14 lacks that advice. There, touching a page that cannot be had raises SIGBUS,
-  // whereas fallocate fails.
-  if (errno != EINVAL ||
-      fallocate(fd.get(), 0, static_cast<off_t>(offset), static_cast<off_t>(bytes)) != 0) {
-    return false;
-  }
-  for (uint64_t at = offset; at < offset + bytes; at += 4096) mapping.data()[at] = 0;
-  return true;
-}
-
-// Until 5.13, hugetlbfs accepted the seal against writing and ignored it (Linux's 22247efd822e).
-bool SealHolds(const shm::Fd& fd) {
-  return !Mapping::Of(fd.get(), shm::kHugePageBytes, Mapping::Access::kReadWrite,
-                      Mapping::Pages::kOnDemand);
-}
-
-}  // namespace
-
-absl::StatusOr<Pool> Pool::Create(uint64_t bytes, uint32_t block_bytes, const Options& options) {
-  const auto failure = [bytes](int error = errno) {
-    return SystemError(absl::StrCat("creating a pool of ", BytesText(bytes)), error);
-  };
+// The tables share the packets' file, which saves each queue a descriptor. But they take no huge
+// pages, since those are scarce and few tables are in use at once.
+absl::StatusOr<Pool> Pool::Create(const Geometry& geometry, const Options& options) {
   Pool pool;
   pool.huge_pages_ = options.huge_pages;
-  pool.fd_ = shm::CreateRegion("nicd-pool", bytes, options.huge_pages);
-  if (!pool.fd_) return failure();
-  pool.mapping_ =
-      Mapping::Of(pool.fd(), bytes, Mapping::Access::kReadWrite, Mapping::Pages::kOnDemand);
-  if (!pool.mapping_) return failure();
-  if (options.numa_node) PreferNode(pool.mapping_, *options.numa_node);
-  madvise(pool.data(), bytes, MADV_DONTDUMP);
-  for (uint64_t at = 0; at < bytes; at += Mapping::kSliceBytes) {
-    if (options.cancelled != nullptr && *options.cancelled) return ShuttingDown();
-    if (!FaultIn(pool.fd_, pool.mapping_, at, std::min<uint64_t>(bytes - at, Mapping::kSliceBytes)))
-      return failure();
-  }
-  if (!shm::SealRegion(pool.fd())) return failure();
-  if (options.huge_pages && !SealHolds(pool.fd_))
-    return Refused("this kernel would let readers write to huge pages; upgrade to Linux 5.13");
-  pool.Cut(bytes, block_bytes);
+  pool.bytes_ = geometry.bytes;
+  const uint64_t offset = TableOffset(geometry.bytes);
+  const uint64_t bytes = options.huge_pages ? geometry.bytes : offset + geometry.TableBytes();
+  NICD_ASSIGN_OR_RETURN(pool.packets_, SealedMemory::Create("nicd-pool", bytes, options));
+  if (!options.huge_pages) pool.tables_ = reinterpret_cast<shm::Descriptor*>(pool.data() + offset);
+  NICD_RETURN_IF_ERROR(pool.Cut(geometry, options));
   return pool;
 }
 
-Pool Pool::OnDevice(const DeviceRegion& region, uint32_t block_bytes) {
+absl::StatusOr<Pool> Pool::OnDevice(const DeviceRegion& region, const Geometry& geometry,
+                                    const Options& options) {
   Pool pool;
   pool.device_ = region;
-  pool.Cut(region.bytes, block_bytes);
+  NICD_RETURN_IF_ERROR(pool.Cut(geometry, options));
   return pool;
 }
 
-void Pool::Cut(uint64_t bytes, uint32_t block_bytes) {
-  block_bytes_ = block_bytes;
-  references_.resize(bytes / block_bytes);
+absl::Status Pool::Cut(const Geometry& geometry, Options options) {
+  if (tables_ == nullptr) {
+    options.huge_pages = false;
+    NICD_ASSIGN_OR_RETURN(table_memory_,
+                          SealedMemory::Create("nicd-tables", geometry.TableBytes(), options));
+    tables_ = reinterpret_cast<shm::Descriptor*>(table_memory_.mapping.data());
+  }
+  block_bytes_ = geometry.block_bytes;
+  descriptors_per_block_ = geometry.descriptors_per_block;
+  blocks_.resize(geometry.bytes / block_bytes_);
   for (BlockId block = blocks(); block-- > 0;) free_.push_back(block);
-  free_count_ = blocks();
+  free_tables_ = free_;
+  free_table_count_ = free_count_ = blocks();
+  return absl::OkStatus();
 }
 
 std::set<uint32_t> Pool::NumaNodes() const {

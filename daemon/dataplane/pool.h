@@ -1,15 +1,15 @@
-// A queue's packet memory: a sealed memfd cut into reference-counted blocks.
+// A queue's packet memory, cut into reference-counted blocks, and the tables of their descriptors.
 #pragma once
 
-#include <atomic>
 #include <cassert>
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
-#include "daemon/util/status.h"
-#include "shm/region.h"
+#include "daemon/dataplane/sealed_memory.h"
+#include "shm/descriptor.h"
 
 namespace nicd {
 
@@ -26,29 +26,43 @@ struct DeviceRegion {
 // The counts live in private memory and belong to the queue's poller.
 class Pool {
  public:
-  struct Options {
-    std::optional<uint32_t> numa_node;  // A preference.
-    bool huge_pages = false;
-    const std::atomic<bool>* cancelled = nullptr;
+  using Options = SealedMemory::Options;
+
+  struct Geometry {
+    uint64_t bytes;
+    uint32_t block_bytes;
+    uint32_t descriptors_per_block;
+
+    uint64_t TableBytes() const {
+      return bytes / block_bytes * descriptors_per_block * sizeof(shm::Descriptor);
+    }
   };
 
   // Faults in every page, which is slow. The caller has made sure that there is the memory.
-  static absl::StatusOr<Pool> Create(uint64_t bytes, uint32_t block_bytes, const Options& options);
+  static absl::StatusOr<Pool> Create(const Geometry& geometry, const Options& options);
 
   // Blocks that lie wholly in device memory: there is no fd() and no data().
-  static Pool OnDevice(const DeviceRegion& region, uint32_t block_bytes);
+  static absl::StatusOr<Pool> OnDevice(const DeviceRegion& region, const Geometry& geometry,
+                                       const Options& options);
 
   // For a pool of headers: block n's payloads are the nth of as many equal parts of `region`.
   void SetPayloads(const DeviceRegion& region) { device_ = region; }
   const std::optional<DeviceRegion>& device() const { return device_; }
 
-  int fd() const { return fd_.get(); }
-  uint8_t* data() const { return mapping_.data(); }
-  uint64_t bytes() const { return mapping_.size(); }
+  int fd() const { return packets_.fd.get(); }
+  uint8_t* data() const { return packets_.mapping.data(); }
+  uint64_t bytes() const { return bytes_; }
+  shm::Descriptor* tables() const { return tables_; }
+  int table_fd() const { return table_memory_.fd ? table_memory_.fd.get() : fd(); }
+  uint64_t table_offset() const { return table_memory_.fd ? 0 : TableOffset(bytes_); }
+  uint64_t table_bytes() const {
+    return uint64_t{blocks()} * descriptors_per_block_ * sizeof(shm::Descriptor);
+  }
   bool huge_pages() const { return huge_pages_; }
   std::set<uint32_t> NumaNodes() const;  // Those of a sample of its pages.
   uint32_t block_bytes() const { return block_bytes_; }
-  uint32_t blocks() const { return references_.size(); }
+  uint32_t descriptors_per_block() const { return descriptors_per_block_; }
+  uint32_t blocks() const { return blocks_.size(); }
   uint32_t free_blocks() const { return free_count_; }
   uint64_t OffsetOf(BlockId block) const { return uint64_t{block} * block_bytes_; }
 
@@ -57,25 +71,51 @@ class Pool {
   BlockId Take() {
     assert(free_count_ > 0);
     const BlockId block = free_[--free_count_];
-    references_[block] = 1;
+    blocks_[block] = {.references = 1};
     return block;
   }
-  void Hold(BlockId block) { ++references_[block]; }
+
+  // Gives a block the table that its descriptors go into, in order, and that is freed with it. A
+  // driver asks only when the block's turn comes, so that of all the blocks posted to a card only
+  // the last few have tables, and those stay in cache.
+  std::span<shm::Descriptor> OpenTable(BlockId block) {
+    assert(blocks_[block].table == kNoTable);
+    const uint32_t table = blocks_[block].table = free_tables_[--free_table_count_];
+    return {tables() + uint64_t{table} * descriptors_per_block_, descriptors_per_block_};
+  }
+
+  void Hold(BlockId block) { ++blocks_[block].references; }
   void Drop(BlockId block) {
-    assert(references_[block] > 0);
-    if (--references_[block] == 0) free_[free_count_++] = block;
+    auto& [references, table] = blocks_[block];
+    assert(references > 0);
+    if (--references != 0) return;
+    free_[free_count_++] = block;
+    if (table != kNoTable) free_tables_[free_table_count_++] = table;
   }
 
  private:
-  Pool() = default;
-  void Cut(uint64_t bytes, uint32_t block_bytes);
+  static constexpr uint32_t kNoTable = ~uint32_t{0};
 
-  shm::Fd fd_;
-  shm::Mapping mapping_;
-  std::vector<uint16_t> references_;
+  struct Block {
+    uint32_t references = 0;
+    uint32_t table = kNoTable;
+  };
+
+  Pool() = default;
+  static uint64_t TableOffset(uint64_t pool_bytes);
+  absl::Status Cut(const Geometry& geometry, Options options);
+
+  std::vector<Block> blocks_;
   std::vector<BlockId> free_;
+  std::vector<uint32_t> free_tables_;
   uint32_t free_count_ = 0;
+  uint32_t free_table_count_ = 0;
+  uint32_t descriptors_per_block_ = 0;
   uint32_t block_bytes_ = 0;
+  shm::Descriptor* tables_ = nullptr;
+  uint64_t bytes_ = 0;
+  SealedMemory packets_;
+  SealedMemory table_memory_;  // Empty where the tables follow the packets.
   bool huge_pages_ = false;
   std::optional<DeviceRegion> device_;
 };

@@ -40,17 +40,33 @@ namespace nicd {
 namespace {
 
 TEST(Pool, RefusesHugePagesThatReadersCouldWrite) {
-  EXPECT_TRUE(Pool::Create(4 << 20, 4096, {.huge_pages = true}).ok());
+  EXPECT_TRUE(Pool::Create({4 << 20, 4096, 1}, {.huge_pages = true}).ok());
   ignores_write_seal = true;
   EXPECT_TRUE(
-      absl::IsFailedPrecondition(Pool::Create(4 << 20, 4096, {.huge_pages = true}).status()));
+      absl::IsFailedPrecondition(Pool::Create({4 << 20, 4096, 1}, {.huge_pages = true}).status()));
   ignores_write_seal = false;
+}
+
+TEST(Pool, AReaderFindsTheTablesWhereverTheyAre) {
+  for (const bool huge_pages : {false, true}) {
+    Pool pool =
+        *Pool::Create({huge_pages ? 4U << 20 : 300'000, 4096, 16}, {.huge_pages = huge_pages});
+    EXPECT_EQ(pool.table_fd() != pool.fd(), huge_pages);
+    std::span<shm::Descriptor> last;
+    while (pool.free_blocks() > 0) last = pool.OpenTable(pool.Take());
+    last.back().hash = 7;
+    const shm::Mapping seen =
+        shm::Mapping::Of(pool.table_fd(), pool.table_bytes(), shm::Mapping::Access::kRead,
+                         shm::Mapping::Pages::kPopulated, pool.table_offset());
+    ASSERT_TRUE(seen);
+    EXPECT_EQ(reinterpret_cast<const shm::Descriptor*>(seen.data() + seen.size())[-1].hash, 7U);
+  }
 }
 
 TEST(Pool, IsWhollyFaultedInWithOrWithoutTheAdvice) {
   for (const bool lacks : {true, false}) {
     lacks_populate = lacks;
-    const absl::StatusOr<Pool> pool = Pool::Create(5 << 20, 4096, {});
+    const absl::StatusOr<Pool> pool = Pool::Create({5 << 20, 4096, 1}, {});
     struct stat file = {};
     ASSERT_TRUE(pool.ok() && fstat(pool->fd(), &file) == 0);
     EXPECT_GE(file.st_blocks * 512, 5 << 20);

@@ -31,6 +31,17 @@ Queue::~Queue() {
   poller_.CountQueues(-1);
 }
 
+void Queue::FanOut(const Burst& burst) {
+  if (reader_count_ == 0) {
+    counters_.unread += burst.packets;
+    return;
+  }
+  // Each reader's core has the lines that its turn needs, so all are asked for at once.
+  for (const Reader* reader : readers().subspan(1)) reader->Prefetch(burst);
+  for (Reader* reader : readers()) reader->Deliver(burst);
+  poller_.Schedule(*this);
+}
+
 bool Queue::CanPublish(BlockId block, uint32_t count) {
   return std::ranges::all_of(readers(), [&](Reader* r) { return r->CanTake(block, count); });
 }

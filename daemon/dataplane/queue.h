@@ -18,8 +18,7 @@ class Queue final : public Afterwork, public Publisher {
   static constexpr uint32_t kMaxReaders = kMaxReadersPerQueue;
 
   struct Shape {
-    uint32_t driver_blocks;          // The most that the driver ever holds.
-    uint32_t descriptors_per_block;  // The most that one block can give rise to.
+    uint32_t driver_blocks;  // The most that the driver ever holds.
     shm::Clock clock;
   };
 
@@ -33,29 +32,15 @@ class Queue final : public Afterwork, public Publisher {
 
   // --- On the poller: from a task, or inside Poller::Run.
 
-  // Where a driver should build its next burst, with nothing else done to the queue before it is
-  // published: in a reader's ring if one has room, which saves that copy, or else in `spare`.
-  shm::Descriptor* BurstStorage(Burst::Storage& spare) {
-    for (uint32_t i = reader_count_; i-- > 0;) {
-      if (shm::Descriptor* lent = readers_[i]->Lend()) {
-        std::swap(readers_[i], readers_[reader_count_ - 1]);
-        return lent;
-      }
-    }
-    return spare.data();
-  }
-
   // The driver keeps its own reference to the burst's block until it has no more for it.
-  void Publish(const Burst& burst) {
+  [[gnu::always_inline]] void Publish(const Burst& burst) {
     counters_.received += burst.packets;
     counters_.bytes += burst.bytes;
-    if (reader_count_ == 0) {
-      counters_.unread += burst.packets;
-      return;
+    if (reader_count_ == 1 && readers_[0]->TryExtend(burst)) [[likely]] {
+      poller_.Schedule(*this);
+    } else {
+      FanOut(Burst(burst));  // A copy, so that the usual case can keep it in registers.
     }
-    // The lender comes last: it may find a bad cursor, and write its END over the burst.
-    for (Reader* reader : readers()) reader->Deliver(burst);
-    poller_.Schedule(*this);
   }
 
   // For a source that can wait: whether every reader has room.
@@ -84,6 +69,7 @@ class Queue final : public Afterwork, public Publisher {
   void Unreserve(uint32_t blocks);
 
  private:
+  void FanOut(const Burst& burst);
   Nanos Settle(Nanos now) override;
   void PublishCounters() override;
 

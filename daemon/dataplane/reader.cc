@@ -26,10 +26,6 @@ Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, i
       quota_blocks_(quota_blocks),
       socket_(socket) {}
 
-bool Reader::HasQuotaFor(BlockId block) const {
-  return charge_count_ < quota_blocks_ || newest_charge_->block == block;
-}
-
 uint32_t Reader::LowerQuota(uint32_t blocks) {
   Reclaim();
   return quota_blocks_ = std::clamp(blocks, charge_count_, quota_blocks_);
@@ -46,7 +42,31 @@ bool Reader::CanTake(BlockId block, uint32_t count) {
   return fits();
 }
 
+inline void Reader::Append(const Burst& burst, uint32_t count, uint32_t packets) {
+  if (!IsNewest(burst.block)) {
+    uint32_t slot = oldest_charge_ + charge_count_++;
+    if (slot >= charges_.size()) slot -= charges_.size();
+    newest_charge_ = &charges_[slot];
+    newest_charge_->block = burst.block;
+    pool_.Hold(burst.block);
+  }
+  if (ring_.has_spans()) open_block_ = burst.block;
+  ring_.Append(burst.descriptors, count);
+  Publish(packets);
+}
+
+// The cursor is read when a new block begins. That is a cache miss, so the packets go first.
 void Reader::DeliverWithChecks(const Burst& burst) {
+  if (owed_reasons_ != 0 || closed_ || !HasQuotaFor(burst.block) || !ring_.HasRoom(burst.count))
+      [[unlikely]] {
+    return DeliverWhatFits(burst);
+  }
+  const uint32_t held = charge_count_;
+  Append(burst, burst.count, burst.packets);
+  if (charge_count_ != held) Reclaim();
+}
+
+void Reader::DeliverWhatFits(const Burst& burst) {
   Reclaim();
   if (closed_) return;
   if (!HasQuotaFor(burst.block)) {
@@ -64,15 +84,7 @@ void Reader::DeliverWithChecks(const Burst& burst) {
   }
   if (count > 0) {
     if (owed_reasons_ != 0) AppendGaps();
-    if (charge_count_ == 0 || newest_charge_->block != burst.block) {
-      uint32_t slot = oldest_charge_ + charge_count_++;
-      if (slot >= charges_.size()) slot -= charges_.size();
-      newest_charge_ = &charges_[slot];
-      newest_charge_->block = burst.block;
-      pool_.Hold(burst.block);
-    }
-    open_block_ = burst.block;
-    Append(burst.descriptors, count, packets);
+    Append(burst, count, packets);
   }
   if (packets < burst.packets) Lose(GapReason::kRingFull, burst.packets - packets);
 }
@@ -89,8 +101,8 @@ void Reader::Lose(GapReason reason, uint64_t packets) {
 void Reader::AppendGaps(uint32_t most) {
   for (; owed_reasons_ != 0 && most > 0; --most, owed_reasons_ &= owed_reasons_ - 1) {
     const int index = std::countr_zero(owed_reasons_);
-    const auto gap = GapDescriptor(static_cast<GapReason>(index), std::exchange(owed_[index], 0));
-    ring_.Append(&gap, 1);
+    ring_.AppendNotice(
+        GapDescriptor(static_cast<GapReason>(index), std::exchange(owed_[index], 0)));
   }
   last_gap_end_ = ring_.head();
 }
@@ -108,7 +120,7 @@ bool Reader::OfferGaps(Nanos now) {
   return owed_reasons_ != 0;
 }
 
-void Reader::DropOldestCharge() {
+inline void Reader::DropOldestCharge() {
   pool_.Drop(charges_[oldest_charge_].block);
   if (++oldest_charge_ == charges_.size()) oldest_charge_ = 0;
   if (--charge_count_ == 0) open_block_ = kNoBlock;
@@ -145,10 +157,7 @@ void Reader::Close(std::optional<shm::EndReason> reason) {
   if (std::exchange(closed_, true)) return;
   open_block_ = kNoBlock;
   AppendGaps();
-  if (reason) {
-    const auto end = EndDescriptor(*reason);
-    ring_.Append(&end, 1);
-  }
+  if (reason) ring_.AppendNotice(EndDescriptor(*reason));
   ring_.Publish();
 }
 

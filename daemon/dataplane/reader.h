@@ -9,14 +9,14 @@
 #include "daemon/dataplane/counters.h"
 #include "daemon/dataplane/pool.h"
 #include "daemon/util/clock.h"
-#include "shm/ring.h"
+#include "shm/ring_writer.h"
 
 namespace nicd {
 
-// Finished descriptors of whole packets that all lie in one block.
+// Finished descriptors of whole packets that all lie in one block. They are in that block's table,
+// where they directly follow its last burst.
 struct Burst {
   static constexpr uint32_t kMaxDescriptors = 256;
-  using Storage = std::array<shm::Descriptor, kMaxDescriptors>;
 
   const shm::Descriptor* descriptors;
   uint32_t count;
@@ -33,16 +33,21 @@ class Reader {
 
   // Hands over as much of the burst as the ring and the quota allow, and owes a gap for the rest.
   void Deliver(const Burst& burst) {
-    if (burst.block != open_block_ || burst.count > ring_.room()) [[unlikely]] {
-      DeliverWithChecks(burst);
-      return;
-    }
-    Append(burst.descriptors, burst.count, burst.packets);
+    if (!TryExtend(burst)) DeliverWithChecks(burst);
   }
 
-  // Room for a whole burst in the ring itself, or null.
-  shm::Descriptor* Lend() {
-    return owed_reasons_ == 0 && !closed_ ? ring_.Reserve(Burst::kMaxDescriptors) : nullptr;
+  // The usual case of Deliver, in which the reader's newest span just grows. False if it is not.
+  [[gnu::always_inline]] bool TryExtend(const Burst& burst) {
+    if (burst.block != open_block_ || !ring_.HasRoom(burst.count)) [[unlikely]]
+      return false;
+    ring_.Extend(burst.descriptors, burst.count);
+    Publish(burst.packets);
+    return true;
+  }
+
+  void Prefetch(const Burst& burst) const {
+    ring_.PrefetchHead();
+    if (!IsNewest(burst.block)) ring_.PrefetchCursor();
   }
 
   // Whether Deliver would take `count` descriptors of `block` now, without loss.
@@ -77,23 +82,28 @@ class Reader {
     uint64_t end;  // The ring position after the block's last descriptor.
   };
 
-  void Append(const shm::Descriptor* descriptors, uint32_t count, uint32_t packets) {
-    ring_.Append(descriptors, count);
+  void Publish(uint32_t packets) {
+    const uint64_t head = ring_.head();
     ring_.Publish();
-    newest_charge_->end = ring_.head();
+    newest_charge_->end = head;
     counters_.delivered += packets;
   }
   void DeliverWithChecks(const Burst& burst);
+  void DeliverWhatFits(const Burst& burst);
+  void Append(const Burst& burst, uint32_t count, uint32_t packets);
   void AppendGaps(uint32_t most = shm::kGapReasons);
   void DropOldestCharge();
-  bool HasQuotaFor(BlockId block) const;
+  bool IsNewest(BlockId block) const {
+    return block == open_block_ || (charge_count_ > 0 && newest_charge_->block == block);
+  }
+  bool HasQuotaFor(BlockId block) const { return charge_count_ < quota_blocks_ || IsNewest(block); }
   uint32_t RoomAfterGaps() const;
 
-  shm::RingWriter ring_;
-  // The newest charge's block while nothing is owed and the reader is open, else kNoBlock: one
-  // comparison keeps every rare case off the fast path.
+  // The newest charge's block while nothing is owed and the reader is open and takes spans, else
+  // kNoBlock: one comparison keeps every rare case off the fast path.
   BlockId open_block_ = kNoBlock;
   Charge* newest_charge_ = nullptr;
+  shm::RingWriter ring_;
   ReaderCounters counters_;
 
   Pool& pool_;

@@ -10,17 +10,22 @@ namespace {
 constexpr uint32_t kLargestDefaultRing = 1 << 18;
 
 // A ring longer than the quota can fill is of no use, which also bounds what a client can cost.
-uint32_t RingEntries(const Queue& queue, uint32_t quota_blocks, uint32_t asked) {
-  const uint64_t useful =
-      uint64_t{quota_blocks} * queue.shape().descriptors_per_block + shm::RingWriter::kClosingSlots;
+uint32_t RingEntries(Queue& queue, uint32_t quota_blocks, uint32_t asked) {
+  const uint64_t useful = uint64_t{quota_blocks} * queue.pool().descriptors_per_block() +
+                          shm::RingWriter::kClosingSlots;
   const uint64_t wanted = std::min<uint64_t>(useful, asked != 0 ? asked : kLargestDefaultRing);
   return std::bit_ceil(std::clamp<uint64_t>(wanted, shm::kMinRingEntries, shm::kMaxRingEntries));
 }
 
+// A span for each block that the reader can hold, and room for 1,000 gaps that each cut a span.
+uint32_t SpanSlots(uint32_t quota_blocks, uint32_t entries) {
+  return std::min(entries, std::bit_ceil(quota_blocks + 2048));
+}
+
 }  // namespace
 
-Subscription::Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries)
-    : queue_(queue), quota_blocks_(quota_blocks), ring_entries_(ring_entries) {
+Subscription::Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries, bool spans)
+    : queue_(queue), quota_blocks_(quota_blocks), ring_entries_(ring_entries), spans_(spans) {
   queue_.Reserve(quota_blocks_);
 }
 
@@ -31,16 +36,20 @@ Subscription::~Subscription() {
 
 absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
                                                                    uint32_t quota_blocks,
-                                                                   uint32_t ring_entries) {
+                                                                   uint32_t ring_entries,
+                                                                   uint16_t version) {
+  const uint32_t entries = RingEntries(queue, quota_blocks, ring_entries);
   std::unique_ptr<Subscription> self(
-      new Subscription(queue, quota_blocks, RingEntries(queue, quota_blocks, ring_entries)));
-  const size_t ring_bytes = shm::RingBytes(self->ring_entries_);
+      new Subscription(queue, quota_blocks, entries, version >= shm::kSpanVersion));
+  shm::RingWriter::Spans spans;
+  if (self->spans_) spans = {queue.pool().tables(), SpanSlots(quota_blocks, entries)};
+  const size_t ring_bytes = shm::RingBytes(self->spans_ ? spans.slots : entries);
   RingMemory& memory = *self->memory_;
   NICD_ASSIGN_OR_RETURN(memory.ring, WritableRegion::Create("nicd-ring", ring_bytes,
                                                             WritableRegion::Writer::kDaemon));
   // The client may read the header as soon as it has the ring.
-  self->writer_ = shm::RingWriter(memory.ring.mapping.data(), nullptr, self->ring_entries_,
-                                  queue.shape().clock);
+  self->writer_ =
+      shm::RingWriter(memory.ring.mapping.data(), nullptr, entries, queue.shape().clock, spans);
   memory.cursor_fd = shm::CreateRegion("nicd-cursor", sizeof(shm::CursorPage));
   if (!memory.cursor_fd) return SystemError("creating a cursor page");
   return self;
@@ -62,6 +71,10 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
   if (const std::optional<DeviceRegion>& device = pool.device()) {
     lane.regions[lane.region_count++] = {.bytes = device->bytes, .kind = shm::RegionKind::kDmaBuf};
   }
+  if (!spans_) return shm::SendMessage(socket, &lane, offsetof(shm::Lane, table_bytes), fds);
+  lane.table_bytes = pool.table_bytes();
+  lane.table_offset = pool.table_offset();
+  fds.push_back(pool.table_fd());
   return shm::SendMessage(socket, &lane, sizeof lane, fds);
 }
 

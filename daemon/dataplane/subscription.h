@@ -25,8 +25,9 @@ class Subscription {
  public:
   // Reserves the quota, which the caller has found to be free, and makes the ring and the cursor
   // page. With `ring_entries` 0 the ring is sized to the quota.
-  static absl::StatusOr<std::unique_ptr<Subscription>> Create(Queue& queue, uint32_t quota_blocks,
-                                                              uint32_t ring_entries);
+  static absl::StatusOr<std::unique_ptr<Subscription>> Create(
+      Queue& queue, uint32_t quota_blocks, uint32_t ring_entries,
+      uint16_t version = shm::kNewestVersion);
   ~Subscription();
 
   // Sends the client its Lane message. False, with errno, on failure.
@@ -55,11 +56,12 @@ class Subscription {
   const Reader* reader() const { return reader_.get(); }
 
  private:
-  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
+  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries, bool spans);
 
   Queue& queue_;
   uint32_t quota_blocks_;
   const uint32_t ring_entries_;
+  const bool spans_;
   const std::shared_ptr<RingMemory> memory_ = std::make_shared<RingMemory>();
   shm::RingWriter writer_;  // Until the reader takes it over.
   std::unique_ptr<Reader> reader_;

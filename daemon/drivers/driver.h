@@ -34,6 +34,7 @@ struct FlowOptions {
 // How a driver wants a flow's queues made.
 struct QueuePlan {
   uint32_t block_bytes = 0;
+  uint32_t descriptors_per_block = 0;  // The most that the driver makes of one.
   uint32_t stride_bytes = 0;
   bool takes_dmabuf = false;
   bool tunes_card = false;           // It heeds `delay_drop` and `end_padding`, or notes why not.

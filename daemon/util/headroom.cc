@@ -159,7 +159,7 @@ absl::StatusOr<Headroom> Headroom::Measure(const std::string& root) {
 
 absl::StatusOr<size_t> Headroom::Take(const Demand& demand, absl::string_view what) {
   uint64_t huge = 0;
-  uint64_t small = 0;
+  uint64_t small = demand.table_bytes;
   size_t huge_pools = 0;
   bool has_huge_pages = true;
   for (const uint64_t bytes : demand.pools) {
@@ -168,6 +168,8 @@ absl::StatusOr<size_t> Headroom::Take(const Demand& demand, absl::string_view wh
     (suits && has_huge_pages ? huge : small) += bytes;
     huge_pools += suits && has_huge_pages;
   }
+  // A pool of huge pages has another file for its tables.
+  const uint64_t files = demand.pools.size() + huge_pools;
   const uint64_t stacks = demand.threads * StackBytes();
   const uint64_t spare = kSpareBytes + demand.passing_bytes;
   const uint64_t spare_space = spare + kSpareThreads * StackBytes();
@@ -181,9 +183,8 @@ absl::StatusOr<size_t> Headroom::Take(const Demand& demand, absl::string_view wh
       {small + small / 128 + demand.heap_bytes, spare},
       {small + huge + demand.heap_bytes + stacks, spare_space},
       {demand.heap_bytes + stacks, spare_space},
-      {demand.descriptors + demand.pools.size(), kSpareDescriptors, " file descriptors"},
-      {demand.mappings + demand.pools.size() + 2 * demand.threads, kSpareMappings,
-       " memory mappings"},
+      {demand.descriptors + files, kSpareDescriptors, " file descriptors"},
+      {demand.mappings + files + 2 * demand.threads, kSpareMappings, " memory mappings"},
   });
   for (const Limit& limit : limits_) {
     const Need& need = needs[static_cast<size_t>(limit.resource)];

@@ -13,6 +13,7 @@ namespace nicd {
 
 struct Demand {
   std::vector<uint64_t> pools;  // Their sizes in bytes.
+  uint64_t table_bytes = 0;     // Shared memory too, but never in huge pages.
   uint64_t heap_bytes = 0;
   uint64_t passing_bytes = 0;  // Heap that must stay free, though it is used only for moments.
   uint64_t threads = 0;

@@ -24,7 +24,7 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   auto subscription = Must(
       Subscription::Create(*flow.queues()[queue], Must(flow.QuotaBlocks(queue, 0)), ring_entries));
   shm::Lane lane;
-  std::array<shm::Fd, 3> fds;
+  std::array<shm::Fd, 4> fds;
   Require(subscription->Offer(far_.get(), queue) &&
               shm::ReceiveMessage(near_.get(), &lane, sizeof lane, fds) > 0,
           "passing the lane");
@@ -32,10 +32,12 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   cursor_memory_ = Mapping::Of(fds[1].get(), lane.cursor_bytes, Mapping::Access::kReadWrite);
   pool_ = Mapping::Of(fds[2].get(), lane.regions[0].bytes, Mapping::Access::kRead,
                       Mapping::Pages::kOnDemand);
-  Require(ring_memory_ && cursor_memory_ && pool_ && shm::SealRegion(fds[1].get()) &&
+  tables_ = Mapping::Of(fds[3].get(), lane.table_bytes, Mapping::Access::kRead,
+                        Mapping::Pages::kOnDemand, lane.table_offset);
+  Require(ring_memory_ && cursor_memory_ && pool_ && tables_ && shm::SealRegion(fds[1].get()) &&
               subscription->memory()->Adopt().ok(),
           "mapping");
-  ring_ = {ring_memory_.data(), cursor_memory_.data()};
+  ring_ = {ring_memory_.data(), cursor_memory_.data(), tables_.data()};
   subscription->Start(far_.get(), near_.get());
   attachment_.lanes[queue] = std::move(subscription);
   flow.Attach(near_.get(), attachment_, Grant());
@@ -63,8 +65,8 @@ Frame Tap::BytesOf(const std::vector<shm::Descriptor>& links) const {
 void Tap::Drain() {
   if (mode == Mode::kStopped) return;
   std::vector<shm::Descriptor> links;
-  for (const uint64_t head = ring_.LoadHead(); position_ < head; ++position_) {
-    const shm::Descriptor& next = ring_[position_];
+  for (const uint64_t head = ring_.Refresh(); position_ < head; ++position_) {
+    const shm::Descriptor& next = ring_.RunAt(position_).front();
     Require(!end, "a descriptor follows the end");
     Require(links.empty() || (next.flags & (shm::kGap | shm::kEnd)) == 0, "a chain is cut");
     if ((next.flags & shm::kGap) != 0) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "daemon/control/live/flow.h"
+#include "shm/ring_reader.h"
 #include "tests/support/checks.h"
 
 namespace nicd::test {
@@ -47,6 +48,7 @@ class Tap {
   shm::Mapping ring_memory_;
   shm::Mapping cursor_memory_;
   shm::Mapping pool_;
+  shm::Mapping tables_;
   shm::RingReader ring_;
   uint64_t position_ = 0;
 };

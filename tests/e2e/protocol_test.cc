@@ -18,8 +18,8 @@ using shm::Refusal;
 
 constexpr int kPunch = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
 
-shm::Request FlowRequest() {
-  shm::Request request;
+shm::Request FlowRequest(uint16_t version = shm::kNewestVersion) {
+  shm::Request request = {.newest_version = version};
   std::ranges::copy(kFlow, request.name);
   return request;
 }
@@ -46,11 +46,12 @@ class RawClient {
   }
 
   // The first half of the handshake.
-  void Map() {
-    const shm::Request request = FlowRequest();
+  void Map(uint16_t version = shm::kNewestVersion) {
+    const shm::Request request = FlowRequest(version);
     ASSERT_EQ(Ask(&request, sizeof request).refusal, Refusal::kNone);
     shm::Lane lane;
-    ASSERT_EQ(Receive(&lane, sizeof lane, fds_), sizeof lane);
+    ASSERT_EQ(Receive(&lane, sizeof lane, fds_), version == 1 ? 72 : sizeof lane);
+    ASSERT_EQ(tables_fd() >= 0, version != 1);
     ring_ = Mapping::Of(ring_fd(), lane.ring_bytes, Mapping::Access::kRead);
     cursor_ = Mapping::Of(cursor_fd(), lane.cursor_bytes, Mapping::Access::kReadWrite);
     ASSERT_TRUE(ring_ && cursor_);
@@ -70,12 +71,16 @@ class RawClient {
   int ring_fd() const { return fds_[0].get(); }
   int cursor_fd() const { return fds_[1].get(); }
   int pool_fd() const { return fds_[2].get(); }
+  int tables_fd() const { return fds_[3].get(); }
   shm::CursorPage& cursor() const { return *reinterpret_cast<shm::CursorPage*>(cursor_.data()); }
+
+  uint64_t head() const { return reinterpret_cast<const shm::RingHeader*>(ring_.data())->head; }
 
   shm::Descriptor Newest() const {
     const auto* header = reinterpret_cast<const shm::RingHeader*>(ring_.data());
-    return reinterpret_cast<const shm::Descriptor*>(header +
-                                                    1)[(header->head - 1) % header->entries];
+    const auto* slots = reinterpret_cast<const shm::Descriptor*>(header + 1);
+    return header->slots == 0 ? slots[(header->head - 1) % header->entries]
+                              : slots[(header->slots_written - 1) % header->slots];
   }
 
  private:
@@ -109,9 +114,12 @@ class Protocol : public EndToEnd {
   uint64_t unreserved_ = 0;
 };
 
-TEST_F(Protocol, AnImpossibleCursorDetachesItsWriterAlone) {
+class EachProtocol : public Protocol, public testing::WithParamInterface<uint16_t> {};
+INSTANTIATE_TEST_SUITE_P(Version, EachProtocol, testing::Values(1, 2));
+
+TEST_P(EachProtocol, AnImpossibleCursorDetachesItsWriterAlone) {
   RawClient client(nicd_);
-  ASSERT_NO_FATAL_FAILURE(client.Map());
+  ASSERT_NO_FATAL_FAILURE(client.Map(GetParam()));
   ASSERT_EQ(client.Confirm().refusal, Refusal::kNone);
   ASSERT_TRUE(SendTo(*bystander_, 1000));
   client.cursor().released = uint64_t{1} << 40;
@@ -119,7 +127,8 @@ TEST_F(Protocol, AnImpossibleCursorDetachesItsWriterAlone) {
 
   EXPECT_TRUE(client.HungUp());
   const shm::Descriptor last = client.Newest();
-  const shm::Descriptor end = shm::EndDescriptor(shm::EndReason::kBadCursor);
+  shm::Descriptor end = shm::EndDescriptor(shm::EndReason::kBadCursor);
+  if (GetParam() != 1) end.nanoseconds = client.head() - 1;  // Its position.
   EXPECT_EQ(std::memcmp(&last, &end, sizeof end), 0);
   const v1::QueueStats queue = nicd_.Queue(kFlow);
   EXPECT_EQ(queue.detached_readers(), 1);
@@ -192,7 +201,8 @@ TEST_F(Protocol, NoDescriptorLetsAClientChangeWhatThePollerMaps) {
   EXPECT_EQ(fallocate(client.cursor_fd(), kPunch, 0, 4096), 0);
   client.cursor().wake = 0;  // Faults it in again.
   ASSERT_EQ(client.Confirm().refusal, Refusal::kNone);
-  for (const int fd : {client.cursor_fd(), client.ring_fd(), client.pool_fd()}) {
+  for (const int fd :
+       {client.cursor_fd(), client.ring_fd(), client.pool_fd(), client.tables_fd()}) {
     EXPECT_NE(fallocate(fd, kPunch, 0, shm::kHugePageBytes), 0);
     EXPECT_NE(ftruncate(fd, 0), 0);
     EXPECT_LT(pwrite(fd, "x", 1, 0), 0);

@@ -64,7 +64,7 @@ Session::~Session() {
 
 uint64_t Session::RingBytes() const {
   uint64_t bytes = 0;
-  for (const auto& [index, lane] : attachment_.lanes) bytes += shm::RingBytes(lane->ring_entries());
+  for (const auto& [index, lane] : attachment_.lanes) bytes += lane->memory()->ring.mapping.size();
   return bytes;
 }
 
@@ -277,7 +277,7 @@ Session::Result Session::Subscribe() {
     }
     const absl::StatusOr<uint32_t> quota = flow_->QuotaBlocks(index, request_.quota_bytes);
     if (!quota.ok()) return Failure{Refusal::kNoQuota, Message(quota.status())};
-    auto lane = Subscription::Create(queue, *quota, request_.ring_entries);
+    auto lane = Subscription::Create(queue, *quota, request_.ring_entries, acceptance_.version);
     if (!lane.ok()) return Failure{Refusal::kResources, Message(lane.status())};
     attachment_.lanes.emplace(index, *std::move(lane));
   }

@@ -12,7 +12,7 @@ absl::StatusOr<Pool> MakeHostPool(const Blueprint& blueprint, size_t pools,
                                   QueueSet::Source& source) {
   const uint64_t bytes = blueprint.HostBytes();
   Pool::Options options = {blueprint.plan.numa_node, source.huge_pools > 0, source.cancelled};
-  absl::StatusOr<Pool> pool = Pool::Create(bytes, blueprint.plan.block_bytes, options);
+  absl::StatusOr<Pool> pool = Pool::Create(blueprint.PoolGeometry(), options);
   if (!options.huge_pages || absl::IsCancelled(pool.status())) return pool;
   --source.huge_pools;
   if (pool.ok()) return pool;
@@ -25,7 +25,7 @@ absl::StatusOr<Pool> MakeHostPool(const Blueprint& blueprint, size_t pools,
       headroom.Take({.pools = std::vector(pools, bytes)}, "flow " + blueprint.options.name)
           .status());
   options.huge_pages = false;
-  return Pool::Create(bytes, blueprint.plan.block_bytes, options);
+  return Pool::Create(blueprint.PoolGeometry(), options);
 }
 
 }  // namespace
@@ -71,6 +71,11 @@ uint64_t Blueprint::HostBytes() const {
   return options.dmabuf ? 0 : options.pool_bytes;
 }
 
+Pool::Geometry Blueprint::PoolGeometry() const {
+  return {HostBytes() != 0 ? HostBytes() : options.pool_bytes, plan.block_bytes,
+          plan.descriptors_per_block};
+}
+
 absl::StatusOr<uint32_t> Blueprint::Readers(const v1::FlowSpec& spec) const {
   const uint64_t most = SpareBlocks() / kMinQuotaBlocks;
   if (most < std::max(1U, spec.readers())) {
@@ -84,11 +89,13 @@ absl::StatusOr<uint32_t> Blueprint::Readers(const v1::FlowSpec& spec) const {
 
 void Blueprint::AddTo(Demand& demand) const {
   if (HostBytes() != 0) demand.pools.insert(demand.pools.end(), options.queues, HostBytes());
-  constexpr uint64_t kBytesPerBlock = 16;
+  demand.table_bytes += options.queues * PoolGeometry().TableBytes();
+  const uint32_t tables_apart = HostBytes() == 0 ? 1 : 0;
+  constexpr uint64_t kBytesPerBlock = 24;
   demand.heap_bytes += options.queues * (sizeof(Queue) + sizeof(QueuePage) +
                                          Blocks() * kBytesPerBlock + plan.driver_bytes);
-  demand.descriptors += uint64_t{options.queues} * plan.driver_descriptors;
-  demand.mappings += uint64_t{options.queues} * plan.driver_mappings;
+  demand.descriptors += uint64_t{options.queues} * (tables_apart + plan.driver_descriptors);
+  demand.mappings += uint64_t{options.queues} * (tables_apart + plan.driver_mappings);
 }
 
 absl::StatusOr<std::shared_ptr<QueueSet>> QueueSet::Create(Blueprint blueprint, Source source) {
@@ -99,10 +106,12 @@ absl::StatusOr<std::shared_ptr<QueueSet>> QueueSet::Create(Blueprint blueprint, 
   for (Poller* poller : plan.pollers) {
     const size_t index = set->queues.size();
     const DeviceRegion part = {set->dmabuf.get(), source.dmabuf_offset + index * bytes, bytes};
-    NICD_ASSIGN_OR_RETURN(Pool pool,
-                          blueprint.HostBytes() == 0
-                              ? Pool::OnDevice(part, plan.block_bytes)
-                              : MakeHostPool(blueprint, plan.pollers.size() - index, source));
+    NICD_ASSIGN_OR_RETURN(
+        Pool pool,
+        blueprint.HostBytes() == 0
+            ? Pool::OnDevice(part, blueprint.PoolGeometry(),
+                             {.numa_node = plan.numa_node, .cancelled = source.cancelled})
+            : MakeHostPool(blueprint, plan.pollers.size() - index, source));
     if (plan.payload_block_bytes != 0) pool.SetPayloads(part);
     set->numa_nodes.merge(pool.NumaNodes());
     set->queues.push_back(std::make_unique<Queue>(*poller, std::move(pool), plan.shape));

@@ -26,6 +26,8 @@ struct Blueprint {
   uint64_t SpareBlocks() const;  // Those beyond the driver's share.
   uint64_t HostBytes() const;    // Of each queue's pool.
 
+  Pool::Geometry PoolGeometry() const;
+
   // For how many readers the default quota is sized. It fails if `spec` asks for too many.
   absl::StatusOr<uint32_t> Readers(const v1::FlowSpec& spec) const;
 

@@ -120,7 +120,7 @@ absl::Status Transaction::Examine(Context& context, InterfaceStep& step) {
 }
 
 absl::StatusOr<size_t> Transaction::TakeHeadroom(const Demand& demand, const std::string& what) {
-  uint64_t bytes = demand.heap_bytes;
+  uint64_t bytes = demand.heap_bytes + demand.table_bytes;
   for (const uint64_t pool : demand.pools) bytes += pool;
   // Reading the limits takes a time that grows with the flows, so small demands share one reading.
   const bool fresh = std::exchange(context_.headroom_is_fresh, false);

@@ -78,13 +78,12 @@ class Mlx5Driver final : public Driver {
                      " queues; leave out --queues");
     }
     QueuePlan plan = {.block_bytes = layout.block_bytes(),
+                      .descriptors_per_block = layout.descriptors_per_block(),
                       .stride_bytes = layout.stride_bytes,
                       .takes_dmabuf = true,
                       .tunes_card = true,
                       .payload_block_bytes = layout.payload_block_bytes(),
                       .shape = {.driver_blocks = layout.posted_blocks,
-                                .descriptors_per_block = layout.strides_per_block() *
-                                                         (layout.payload_bytes != 0 ? 2 : 1),
                                 .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone},
                       .numa_node = port_.numa_node,
                       .pollers = host_.pollers.Place(options.queues, port_.numa_node),

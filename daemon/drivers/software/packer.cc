@@ -2,18 +2,21 @@
 
 namespace nicd::software {
 
-bool Packer::Prepare(uint32_t length, bool lossless, Descriptors* storage) {
+bool Packer::Prepare(uint32_t length, bool lossless) {
   Publish();
-  if (storage != nullptr) burst_ = storage;
-  next_ = limit_ = burst_->data();
-  if (length > block_end_ - offset_) {
+  has_burst_ = true;
+  if (length > block_end_ - offset_ || next_ == table_end_) {
+    Pool& pool = queue_.pool();
     DropBlock();
-    block_ = queue_.pool().Take();
-    offset_ = queue_.pool().OffsetOf(block_);
-    block_end_ = offset_ + queue_.pool().block_bytes();
+    block_ = pool.Take();
+    offset_ = pool.OffsetOf(block_);
+    block_end_ = offset_ + pool.block_bytes();
+    first_ = next_ = limit_ = pool.OpenTable(block_).data();
+    table_end_ = first_ + pool.descriptors_per_block();
   }
-  if (!lossless || queue_.CanPublish(block_, burst_->size())) {
-    limit_ += burst_->size();
+  const uint32_t most = std::min<ptrdiff_t>(Burst::kMaxDescriptors, table_end_ - next_);
+  if (!lossless || queue_.CanPublish(block_, most)) {
+    limit_ += most;
   } else if (queue_.CanPublish(block_, 1)) {
     ++limit_;
   }
@@ -21,16 +24,15 @@ bool Packer::Prepare(uint32_t length, bool lossless, Descriptors* storage) {
 }
 
 void Packer::Publish() {
-  if (burst_ == nullptr) return;
-  if (const auto count = static_cast<uint32_t>(next_ - burst_->data()); count > 0) {
-    queue_.Publish({burst_->data(), count, count, std::exchange(bytes_, 0), block_});
+  if (const auto count = static_cast<uint32_t>(next_ - first_); count > 0) {
+    queue_.Publish({first_, count, count, std::exchange(bytes_, 0), block_});
   }
-  next_ = limit_ = burst_->data();
+  first_ = limit_ = next_;
 }
 
 void Packer::Finish() {
   Publish();
-  burst_ = nullptr;
+  has_burst_ = false;
 }
 
 void Packer::DropBlock() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "daemon/dataplane/queue.h"
@@ -12,8 +11,6 @@ namespace nicd::software {
 // It lives on the queue's poller.
 class Packer {
  public:
-  using Descriptors = std::array<shm::Descriptor, Burst::kMaxDescriptors>;
-
   Packer(Queue& queue, uint32_t stride_bytes) : queue_(queue), stride_bytes_(stride_bytes) {}
 
   Queue& queue() const { return queue_; }
@@ -21,11 +18,11 @@ class Packer {
 
   // Whether Put may be called for a frame of `length`, with no Prepare.
   bool Ready(uint32_t length) const { return next_ != limit_ && length <= block_end_ - offset_; }
-  bool has_burst() const { return burst_ != nullptr; }
+  bool has_burst() const { return has_burst_; }
 
-  // Publishes what is pending and begins a burst in `storage`, in a new block if `length` needs
-  // one. With `lossless` it fails unless every reader has room.
-  bool Prepare(uint32_t length, bool lossless, Descriptors* storage);
+  // Publishes what is pending and begins a burst, in a new block if `length` needs one. With
+  // `lossless` it fails unless every reader has room.
+  bool Prepare(uint32_t length, bool lossless);
 
   // Returns the descriptor, with its offset and length filled in.
   shm::Descriptor& Put(const uint8_t* frame, uint32_t length) {
@@ -39,6 +36,7 @@ class Packer {
     } else {
       std::memcpy(to, frame, length);
     }
+    shm::PrefetchForWriting(next_ + kStridesAhead);
     shm::Descriptor& descriptor = *next_++;
     descriptor.offset = offset_;
     descriptor.length = length;
@@ -48,15 +46,18 @@ class Packer {
   }
 
   void Publish();
-  // Also gives up the burst's storage.
+  // Also ends the burst.
   void Finish();
   void DropBlock();
 
  private:
   static constexpr uint64_t kStridesAhead = 16;
 
+  // In the block's table: first_ <= next_ <= limit_ <= table_end_.
+  shm::Descriptor* first_ = nullptr;  // The first that is not published.
   shm::Descriptor* next_ = nullptr;
   shm::Descriptor* limit_ = nullptr;
+  shm::Descriptor* table_end_ = nullptr;
   uint64_t offset_ = 0;
   uint64_t block_end_ = 0;
   uint64_t bytes_ = 0;
@@ -64,7 +65,7 @@ class Packer {
   uint8_t* const pool_ = queue_.pool().data();
   const uint32_t stride_bytes_;
   BlockId block_ = kNoBlock;
-  Descriptors* burst_ = nullptr;
+  bool has_burst_ = false;
 };
 
 }  // namespace nicd::software

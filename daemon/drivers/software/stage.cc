@@ -13,6 +13,16 @@ constexpr uint64_t kBlocksInSmallPool = 32;
 constexpr uint64_t kSmallestBlockBytes = 16 << 10;
 constexpr uint64_t kLargestBlockBytes = 128 << 10;
 
+// A descriptor for every 64 bytes would add a half to a large pool. So beyond a budget, a block of
+// tiny frames ends when its table is full, with as many as a card's block would hold.
+uint32_t DescriptorsPerBlock(uint64_t pool_bytes, uint32_t block_bytes, uint32_t stride_bytes) {
+  constexpr uint64_t kBudget = (64 << 20) / sizeof(shm::Descriptor);
+  constexpr uint32_t kCardStrideBytes = 256;
+  return std::clamp<uint64_t>(kBudget * block_bytes / pool_bytes,
+                              block_bytes / std::max(stride_bytes, kCardStrideBytes),
+                              block_bytes / stride_bytes);
+}
+
 // Keys are read back in wider words than they were written in, which stalls unless some time
 // passes.
 constexpr size_t kParsedAhead = 32;
@@ -40,11 +50,7 @@ uint32_t HashFor(const Sink& sink, const Parsed& parsed) {
 
 Stage::Stage(Poller& poller, shm::Clock clock, std::optional<uint32_t> numa_node,
              Selector* selector)
-    : poller_(poller),
-      clock_(clock),
-      numa_node_(numa_node),
-      selector_(selector),
-      storage_(std::make_unique<std::array<Packer::Descriptors, kOpenBursts>>()) {
+    : poller_(poller), clock_(clock), numa_node_(numa_node), selector_(selector) {
   for (auto& layer : layers_) layer = std::make_unique<Classifier>(poller);
 }
 
@@ -56,14 +62,14 @@ QueuePlan Stage::Plan(const FlowOptions& options) const {
                                        kSmallestBlockBytes, kLargestBlockBytes));
   std::vector<std::string> notes;
   if (options.compress) notes.emplace_back("not compressed: only a ConnectX card can do that");
-  return {.block_bytes = block_bytes,
-          .stride_bytes = stride_bytes,
-          .shape = {.driver_blocks = 1,
-                    .descriptors_per_block = block_bytes / stride_bytes,
-                    .clock = clock_},
-          .numa_node = numa_node_,
-          .pollers = std::vector<Poller*>(options.queues, &poller_),
-          .notes = std::move(notes)};
+  return {
+      .block_bytes = block_bytes,
+      .descriptors_per_block = DescriptorsPerBlock(options.pool_bytes, block_bytes, stride_bytes),
+      .stride_bytes = stride_bytes,
+      .shape = {.driver_blocks = 1, .clock = clock_},
+      .numa_node = numa_node_,
+      .pollers = std::vector<Poller*>(options.queues, &poller_),
+      .notes = std::move(notes)};
 }
 
 std::unique_ptr<Receiver> Stage::Open(const FlowOptions& options, Queues queues) {
@@ -101,12 +107,8 @@ void Stage::FinishBursts() {
 }
 
 bool Stage::Prepare(Packer& packer, uint32_t length, bool lossless) {
-  Packer::Descriptors* storage = nullptr;
-  if (!packer.has_burst()) {
-    storage = &(*storage_)[open_count_];
-    open_[open_count_++] = &packer;
-  }
-  return packer.Prepare(length, lossless, storage);
+  if (!packer.has_burst()) open_[open_count_++] = &packer;
+  return packer.Prepare(length, lossless);
 }
 
 // Any frame, to any number of flows: to all of them or, if one has no room, to none.

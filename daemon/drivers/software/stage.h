@@ -77,8 +77,7 @@ class Stage {
   std::array<Classifier*, kLayers> used_layers_ = {};
   size_t used_layer_count_ = 0;
 
-  // Bursts are open only within Offer, so queues borrow their storage.
-  std::unique_ptr<std::array<Packer::Descriptors, kOpenBursts>> storage_;
+  // Bursts are open only within Offer.
   std::array<Packer*, kOpenBursts> open_ = {};
   size_t open_count_ = 0;
 

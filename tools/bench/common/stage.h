@@ -17,8 +17,7 @@ struct Detach {
 };
 using ClientReader = std::unique_ptr<nicd_reader, Detach>;
 
-ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow,
-                           uint32_t ring_entries = 0);
+ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow);
 
 class Stage {
  public:
@@ -27,7 +26,7 @@ class Stage {
 
   // On the model's only port.
   Queue& AddUdpFlow(uint16_t port, v1::FlowSpec spec = {});
-  ClientReader Attach(uint16_t port, uint32_t ring_entries = 0);
+  ClientReader Attach(uint16_t port);
 
   Poller& poller() { return *nicd_.pollers().all().front(); }
   EventLoop& loop() { return nicd_.loop(); }

@@ -47,7 +47,6 @@ uint64_t Contender::Cost(const Order& order) {
     const uint64_t start = Ticks();
     seen = Receive(order.burst);
     cost = Ticks() - start;
-    Require(seen.addresses != 0, "the packets had no addresses");
   } else if (order.kind == Order::Kind::kCountInstructions) {
     cost = CountInstructions([&] { Poll(order.burst); }).value_or(0);
     seen.bytes = Check();

@@ -23,7 +23,11 @@ class Contender : public Role {
   struct Seen {
     uint64_t packets = 0;
     uint64_t bytes = 0;
-    uintptr_t addresses = 0;  // Their sum, so that each has to be read.
+
+    void Read(const void* address, uint32_t length) {
+      asm volatile("" : : "r"(address));  // The compiler must fetch each one.
+      bytes += length;
+    }
   };
 
   // The driver alone: takes `packets` from the card.
@@ -36,13 +40,13 @@ class Contender : public Role {
   // Off the clock, between rounds.
   virtual void EndRound() = 0;
 
+  nicsim::Embedded model_;
+
  private:
   uint64_t Cost(const Order& order);
-
-  nicsim::Embedded model_;
 };
 
-std::unique_ptr<Role> MakeOurs(bool compress, uint32_t ring_entries);
+std::unique_ptr<Role> MakeOurs(bool compress);
 std::unique_ptr<Role> MakeDpdk(const std::string& device_arguments, uint32_t bytes,
                                const std::string& scratch);
 

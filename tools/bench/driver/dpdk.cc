@@ -51,10 +51,8 @@ class Dpdk final : public Contender {
     Seen seen;
     for (uint32_t idle = 0; seen.packets < packets && idle < 1000;) {
       const uint16_t count = rte_eth_rx_burst(0, 0, burst.data(), kBurst);
-      for (uint16_t i = 0; i < count; ++i) {
-        seen.addresses += rte_pktmbuf_mtod(burst[i], uintptr_t);
-        seen.bytes += rte_pktmbuf_data_len(burst[i]);
-      }
+      for (uint16_t i = 0; i < count; ++i)
+        seen.Read(rte_pktmbuf_mtod(burst[i], void*), rte_pktmbuf_data_len(burst[i]));
       rte_pktmbuf_free_bulk(burst.data(), count);
       seen.packets += count;
       idle += count == 0 ? 1 : 0;

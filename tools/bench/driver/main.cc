@@ -34,11 +34,7 @@ void AddEntries(uint32_t bytes, const std::string& scratch, std::list<Entry>& en
       {"", "mprq_en=0"}, {" striding", striding + ",mprq_max_memcpy_len=0"}};
   if (bytes == 64) paths.emplace_back(" striding, copying", striding);
   for (const bool compress : {false, true}) {
-    // The default ring is far longer than DPDK's 1,024 descriptors, and so colder.
-    entries.emplace_back("nicd, default ring", true, compress,
-                         [&] { return MakeOurs(compress, 0); });
-    entries.emplace_back("nicd, ring of 1024", true, compress,
-                         [&] { return MakeOurs(compress, 1024); });
+    entries.emplace_back("nicd", true, compress, [&] { return MakeOurs(compress); });
     for (const auto& [path, arguments] : paths) {
       for (const bool vector : {false, true}) {
         const std::string all =

@@ -7,17 +7,17 @@ namespace {
 // The flow has the defaults.
 class Ours final : public Contender {
  public:
-  Ours(bool compress, uint32_t ring_entries) {
+  explicit Ours(bool compress) {
     v1::FlowSpec spec;
     spec.set_compress(compress);
     stage_.AddUdpFlow(kPort, spec);
-    reader_ = stage_.Attach(kPort, ring_entries);
+    reader_ = stage_.Attach(kPort);
   }
 
  private:
-  // Up to and with the first idle pass, in which the poller looks for sleeping readers.
+  // Up to and with the poll that finds no more.
   void Poll(uint32_t /*packets*/) override {
-    while (stage_.poller().Step(Now())) {
+    while (poller_.Turn()) {
     }
   }
 
@@ -34,10 +34,7 @@ class Ours final : public Contender {
     while (seen.packets < packets) {
       const int count = nicd_receive(reader_.get(), entries_.data(), entries_.size());
       if (count <= 0) break;
-      for (const nicd_entry& entry : std::span(entries_.data(), count)) {
-        seen.addresses += reinterpret_cast<uintptr_t>(entry.data);
-        seen.bytes += entry.length;
-      }
+      for (int i = 0; i < count; ++i) seen.Read(entries_[i].data, entries_[i].length);
       nicd_release_all(reader_.get());
       seen.packets += count;
     }
@@ -50,15 +47,15 @@ class Ours final : public Contender {
             "the reader lost packets");
   }
 
-  std::array<nicd_entry, 256> entries_;  // As many as the C++ reader has by default.
+  // As many as the C++ reader has by default, aligned as malloc aligns them.
+  alignas(std::max_align_t) std::array<nicd_entry, 256> entries_;
   Stage stage_;
+  Poller& poller_ = stage_.poller();
   ClientReader reader_;
 };
 
 }  // namespace
 
-std::unique_ptr<Role> MakeOurs(bool compress, uint32_t ring_entries) {
-  return std::make_unique<Ours>(compress, ring_entries);
-}
+std::unique_ptr<Role> MakeOurs(bool compress) { return std::make_unique<Ours>(compress); }
 
 }  // namespace nicd::bench

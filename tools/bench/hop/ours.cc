@@ -36,7 +36,7 @@ class Sender final : public Role, Task {
     order_ = order;
     sent_ = 0;
     pause_ = order.kind == Order::Kind::kTime ? 0 : LatencyPause(order);
-    while (poller_->Step(Now()) || sent_ < order.packets) {
+    while (poller_->Turn() || sent_ < order.packets) {
     }
     poller_->Step(Now() + kMicrosecond * 20);  // Sends a last wake-up that was put off.
     return {};
@@ -58,13 +58,13 @@ class Sender final : public Role, Task {
     // A card would drop here. Waiting instead finds the highest rate without loss.
     if (!queue_.CanPublish(block_, count)) return false;
 
-    Burst::Storage spare;
-    shm::Descriptor* const burst = queue_.BurstStorage(spare);
+    shm::Descriptor* const burst = std::exchange(next_, next_ + count);
     const uint64_t first = sent_;
     uint64_t offset = queue_.pool().OffsetOf(block_) + used_;
     uint8_t* const pool = queue_.pool().data();
     for (uint32_t i = 0; i < count; ++i, offset += pitch) {
       WritePayload(pool + offset, bytes, first + i, pool + offset + kPrefetchDistance * pitch);
+      shm::PrefetchForWriting(burst + i + shm::kWriteAhead);
       burst[i] = {.offset = offset, .length = LengthOf(first + i, bytes)};
     }
     queue_.Publish({burst, count, count, uint64_t{count} * bytes, block_});
@@ -74,10 +74,12 @@ class Sender final : public Role, Task {
   }
 
   bool SendStamp() {
+    if (used_ + kStrideBytes > kBlockBytes) NextBlock();
     if (Ticks() < next_stamp_ || !queue_.CanPublish(block_, 1)) return false;
-    const shm::Descriptor stamp = {
-        .offset = queue_.pool().OffsetOf(block_), .nanoseconds = Ticks(), .length = 64};
+    const shm::Descriptor& stamp = *next_++ = {
+        .offset = queue_.pool().OffsetOf(block_) + used_, .nanoseconds = Ticks(), .length = 64};
     queue_.Publish({&stamp, 1, 1, 64, block_});
+    used_ += kStrideBytes;
     next_stamp_ = stamp.nanoseconds + pause_;
     ++sent_;
     return true;
@@ -88,6 +90,7 @@ class Sender final : public Role, Task {
     posted_.push_back(queue_.pool().Take());
     block_ = posted_.front();
     posted_.pop_front();
+    next_ = queue_.pool().OpenTable(block_).data();
     used_ = 0;
   }
 
@@ -111,10 +114,11 @@ class Sender final : public Role, Task {
   shm::Fd socket_;
   std::unique_ptr<Poller> poller_ = Must(Poller::Create(0, TwoCores()[0]));
   Queue queue_{*poller_,
-               Must(Pool::Create(kPoolBytes, kBlockBytes, {})),
-               {kPostedBlocks, kBlockBytes / kStrideBytes, shm::Clock::kNone}};
+               Must(Pool::Create({kPoolBytes, kBlockBytes, kBlockBytes / kStrideBytes}, {})),
+               {kPostedBlocks, shm::Clock::kNone}};
   std::unique_ptr<Subscription> lane_;
   BlockId block_ = queue_.pool().Take();
+  shm::Descriptor* next_ = queue_.pool().OpenTable(block_).data();
   std::deque<BlockId> posted_;  // Behind block_, as on a card.
   uint32_t used_ = 0;
   Order order_;

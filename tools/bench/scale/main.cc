@@ -20,16 +20,18 @@ constexpr uint32_t kFillsPerRound = 32;
 constexpr uint32_t kIdleFlows = 1000;
 constexpr uint64_t kIdlePoolBytes = 256 << 10;
 
-// Of the process, without the pools' and rings' shared memory or with it alone.
-double ResidentKib(const std::string& kind) {
-  std::ifstream status("/proc/self/status");
+double MappedKib(const std::string& field) {
+  std::ifstream fields("/proc/self/smaps_rollup");
   std::string word;
-  while (status >> word && word != kind + ":") {
+  while (fields >> word && word != field + ":") {
   }
   double kib = 0;
-  status >> kib;
+  fields >> kib;
   return kib;
 }
+
+// A page that is mapped twice counts once.
+double MemoryKib() { return MappedKib("Pss_Anon") + MappedKib("Pss_Shmem"); }
 
 // One busy flow of 64-byte frames on a poller of its own. Its readers share the other core.
 class Scene {
@@ -108,28 +110,27 @@ class Scene {
 void AddIdleFlows(Scene& scene, Report& report) {
   v1::FlowSpec spec;
   spec.set_buffer_bytes(kIdlePoolBytes);
-  const double before = ResidentKib("RssAnon");
+  const double before = MemoryKib();
   for (uint32_t i = 0; i < kIdleFlows; ++i) scene.stage.AddUdpFlow(20000 + i, spec);
   report.Add("memory, beyond the pool", "a flow with a 256 KiB pool", "KiB",
-             {(ResidentKib("RssAnon") - before) / kIdleFlows});
+             {(MemoryKib() - before) / kIdleFlows - kIdlePoolBytes / 1024.0});
 }
 
 // The model's and the client's memory are in this process too, so these are upper bounds.
 void MeasureDefaults(Report& report) {
   Stage stage;
   stage.AddUdpFlow(1);
-  double before = ResidentKib("RssAnon");
-  stage.AddUdpFlow(2);
+  const double before = MemoryKib();
+  const auto taken = [&] { return MemoryKib() - before; };
+  const double pool = static_cast<double>(stage.AddUdpFlow(2).pool().bytes()) / 1024;
+  const double flow = taken();
+  std::vector<ClientReader> readers(kDefaultReaders);
+  for (ClientReader& reader : readers) reader = stage.Attach(2);
+  report.Add("memory", "a default flow with eight readers", "MiB", {taken() / 1024});
   report.Add("memory, beyond the pool", "a flow with the default 64 MiB pool", "KiB",
-             {ResidentKib("RssAnon") - before});
-  std::vector<ClientReader> readers;
-  before = ResidentKib("RssAnon");
-  for (uint32_t i = 0; i < kDefaultReaders; ++i) readers.push_back(stage.Attach(2));
-  nicd_info info = {.size = sizeof info};
-  nicd_get_info(readers[0].get(), &info);
-  const double ring_kib = static_cast<double>(shm::RingBytes(info.ring_entries) + 4096) / 1024;
+             {flow - pool});
   report.Add("memory, beyond the pool", "a default reader, with its ring", "KiB",
-             {(ResidentKib("RssAnon") - before) / kDefaultReaders + ring_kib});
+             {(taken() - flow) / kDefaultReaders});
 }
 
 void Run(Report& report) {
@@ -138,7 +139,7 @@ void Run(Report& report) {
       "On nicsim, a model, with uncompressed 64-byte frames: the poller's own time, not a card's "
       "rate.");
   RaiseLimits();
-  // Further readers cost what it costs to take their rings' lines back from the other core.
+  // Further readers cost what it costs to take their heads and cursors back from the other core.
   Runner line("one cache line", CacheLine());
   Series line_nanoseconds;
   PinTo(TwoCores()[0]);

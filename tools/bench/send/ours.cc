@@ -29,7 +29,7 @@ class Ours final : public Contender {
   }
 
  private:
-  // The poller's share runs up to and with its first idle pass.
+  // The poller's share runs up to and with the poll that finds no more.
   uint64_t Fill(uint32_t bytes) override {
     std::array<nicd_link, kBurst> links;
     const uint64_t start = Ticks();
@@ -38,7 +38,7 @@ class Ours final : public Contender {
       Require(nicd_send(sender_.get(), links.data(), kBurst) == kBurst, "our queue was full");
     }
     const uint64_t submitted = Ticks();
-    while (stage_.poller().Step(Now())) {
+    while (stage_.poller().Turn()) {
     }
     return timed_ == Share::kClient ? submitted - start : Ticks() - submitted;
   }

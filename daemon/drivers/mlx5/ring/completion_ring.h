@@ -14,6 +14,8 @@ class CompletionRing {
  public:
   explicit CompletionRing(const mlx5dv_cq& cq)
       : slots_(static_cast<Cqe*>(cq.buf)),
+        next_(slots_),
+        end_(slots_ + cq.cqe_cnt),
         entries_(cq.cqe_cnt),
         record_(cq.dbrec),
         uar_(static_cast<uint8_t*>(cq.cq_uar)),
@@ -21,19 +23,27 @@ class CompletionRing {
 
   uint32_t entries() const { return entries_; }
   uint32_t index() const { return index_; }
-  void Advance(uint32_t slots) { index_ += slots; }
-  Cqe& Slot(uint32_t ahead = 0) const { return slots_[(index_ + ahead) & (entries_ - 1)]; }
+  void Advance(uint32_t slots) {
+    index_ += slots;
+    if ((next_ += slots) < end_) [[likely]]
+      return;
+    next_ -= entries_;
+    ordinary_ ^= 1;
+  }
+  Cqe& Slot() const { return *next_; }
+  Cqe& Slot(uint32_t ahead) const { return slots_[(index_ + ahead) & (entries_ - 1)]; }
 
-  uint32_t SlotsToEnd() const { return entries_ - (index_ & (entries_ - 1)); }
+  uint32_t SlotsToEnd() const { return end_ - next_; }
 
-  // The owner bit that the card writes in this lap.
-  uint8_t owner() const { return (index_ & entries_) != 0 ? 1 : 0; }
+  // The owner bit that the card writes in this lap, and with it the op_own of a packet's full CQE.
+  uint8_t owner() const { return ordinary_ & 1; }
+  uint8_t ordinary() const { return ordinary_; }
 
   // The next CQE, or null if the card has not written it.
   Cqe* Peek() const {
     Cqe& cqe = Slot();
     const uint8_t op_own = *static_cast<volatile uint8_t*>(&cqe.op_own);
-    if ((op_own & 1) != owner() || op_own >> 4 == kOpcodeInvalid) return nullptr;
+    if (((op_own ^ ordinary_) & 1) != 0 || op_own >> 4 == kOpcodeInvalid) return nullptr;
     AfterReadingOwner();
     return &cqe;
   }
@@ -59,6 +69,9 @@ class CompletionRing {
   static constexpr size_t kArmRegister = 0x20;
 
   Cqe* slots_;
+  Cqe* next_;  // The slot of `index_`.
+  Cqe* end_;
+  uint8_t ordinary_ = kOpcodeReceived << 4;
   uint32_t entries_;
   uint32_t index_ = 0;
   volatile uint32_t* record_;

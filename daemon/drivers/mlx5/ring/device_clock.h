@@ -17,7 +17,7 @@ class DeviceClock {
     uint64_t ticks = uint64_t{1} << 63;  // Far from any first stamp.
     uint64_t nanoseconds = 0;
     uint64_t fraction = 0;
-    uint32_t multiplier = 0;
+    uint64_t multiplier = 0;  // It fits 32 bits.
     uint32_t shift = 0;
   };
 
@@ -28,15 +28,21 @@ class DeviceClock {
   const Line& line() const { return line_; }
 
   uint64_t ToNanoseconds(uint64_t ticks) {
-    if (ticks - line_.ticks >= kFreshTicks) [[unlikely]]
+    if (!IsFresh(ticks)) [[unlikely]]
       Recalibrate(ticks);
+    return OnLine(ticks);
+  }
+
+  // The same in steps: OnLine is right for a stamp that is fresh, or that the line was moved to.
+  void Recalibrate(uint64_t ticks);
+  bool IsFresh(uint64_t ticks) const { return ticks - line_.ticks < kFreshTicks; }
+  uint64_t OnLine(uint64_t ticks) const {
     return line_.nanoseconds +
            (((ticks - line_.ticks) * line_.multiplier + line_.fraction) >> line_.shift);
   }
 
  private:
   void ReadCalibration();
-  void Recalibrate(uint64_t ticks);
 
   Line line_;
   ibv_context* context_;

@@ -12,11 +12,14 @@ DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq
     : RxRing(setup),
       cq_(cq),
       may_compress_(compressed),
-      vector_(decoder == Decoder::kFastest && HasVectorDecoder()),
+      shortcut_(decoder == Decoder::kFastest && layout_.mode == RxMode::kStriding),
+      vector_(shortcut_ && HasVectorDecoder()),
       time_flag_(clock_.valid() ? shm::kTimeValid : 0),
+      salt_(tags_.salt()),
       wqes_(static_cast<uint8_t*>(wq.buf)),
       wqe_bytes_(wq.stride),
-      wq_record_(wq.dbrec + MLX5_RCV_DBR) {
+      wq_record_(wq.dbrec + MLX5_RCV_DBR),
+      decoder_(layout_, clock_, salt_) {
   // Only the addresses change from here on.
   const uint32_t segments = layout_.segments_per_wqe();
   const uint32_t length =
@@ -35,7 +38,96 @@ DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq
 }
 
 bool DirectRing::Poll() {
-  if ((compressed_.unread == 0 && cq_.Peek() == nullptr) || !running_) return false;
+  if (compressed_.unread != 0) [[unlikely]]
+    return ReceiveAny();
+  if (cq_.Peek() == nullptr) return false;
+  return shortcut_ && running_ ? ReceiveOrdinary() : ReceiveAny();
+}
+
+// ---- The shortcut, for the full CQEs of good packets in the contiguous striding mode ----
+
+// Takes the next CQE if it is one of those, its counts add up and its time is fresh.
+[[gnu::always_inline]] inline bool DirectRing::TakeOrdinary() {
+  Cqe& cqe = cq_.Slot();
+  if (!cqe.Is(cq_.ordinary())) return false;
+  AfterReadingOwner();
+  const uint32_t byte_count = be32toh(cqe.byte_count);
+  const uint64_t length = byte_count & kLengthMask;
+  const uint32_t strides = byte_count >> kStridesShift;  // A filler's bit makes it too many.
+  const uint32_t stride = at_.stride;
+  const uint64_t ticks = be64toh(cqe.timestamp);
+  if (be16toh(cqe.wqe_counter) != stride || stride + strides > layout_.strides_per_wqe ||
+      length - 1 >= strides * layout_.pitch || !clock_.IsFresh(ticks)) [[unlikely]] {
+    return false;
+  }
+  const uint32_t rule = (be32toh(cqe.flow_tag) & kFlowTagMask) ^ salt_;
+  const uint64_t flags = FlagsOf(cqe) | time_flag_ | (rule != 0 ? shm::kRuleValid : 0) |
+                         (cqe.hash_type != 0 ? shm::kHashValid : 0);
+  // In whole words, since a lone descriptor is read back in those at once.
+  shm::StoreWords({at_.offset + stride * layout_.pitch, clock_.OnLine(ticks),
+                   length | uint64_t{be32toh(cqe.hash)} << 32, rule | flags << 32},
+                  at_.next++);
+  at_.stride = stride + strides;
+  at_.bytes += length;
+  if (may_compress_) cqe.op_own = kInvalidOpOwn;
+  cq_.Advance(1);
+  return true;
+}
+
+// The second CQE is looked at first, so that a lone packet waits for no further cache line.
+[[gnu::always_inline]] inline bool DirectRing::HasEight() const {
+  const Cqe* const cqes = &cq_.Slot();
+  return cq_.SlotsToEnd() >= kVectorWidth && cqes[1].Is(cq_.ordinary()) &&
+         cqes[kVectorWidth - 1].Is(cq_.ordinary());
+}
+
+// Takes such CQEs eight at a time, until the descriptors reach `end`.
+[[gnu::always_inline]] inline void DirectRing::TakeEights(const Descriptor* end) {
+  Cqe* const cqes = &cq_.Slot();
+  const Descriptor* const first = at_.next;
+  decoder_.DecodeCqes(cq_, at_, std::min<const Descriptor*>(end, table_end_) - first);
+  if (!may_compress_) return;
+  for (Cqe& cqe : std::span(cqes, at_.next - first)) cqe.op_own = kInvalidOpOwn;
+}
+
+// One burst, as in Receive. That gets whatever this does not know how to begin with.
+[[gnu::noinline]] bool DirectRing::ReceiveOrdinary() {
+  Descriptor* const first = at_.next;
+  const Descriptor* const end = first + Burst::kMaxDescriptors;
+  if (vector_ && HasEight()) TakeEights(end);
+  while (at_.next != end && TakeOrdinary()) continue;
+  if (at_.next == first) [[unlikely]]
+    return ReceiveAny();
+
+  const uint32_t left = layout_.strides_per_wqe - at_.stride;
+  if (cq_.Slot().Is(cq_.ordinary())) [[unlikely]]
+    TakeFiller(left);
+  cq_.Publish();
+  Publish(first, at_.next - first);
+  if (at_.stride == layout_.strides_per_wqe) [[unlikely]]
+    FinishBlock();
+  return true;
+}
+
+// Most blocks of large frames end with one.
+[[gnu::always_inline]] inline void DirectRing::TakeFiller(uint32_t strides_left) {
+  AfterReadingOwner();
+  Cqe& cqe = cq_.Slot();
+  if (strides_left == 0 ||
+      be32toh(cqe.byte_count) >> kStridesShift != (kFiller >> kStridesShift | strides_left)) {
+    return;
+  }
+  at_.stride += strides_left;
+  if (may_compress_) cqe.op_own = kInvalidOpOwn;
+  cq_.Advance(1);
+}
+
+[[gnu::noinline, gnu::flatten]] void DirectRing::FinishBlock() { Refill(*this); }
+
+// ---- Any completion, in any mode ----
+
+[[gnu::noinline]] bool DirectRing::ReceiveAny() {
+  if (!running_) return false;
   if (layout_.mode == RxMode::kStriding) {
     Receive<RxMode::kStriding>();
   } else if (layout_.mode == RxMode::kStridingScatter) {
@@ -50,30 +142,23 @@ bool DirectRing::Poll() {
 // the CQ slots back; publish; and if the block has ended, post another in its place.
 template <RxMode kMode>
 void DirectRing::Receive() {
-  Burst::Storage spare;
-  const std::span<Descriptor, Burst::kMaxDescriptors> burst(queue_.BurstStorage(spare),
-                                                            spare.size());
+  Descriptor* const first = at_.next;
   const uint32_t longest_chain = kMode == RxMode::kStriding ? 1 : layout_.segments_per_wqe();
-  const Descriptor* const last_start = burst.data() + burst.size() - longest_chain;
+  const Descriptor* const end = first + Burst::kMaxDescriptors + 1 - longest_chain;
   const uint32_t block_end = layout_.strides_per_block();
 
-  Output out = {.next = burst.data()};
   Outcome outcome = Outcome::kGoOn;
-  const Descriptor* next_vector_try = burst.data();
-  while (outcome == Outcome::kGoOn && out.next <= last_start && stride_ < block_end) {
-    if (kMode == RxMode::kStriding && vector_ &&
-        (compressed_.unread > 0 ? compressed_.next == kMinisPerSlot
-                                : out.next >= next_vector_try)) {
-      const bool plain = compressed_.unread == 0;
-      const bool took = TakeEights(out, last_start + 1 - out.next);
-      // It stopped at something unusual, or at the last few.
-      if (plain) next_vector_try = out.next + kVectorWidth;
-      if (took) continue;
-    }
+  const Descriptor* next_vector_try = first;
+  while (outcome == Outcome::kGoOn && at_.next < end && at_.stride < block_end) {
+    const bool vector = kMode == RxMode::kStriding && vector_;
     if (compressed_.unread > 0) {
-      outcome = TakeMini<kMode>(out);
+      if (!vector || !TakeArrays(end)) outcome = TakeMini<kMode>();
+    } else if (vector && at_.next >= next_vector_try && cq_.Slot().Is(cq_.ordinary()) &&
+               HasEight()) {
+      TakeEights(end);
+      next_vector_try = at_.next + 1;  // It has stopped at something that it cannot take.
     } else if (Cqe* cqe = cq_.Peek()) {
-      outcome = TakeCqe<kMode>(*cqe, out);
+      outcome = TakeCqe<kMode>(*cqe);
     } else {
       break;
     }
@@ -81,37 +166,30 @@ void DirectRing::Receive() {
 
   // Before any new WQE, whose completions may need these slots.
   cq_.Publish();
-  if (out.packets > 0) {
-    Publish(burst.data(), out.next - burst.data(), out.packets, out.bytes);
-  }
+  if (at_.next != first) Publish(first, at_.next - first - std::exchange(further_links_, 0));
   if (outcome == Outcome::kBadPacket) queue_.ReportLoss(shm::GapReason::kReceiveError, 1);
   if (outcome == Outcome::kBroken || outcome == Outcome::kStopped) {
     Fail(outcome == Outcome::kStopped ? Failure::kCard : Failure::kSense);
-  } else if (stride_ == block_end) {
-    Refill();
+  } else if (at_.stride == block_end) {
+    FinishBlock();
   }
 }
 
-[[gnu::always_inline]] inline bool DirectRing::TakeEights(Output& out, uint32_t room) {
-  StrideCursor cursor = {block_offset_,
-                         static_cast<uint32_t>(std::countr_zero(layout_.stride_bytes)),
-                         layout_.strides_per_wqe, stride_, out.bytes};
-  uint32_t count = 0;
-  if (compressed_.unread >= kVectorWidth) {
-    count = DecodeMinis(cq_, compressed_.ahead, compressed_.shared, cursor, out.next,
-                        std::min(room, compressed_.unread));
-    compressed_.unread -= count;
-    if (count > 0) compressed_.ahead = 0;
-  } else if (compressed_.unread == 0 && (cq_.Slot().op_own & kFormatMask) == 0) {
-    count = DecodeCqes(cq_, clock_, may_compress_, tags_.salt(), cursor, out.next, room);
-  }
-  stride_ = cursor.stride;
-  out = {out.next + count, out.packets + count, cursor.bytes};
-  return count > 0;
+// Takes the compressed block's next arrays whole, if it can.
+[[gnu::always_inline]] inline bool DirectRing::TakeArrays(const Descriptor* end) {
+  if (compressed_.next != kMinisPerSlot || compressed_.unread < kVectorWidth) return false;
+  const Descriptor* const first = at_.next;
+  const uint32_t room = std::min<const Descriptor*>(end, table_end_) - first;
+  decoder_.DecodeMinis(cq_, at_, std::min(room, compressed_.unread), compressed_.ahead,
+                       compressed_.shared);
+  if (at_.next == first) return false;
+  compressed_.unread -= at_.next - first;
+  compressed_.ahead = 0;
+  return true;
 }
 
 template <RxMode kMode>
-DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
+DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe) {
   const uint8_t op_own = cqe.op_own;
   // A compressed block leaves most of its slots unwritten, and two laps on, whatever they held
   // would look new. So every slot that the card did write is marked invalid once read: the others
@@ -125,19 +203,24 @@ DirectRing::Outcome DirectRing::TakeCqe(Cqe& cqe, Output& out) {
   const uint32_t byte_count = be32toh(cqe.byte_count);
   if (kMode != RxMode::kLegacy && (byte_count & kFiller) != 0 && (op_own & kFormatMask) == 0) {
     cq_.Advance(1);  // Its timestamp may mean nothing, and must not move the clock.
-    return TakeStrides<kMode>(byte_count, 0, out);
+    return TakeStrides<kMode>(byte_count, 0);
   }
 
-  Descriptor& packet = *out.next;
-  packet = {.nanoseconds = clock_.ToNanoseconds(be64toh(cqe.timestamp)),
-            .rule = (be32toh(cqe.flow_tag) & kFlowTagMask) ^ tags_.salt()};
+  const uint64_t ticks = be64toh(cqe.timestamp);
+  if (!clock_.IsFresh(ticks)) [[unlikely]] {
+    clock_.Recalibrate(ticks);
+    decoder_.Follow(clock_);
+  }
+  Descriptor& packet = *at_.next;  // What the completion says goes here before it is checked.
+  packet = {.nanoseconds = clock_.OnLine(ticks),
+            .rule = (be32toh(cqe.flow_tag) & kFlowTagMask) ^ salt_};
   packet.flags = FlagsOf(cqe) | (packet.rule != 0 ? shm::kRuleValid : 0);
   if ((op_own & kFormatMask) == kFormatCompressed) return OpenCompressed(cqe, packet);
 
   packet.hash = be32toh(cqe.hash);
   packet.flags |= time_flag_ | (cqe.hash_type != 0 ? shm::kHashValid : 0);
   cq_.Advance(1);
-  return TakeStrides<kMode>(byte_count, be16toh(cqe.wqe_counter), out);
+  return TakeStrides<kMode>(byte_count, be16toh(cqe.wqe_counter));
 }
 
 // A block of n entries takes n slots. Its first array follows the title; array k is 8k slots on.
@@ -167,24 +250,23 @@ void DirectRing::LoadArray() {
 }
 
 template <RxMode kMode>
-DirectRing::Outcome DirectRing::TakeMini(Output& out) {
+DirectRing::Outcome DirectRing::TakeMini() {
   if (compressed_.next == kMinisPerSlot) LoadArray();
   const MiniCqe& mini = compressed_.array[compressed_.next++];
   --compressed_.unread;
-  *out.next = compressed_.shared;
-  return TakeStrides<kMode>(be32toh(mini.byte_count), be16toh(mini.stride_index), out);
+  *at_.next = compressed_.shared;
+  return TakeStrides<kMode>(be32toh(mini.byte_count), be16toh(mini.stride_index));
 }
 
 uint32_t DirectRing::StridesLeftInWqe() const {
-  return layout_.strides_per_wqe - (stride_ & (layout_.strides_per_wqe - 1));
+  return layout_.strides_per_wqe - (at_.stride & (layout_.strides_per_wqe - 1));
 }
 
 // Readers follow these descriptors unchecked, so a count that does not add up breaks the queue
 // rather than pointing them outside the block.
 template <RxMode kMode>
 [[gnu::always_inline]] inline DirectRing::Outcome DirectRing::TakeStrides(uint32_t byte_count,
-                                                                          uint16_t stride_index,
-                                                                          Output& out) {
+                                                                          uint16_t stride_index) {
   uint32_t length = byte_count;
   uint32_t strides = layout_.strides_per_wqe;
   if constexpr (kMode != RxMode::kLegacy) {
@@ -194,7 +276,7 @@ template <RxMode kMode>
     if (strides - 1 >= left) [[unlikely]]
       return Outcome::kBroken;
     if ((byte_count & kFiller) != 0) {
-      stride_ += strides;
+      at_.stride += strides;
       return Outcome::kGoOn;
     }
     if (stride_index != layout_.strides_per_wqe - left) [[unlikely]]
@@ -205,27 +287,28 @@ template <RxMode kMode>
     return Outcome::kBroken;
 
   if constexpr (kMode == RxMode::kStriding) {
-    out.next->offset = block_offset_ + uint64_t{stride_} * layout_.pitch;
-    out.next++->length = length;
-  } else if (payload_bytes != 0 && length > layout_.stride_bytes) {
-    Split(length, out);
+    at_.next->offset = at_.offset + uint64_t{at_.stride} * layout_.pitch;
+    at_.next++->length = length;
   } else {
-    out.next = Chain(out.next, *out.next, stride_, length);
+    Descriptor* const first = at_.next;
+    at_.next = payload_bytes != 0 && length > layout_.stride_bytes
+                   ? Split(first, length)
+                   : Chain(first, *first, at_.stride, length);
+    further_links_ += at_.next - first - 1;
   }
-  stride_ += strides;
-  ++out.packets;
-  out.bytes += length;
+  at_.stride += strides;
+  at_.bytes += length;
   return Outcome::kGoOn;
 }
 
-void DirectRing::Split(uint32_t length, Output& out) const {
-  Chain(out.next, *out.next, stride_, layout_.stride_bytes);
-  Descriptor& payload = out.next[1] = out.next[0];
-  payload.offset = (uint64_t{block_} * layout_.wqes_per_block + stride_) * layout_.payload_bytes;
+Descriptor* DirectRing::Split(Descriptor* out, uint32_t length) const {
+  Chain(out, *out, at_.stride, layout_.stride_bytes);
+  Descriptor& payload = out[1] = out[0];
+  payload.offset = (uint64_t{block_} * layout_.wqes_per_block + at_.stride) * layout_.payload_bytes;
   payload.length = length - layout_.stride_bytes;
   payload.region = 1;
-  out.next->flags |= shm::kMore;
-  out.next += 2;
+  out->flags |= shm::kMore;
+  return out + 2;
 }
 
 DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
@@ -235,14 +318,24 @@ DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
     strides = be32toh(cqe.byte_count) >> kStridesShift & kStridesMask;
     if (strides > StridesLeftInWqe()) return Outcome::kBroken;
   }
-  stride_ += strides;
+  at_.stride += strides;
   return Outcome::kBadPacket;
 }
 
 void DirectRing::Post(uint32_t slot, BlockId block) {
   uint8_t* wqe = wqes_ + size_t{slot} * layout_.wqes_per_block * wqe_bytes_;
+  if (layout_.mode == RxMode::kStriding) {
+    reinterpret_cast<DataSegment*>(wqe)[1].address = htobe64(AddressOf(block));
+  } else {
+    WriteScatterLists(wqe, block);
+  }
+  posted_wqes_ += layout_.wqes_per_block;
+  BeforeDoorbellRecord();
+  *wq_record_ = htobe32(posted_wqes_);
+}
+
+[[gnu::noinline]] void DirectRing::WriteScatterLists(uint8_t* wqe, BlockId block) const {
   uint64_t address = AddressOf(block);
-  const uint32_t buffers = layout_.mode == RxMode::kStriding ? 1 : layout_.strides_per_wqe;
   for (uint32_t i = 0; i < layout_.wqes_per_block; ++i, wqe += wqe_bytes_) {
     DataSegment* list = reinterpret_cast<DataSegment*>(wqe) + (layout_.striding() ? 1 : 0);
     if (layout_.payload_bytes != 0) {
@@ -250,14 +343,11 @@ void DirectRing::Post(uint32_t slot, BlockId block) {
           htobe64(queue_.pool().device()->offset +
                   (uint64_t{block} * layout_.wqes_per_block + i) * layout_.payload_bytes);
     }
-    for (uint32_t segment = 0; segment < buffers; ++segment) {
+    for (uint32_t segment = 0; segment < layout_.strides_per_wqe; ++segment) {
       list[segment].address = htobe64(address);
       address += layout_.pitch;
     }
   }
-  posted_wqes_ += layout_.wqes_per_block;
-  BeforeDoorbellRecord();
-  *wq_record_ = htobe32(posted_wqes_);
 }
 
 // The CQ's index carries on through a reset of the work queue; everything else starts again.

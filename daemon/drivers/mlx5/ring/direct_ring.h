@@ -11,7 +11,8 @@ namespace nicd::mlx5 {
 
 class DirectRing final : public RxRing {
  public:
-  enum class Decoder { kScalar, kFastest };
+  // The general one defines what happens, and tests hold the shortcuts equal to it.
+  enum class Decoder { kGeneral, kFastest };
 
   DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq& wq, bool compressed,
              Decoder decoder = Decoder::kFastest);
@@ -20,12 +21,8 @@ class DirectRing final : public RxRing {
   Nanos Arm() override;
 
  private:
-  // A burst in the making.
-  struct Output {
-    shm::Descriptor* next;  // What a completion says is written here, before it is checked.
-    uint32_t packets = 0;
-    uint64_t bytes = 0;
-  };
+  friend RxRing;
+
   enum class Outcome { kGoOn, kBadPacket, kStopped, kBroken };
 
   // The compressed block being read, which can outlast a poll. Its title and current array are
@@ -39,32 +36,45 @@ class DirectRing final : public RxRing {
   };
 
   void Post(uint32_t slot, BlockId block) override;
+  void WriteScatterLists(uint8_t* wqe, BlockId block) const;
   void DiscardCompletions() override;
 
+  bool ReceiveOrdinary();
+  bool TakeOrdinary();
+  bool HasEight() const;
+  void TakeEights(const shm::Descriptor* end);
+  void TakeFiller(uint32_t strides_left);
+  void FinishBlock();
+
+  bool ReceiveAny();
   template <RxMode kMode>
   void Receive();
   template <RxMode kMode>
-  Outcome TakeCqe(Cqe& cqe, Output& out);
+  Outcome TakeCqe(Cqe& cqe);
   template <RxMode kMode>
-  Outcome TakeMini(Output& out);
+  Outcome TakeMini();
   template <RxMode kMode>
-  Outcome TakeStrides(uint32_t byte_count, uint16_t stride_index, Output& out);
-  bool TakeEights(Output& out, uint32_t room);
-  void Split(uint32_t length, Output& out) const;
+  Outcome TakeStrides(uint32_t byte_count, uint16_t stride_index);
+  bool TakeArrays(const shm::Descriptor* end);
+  shm::Descriptor* Split(shm::Descriptor* out, uint32_t length) const;
   Outcome TakeError(const Cqe& cqe);
   Outcome OpenCompressed(const Cqe& title, const shm::Descriptor& shared);
   void LoadArray();
   uint32_t StridesLeftInWqe() const;
 
   CompletionRing cq_;
-  Compressed compressed_;
+  uint32_t further_links_ = 0;  // Descriptors of the burst in the making that begin no packet.
   const bool may_compress_;
+  const bool shortcut_;  // Whether ordinary packets may pass Receive by.
   const bool vector_;
   const uint16_t time_flag_;
+  const uint32_t salt_;
   uint8_t* const wqes_;
   const uint32_t wqe_bytes_;
   volatile uint32_t* const wq_record_;
   uint16_t posted_wqes_ = 0;
+  Compressed compressed_;
+  VectorDecoder decoder_;
 };
 
 }  // namespace nicd::mlx5

@@ -11,6 +11,8 @@
 
 namespace nicd::mlx5 {
 
+inline constexpr uint8_t kOrdinaryMask = 0xfd;  // All of op_own but the bit that asks for an event.
+
 struct alignas(64) Cqe {
   uint8_t unused0[12];
   uint32_t hash;
@@ -25,6 +27,10 @@ struct alignas(64) Cqe {
   uint8_t signature;
   uint8_t op_own;  // Opcode 7:4, format 3:2, owner 0. The card writes it last.
 
+  // Whether the card has written it, with this opcode, format and owner.
+  bool Is(uint8_t wanted) const {
+    return (*static_cast<const volatile uint8_t*>(&op_own) & kOrdinaryMask) == wanted;
+  }
   uint8_t syndrome() const { return be64toh(timestamp) & 0xff; }
 };
 static_assert(sizeof(Cqe) == 64 && offsetof(Cqe, hash) == 12 && offsetof(Cqe, hash_type) == 16);

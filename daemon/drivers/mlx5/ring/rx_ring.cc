@@ -5,21 +5,19 @@
 namespace nicd::mlx5 {
 
 RxRing::RxRing(const Setup& setup)
-    : queue_(setup.queue),
+    : mirror_(setup.tags.mirror()),
+      queue_(setup.queue),
       layout_(setup.layout),
       lkey_(setup.lkey),
       tags_(setup.tags),
       clock_(setup.clock_context),
       posted_(layout_.posted_blocks, kNoBlock),
+      // The card knows device memory by its offset in the dma-buf.
+      pool_address_(queue_.pool().data() != nullptr
+                        ? reinterpret_cast<uintptr_t>(queue_.pool().data())
+                        : queue_.pool().device()->offset),
       channel_(setup.channel),
       alarm_fd_(setup.alarm_fd) {}
-
-void RxRing::EnterBlock(uint32_t slot) {
-  oldest_ = slot;
-  block_ = posted_[slot];
-  block_offset_ = queue_.pool().OffsetOf(block_);
-  stride_ = 0;
-}
 
 void RxRing::Start() {
   failure_.store(Failure::kNone, std::memory_order_relaxed);
@@ -29,13 +27,6 @@ void RxRing::Start() {
     Post(slot, posted_[slot]);
   }
   EnterBlock(0);
-}
-
-void RxRing::Refill() {
-  queue_.pool().Drop(block_);
-  posted_[oldest_] = queue_.pool().Take();
-  Post(oldest_, posted_[oldest_]);
-  EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
 }
 
 void RxRing::CatchUp() {

@@ -65,21 +65,28 @@ class RxRing : public Task {
   // Stops polling and calls the worker, which may make system calls to reset the queue.
   void Fail(Failure failure);
 
-  // Hands the queue the `count` descriptors at `first`.
-  void Publish(shm::Descriptor* first, uint32_t count, uint32_t packets, uint64_t bytes) {
-    if (tags_.mirror()) [[unlikely]]
-      tags_.LookUp({first, count});
-    queue_.Publish({first, count, packets, bytes, block_});
+  // Hands the queue the descriptors from `first` to the cursor.
+  [[gnu::always_inline]] void Publish(shm::Descriptor* first, uint32_t packets) {
+    if (mirror_) [[unlikely]]
+      tags_.LookUp({first, at_.next});
+    queue_.Publish({first, static_cast<uint32_t>(at_.next - first), packets,
+                    std::exchange(at_.bytes, 0), block_});
   }
 
   // The card has filled the oldest block: swaps it for a free one, and moves on to the next.
-  void Refill();
+  // `ring` is this one, as its final type.
+  [[gnu::always_inline]] void Refill(auto& ring) {
+    Pool& pool = queue_.pool();
+    pool.Drop(block_);
+    ring.Post(oldest_, posted_[oldest_] = pool.Take());
+    EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
+  }
 
   // Writes the links of a frame that starts in `stride`; returns their end.
   shm::Descriptor* Chain(shm::Descriptor* out, const shm::Descriptor& packet, uint32_t stride,
                          uint32_t length) const {
     shm::Descriptor link = packet;
-    link.offset = block_offset_ + uint64_t{stride} * layout_.pitch;
+    link.offset = at_.offset + uint64_t{stride} * layout_.pitch;
     const uint16_t flags = link.flags;
     link.flags |= shm::kMore;
     link.length = layout_.stride_bytes;
@@ -93,18 +100,14 @@ class RxRing : public Task {
     return out;
   }
 
-  uint64_t AddressOf(BlockId block) const {
-    const Pool& pool = queue_.pool();
-    // The card knows device memory by its offset in the dma-buf.
-    return (pool.data() != nullptr ? reinterpret_cast<uintptr_t>(pool.data())
-                                   : pool.device()->offset) +
-           pool.OffsetOf(block);
-  }
+  uint64_t AddressOf(BlockId block) const { return pool_address_ + queue_.pool().OffsetOf(block); }
 
   bool running_ = false;
-  uint32_t stride_ = 0;  // The next that the card will fill, within the oldest posted block.
-  BlockId block_ = kNoBlock;
-  uint64_t block_offset_ = 0;
+  const bool mirror_;
+  BlockId block_ = kNoBlock;  // The oldest that is posted.
+  BlockCursor at_;
+  // No stride gives more than its share of descriptors, so only vector stores need to heed this.
+  shm::Descriptor* table_end_ = nullptr;
   Queue& queue_;
   const Layout layout_;
   const uint32_t lkey_;
@@ -112,10 +115,17 @@ class RxRing : public Task {
   DeviceClock clock_;
 
  private:
-  void EnterBlock(uint32_t slot);
+  void EnterBlock(uint32_t slot) {
+    oldest_ = slot;
+    block_ = posted_[slot];
+    const std::span table = queue_.pool().OpenTable(block_);
+    at_ = {.offset = queue_.pool().OffsetOf(block_), .next = table.data()};
+    table_end_ = table.data() + table.size();
+  }
 
   std::vector<BlockId> posted_;
   uint32_t oldest_ = 0;
+  const uint64_t pool_address_;  // As the card knows it.
   ibv_comp_channel* const channel_;
   uint32_t events_ = 0;
   const int alarm_fd_;

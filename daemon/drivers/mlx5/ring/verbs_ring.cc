@@ -54,19 +54,18 @@ bool VerbsRing::Poll() {
   if (!running_) return false;
   const uint32_t strides = layout_.strides_per_wqe;
   const uint32_t most = std::min({kMaxCompletions, Burst::kMaxDescriptors / strides,
-                                  (layout_.strides_per_block() - stride_) / strides});
+                                  (layout_.strides_per_block() - at_.stride) / strides});
   std::array<Completion, kMaxCompletions> completions;
   const uint32_t count = objects_.extended != nullptr ? PollExtended(completions.data(), most)
                                                       : PollPlain(completions.data(), most);
   if (count == 0) return false;
 
-  std::array<shm::Descriptor, Burst::kMaxDescriptors> descriptors;
-  Burst burst = {.descriptors = descriptors.data(), .block = block_};
+  shm::Descriptor* first = at_.next;
+  uint32_t packets = 0;
   const auto publish = [&] {
-    if (burst.count > 0) Publish(descriptors.data(), burst.count, burst.packets, burst.bytes);
-    burst.count = burst.packets = burst.bytes = 0;
+    if (packets > 0) Publish(std::exchange(first, at_.next), std::exchange(packets, 0));
   };
-  for (uint32_t i = 0; i < count; ++i, stride_ += strides) {
+  for (uint32_t i = 0; i < count; ++i, at_.stride += strides) {
     const Completion& completion = completions[i];
     if (completion.status != IBV_WC_SUCCESS ||
         completion.length - 1 >= strides * layout_.stride_bytes) {
@@ -85,13 +84,12 @@ bool VerbsRing::Poll() {
     if ((completion.flags & IBV_WC_IP_CSUM_OK) != 0) {
       packet.flags |= shm::kIpv4 | shm::kIpChecksumOk | shm::kL4ChecksumOk;
     }
-    burst.count =
-        Chain(&descriptors[burst.count], packet, stride_, completion.length) - descriptors.data();
-    ++burst.packets;
-    burst.bytes += completion.length;
+    at_.next = Chain(at_.next, packet, at_.stride, completion.length);
+    ++packets;
+    at_.bytes += completion.length;
   }
   publish();
-  if (stride_ == layout_.strides_per_block()) Refill();
+  if (at_.stride == layout_.strides_per_block()) Refill(*this);
   return true;
 }
 

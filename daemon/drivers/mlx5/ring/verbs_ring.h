@@ -24,6 +24,8 @@ class VerbsRing final : public RxRing {
   Nanos Arm() override;
 
  private:
+  friend RxRing;
+
   struct Completion {
     ibv_wc_status status;
     uint32_t length;

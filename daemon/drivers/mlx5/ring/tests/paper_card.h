@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/drivers/mlx5/ring/direct_ring.h"
+#include "shm/ring_reader.h"
 
 namespace nicd::mlx5 {
 
@@ -52,10 +53,18 @@ class PaperCard {
         wqes_(layout.wqes() * wqe_bytes_ / 64 + 1),
         poller_(*Poller::Create(0, std::nullopt)),
         queue_(*poller_,
-               *Pool::Create(uint64_t{16} * layout.block_bytes(), layout.block_bytes(), {}),
-               {layout.posted_blocks, layout.strides_per_block(), shm::Clock::kNone}),
-        reader_(queue_.pool(), {descriptors_.data(), &cursor_, kEntries, shm::Clock::kNone}, 8, -1),
-        tail_(descriptors_.data(), &cursor_),
+               *Pool::Create({uint64_t{16} * layout.block_bytes(), layout.block_bytes(),
+                              layout.descriptors_per_block()},
+                             {}),
+               {layout.posted_blocks, shm::Clock::kNone}),
+        reader_(queue_.pool(),
+                {descriptors_.data(),
+                 &cursor_,
+                 kEntries,
+                 shm::Clock::kNone,
+                 {queue_.pool().tables(), kEntries}},
+                8, -1),
+        tail_(descriptors_.data(), &cursor_, queue_.pool().tables()),
         ring_({queue_, layout, kLkey, clock, nullptr, alarm_.get(), tags_},
               {.buf = cq_.data(),
                .dbrec = cq_record_.data(),
@@ -94,7 +103,7 @@ class PaperCard {
     while (ring_.Poll()) continue;
     reader_.OfferGaps(now_ += kSecond);
     std::vector<shm::Descriptor> taken;
-    for (; read_ < tail_.LoadHead(); ++read_) taken.push_back(tail_[read_]);
+    for (; read_ < tail_.Refresh(); ++read_) taken.push_back(tail_.RunAt(read_).front());
     tail_.Release(read_);
     return taken;
   }

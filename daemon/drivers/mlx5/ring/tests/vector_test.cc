@@ -94,7 +94,7 @@ class Twins {
   std::mt19937_64 random_;
   const bool compressed_;
   ibv_context clock_ = {};
-  PaperCard scalar_{kLayout, 2048, compressed_, DirectRing::Decoder::kScalar, &clock_};
+  PaperCard scalar_{kLayout, 2048, compressed_, DirectRing::Decoder::kGeneral, &clock_};
   PaperCard vector_{kLayout, 2048, compressed_, DirectRing::Decoder::kFastest, &clock_};
   uint64_t ticks_ = (uint64_t{7} << 32) - 3'000'000;  // The low word wraps on the way.
   uint64_t strides_ = 0;
