@@ -5,6 +5,7 @@ cc_library(
         "attach.cc",
         "region.cc",
         "ring_writer.cc",
+        "send_ring.cc",
     ],
     hdrs = [
         "attach.h",

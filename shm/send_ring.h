@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "shm/ring.h"
 
@@ -27,6 +28,11 @@ struct alignas(16) SendDescriptor {
   uint16_t reserved;  // 0.
 };
 static_assert(sizeof(SendDescriptor) == 16 && offsetof(SendDescriptor, flags) == 12);
+
+// A quick check of a whole batch. If each descriptor is surely a good packet of one link, returns
+// their bytes, exact up to 4 GiB. Otherwise it returns 0, and they must be checked one by one.
+uint64_t BytesOfPlainPackets(std::span<const SendDescriptor> descriptors, uint64_t buffer_bytes,
+                             uint32_t longest_frame);
 
 enum class SendOutcome : uint8_t {
   kSent = 0,

@@ -22,15 +22,38 @@ static_assert(NICD_SEND_REFUSED == static_cast<int>(shm::SendOutcome::kRefused) 
 
 }  // namespace
 
+void Sender::CountFailures(uint64_t completed) {
+  for (uint64_t link = completed_; link < completed;) {
+    const uint8_t* outcomes = &OutcomeAt(link);
+    const size_t count = std::min(completed - link, memory_.offer.entries - PlaceOf(link));
+    link += count;
+    if (outcomes[0] == NICD_SENT && memcmp(outcomes, outcomes + 1, count - 1) == 0) continue;
+    refused_ += std::count(outcomes, outcomes + count, NICD_SEND_REFUSED);
+    uncertain_ += std::count(outcomes, outcomes + count, NICD_SEND_UNCERTAIN);
+  }
+}
+
+// Buffers are sent in order, so the newest packet that frees anything frees all.
+void Sender::FreeBuffers(uint64_t completed) {
+  const auto continues = [this](uint64_t link) {
+    return (SlotOf(link).flags & shm::kSendMore) != 0;
+  };
+  uint64_t link = completed;
+  while (link != completed_ && continues(link - 1)) --link;
+  for (bool freed = false; link != completed_ && (!freed || continues(link - 1));) {
+    const shm::SendDescriptor& slot = SlotOf(--link);
+    const uint64_t mark = marks_[link & (marks_.size() - 1)];
+    if (circle_.IsFreeUpTo(mark)) return;
+    freed |= circle_.Free(slot.offset + slot.length, mark);
+  }
+}
+
 uint64_t Sender::Reap() {
   // Acquire: the outcomes are there, and the card has finished with the buffers.
   const uint64_t completed = first_link_ + completion().completed.load(std::memory_order_acquire);
   if (completed <= completed_) return completed_;
-  for (uint64_t link = completed_; link < completed; ++link) {
-    if (const uint8_t outcome = OutcomeAt(link); outcome != NICD_SENT) [[unlikely]]
-      ++(outcome == NICD_SEND_REFUSED ? refused_ : uncertain_);
-  }
-  freed_ = std::max(freed_, frees_[(completed - 1) & (memory_.offer.entries - 1)]);
+  CountFailures(completed);
+  FreeBuffers(completed);
   return completed_ = completed;
 }
 
@@ -39,20 +62,65 @@ uint64_t Sender::Completed() {
   return Reap();
 }
 
-uint8_t* Sender::Allocate(size_t bytes) {
-  const uint64_t size = memory_.offer.buffer_bytes;
-  if (bytes - 1 >= size) return nullptr;
-  const uint64_t wanted = (bytes + kBufferAlignment - 1) & ~(kBufferAlignment - 1);
-  const uint64_t skipped =
-      next_offset_ + wanted > size ? size - next_offset_ : 0;  // A buffer is in one piece.
-  if (allocated_ + skipped + wanted - freed_ > size) {
+uint8_t* Sender::AllocateSlowly(size_t bytes) {
+  if (!circle_.MakeRoom(bytes)) {
     Completed();
-    if (freed_ == allocated_) sent_ = freed_ += skipped;
-    if (allocated_ + skipped + wanted - freed_ > size) return nullptr;
+    if (!circle_.MakeRoom(bytes)) return nullptr;
   }
-  if (next_offset_ + wanted > size) next_offset_ = 0;
-  allocated_ += skipped + wanted;
-  return memory_.buffers.data() + std::exchange(next_offset_, next_offset_ + wanted);
+  return memory_.buffers.data() + circle_.Cut(bytes);
+}
+
+// Writes the links after the head. Returns whether they are surely good.
+bool Sender::Stage(std::span<const nicd_link> links) {
+  // A descriptor is its link, with the pointer made an offset.
+  static_assert(offsetof(nicd_link, length) == offsetof(shm::SendDescriptor, length) &&
+                offsetof(nicd_link, flags) == offsetof(shm::SendDescriptor, flags));
+  using Words [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = uint64_t;
+  const Words base = {reinterpret_cast<uintptr_t>(memory_.buffers.data()), 0};
+  const uint64_t mark = circle_.mark();
+  const uint64_t entries = memory_.offer.entries;
+  bool good = true;
+  for (uint64_t link = head_; !links.empty();) {
+    const uint64_t at = link & (entries - 1);
+    const size_t count = std::min(links.size(), entries - std::max(at, PlaceOf(link)));
+    const Words* from = reinterpret_cast<const Words*>(links.data());
+    shm::SendDescriptor* const to = &SlotOf(link);
+    uint64_t* const marks = &marks_[at];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; ++i) {
+      reinterpret_cast<Words*>(to)[i] = from[i] - base;
+      marks[i] = mark;
+    }
+    good &= shm::BytesOfPlainPackets({to, count}, memory_.offer.buffer_bytes,
+                                     memory_.offer.longest_frame) != 0;
+    links = links.subspan(count);
+    link += count;
+  }
+  return good;
+}
+
+int Sender::CheckEach(std::span<const nicd_link> links) {
+  const uint64_t size = memory_.offer.buffer_bytes;
+  uint64_t frame = 0;
+  for (size_t i = 0, first = 0; i < links.size(); ++i) {
+    const nicd_link& link = links[i];
+    const uint64_t offset = SlotOf(head_ + i).offset;
+    const bool last = (link.flags & NICD_SEND_MORE) == 0;
+    frame += link.length;
+    if (offset >= size || uint64_t{link.length} - 1 >= size - offset ||
+        link.flags > (shm::kSendMore | shm::kSendChecksums) || i - first >= NICD_MAX_LINKS ||
+        frame > memory_.offer.longest_frame || (last && frame < shm::kMinSendFrameBytes)) {
+      return Fail(&error_, NICD_E_ARGUMENT,
+                  "link %zu is impossible: a packet has %u to %u bytes, in at most %d links that "
+                  "are not empty, lie in the sender's buffers and have known flags",
+                  i, shm::kMinSendFrameBytes, memory_.offer.longest_frame, NICD_MAX_LINKS);
+    }
+    if (last) {
+      first = i + 1;
+      frame = 0;
+    }
+  }
+  return NICD_OK;
 }
 
 int Sender::Send(std::span<const nicd_link> links) {
@@ -71,40 +139,8 @@ int Sender::Send(std::span<const nicd_link> links) {
                 "a packet must end within the batch, and have at most %d links", NICD_MAX_LINKS);
   }
 
-  auto* const slots = reinterpret_cast<shm::SendDescriptor*>(&submit() + 1);
-  const uint64_t size = memory_.offer.buffer_bytes;
-  const uint64_t wrap = memory_.offer.entries - 1;
-  const uint64_t place = head_ - first_link_;
-  uint64_t sent = sent_;
-  uint64_t frame = 0;
-  for (size_t i = 0, first = 0; i < count; ++i) {
-    const nicd_link& link = links[i];
-    const uint64_t offset = reinterpret_cast<uintptr_t>(link.data) -
-                            reinterpret_cast<uintptr_t>(memory_.buffers.data());
-    const bool last = (link.flags & NICD_SEND_MORE) == 0;
-    frame += link.length;
-    if (offset >= size || uint64_t{link.length} - 1 >= size - offset ||
-        link.flags > (shm::kSendMore | shm::kSendChecksums) || i - first >= NICD_MAX_LINKS ||
-        frame > memory_.offer.longest_frame || (last && frame < shm::kMinSendFrameBytes))
-        [[unlikely]] {
-      return Fail(&error_, NICD_E_ARGUMENT,
-                  "link %zu is impossible: a packet has %u to %u bytes, in at most %d links that "
-                  "are not empty, "
-                  "lie in the sender's buffers and have known flags",
-                  i, shm::kMinSendFrameBytes, memory_.offer.longest_frame, NICD_MAX_LINKS);
-    }
-    if (last) {
-      first = i + 1;
-      frame = 0;
-    }
-    slots[(place + i) & wrap] = {offset, link.length, static_cast<uint16_t>(link.flags), 0};
-    // How far this link's end lies behind the allocator, going round the circle.
-    const uint64_t end = (offset + link.length + kBufferAlignment - 1) & ~(kBufferAlignment - 1);
-    const uint64_t behind = end <= next_offset_ ? next_offset_ - end : next_offset_ + size - end;
-    if (behind < allocated_ - sent) sent = allocated_ - behind;
-    frees_[(head_ + i) & wrap] = last ? sent : freed_;
-  }
-  sent_ = sent;
+  links = links.first(count);
+  if (!Stage(links) && CheckEach(links) != NICD_OK) return error_.code;
   head_ += count;
   Submit();
   return static_cast<int>(count);

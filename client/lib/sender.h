@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "client/lib/buffer_circle.h"
 #include "client/lib/connection.h"
 #include "client/lib/fork.h"
 #include "client/lib/heap.h"
@@ -21,7 +22,11 @@ class Sender {
 
   int Open(const char* interface, const nicd_send_options& options);
 
-  uint8_t* Allocate(size_t bytes);
+  uint8_t* Allocate(size_t bytes) {
+    if (!circle_.Fits(bytes)) [[unlikely]]
+      return AllocateSlowly(bytes);
+    return memory_.buffers.data() + circle_.Cut(bytes);
+  }
   int Send(std::span<const nicd_link> links);
   uint64_t Completed();
   int Outcome(uint64_t link);
@@ -36,8 +41,6 @@ class Sender {
   const nicd_error* error() const { return &error_; }
 
  private:
-  static constexpr uint64_t kBufferAlignment = 64;
-
   enum class Phase : uint8_t { kApart, kAwaitingVerdict, kAwaitingOffer, kAwaitingStart, kSending };
 
   // What one handshake gives.
@@ -65,7 +68,12 @@ class Sender {
   }
   int64_t NextRetry() const { return phase_ == Phase::kApart ? retry_at_ : kNever; }
 
+  [[gnu::noinline]] uint8_t* AllocateSlowly(size_t bytes);
+  bool Stage(std::span<const nicd_link> links);
+  int CheckEach(std::span<const nicd_link> links);
   uint64_t Reap();
+  void CountFailures(uint64_t completed);
+  void FreeBuffers(uint64_t completed);
   void Submit();
   int AskForWakeUp();
   int Gone();
@@ -82,7 +90,7 @@ class Sender {
   shm::SendDescriptor& SlotOf(uint64_t link) const {
     return reinterpret_cast<shm::SendDescriptor*>(&submit() + 1)[PlaceOf(link)];
   }
-  uint8_t OutcomeAt(uint64_t link) const {
+  const uint8_t& OutcomeAt(uint64_t link) const {
     return memory_.completion.data()[sizeof(shm::CompletionRing) + PlaceOf(link)];
   }
 
@@ -91,12 +99,8 @@ class Sender {
   uint64_t head_ = 0;
   uint64_t completed_ = 0;
 
-  // Buffers are cut from a circle. These count its bytes: freed_ <= sent_ <= allocated_.
-  uint64_t allocated_ = 0;
-  uint64_t sent_ = 0;
-  uint64_t freed_ = 0;
-  uint64_t next_offset_ = 0;  // allocated_, within the buffers.
-  Array<uint64_t> frees_;     // By slot: what freed_ becomes when that link completes.
+  BufferCircle circle_;
+  Array<uint64_t> marks_;  // By link, around the ring: the circle's mark when it was sent.
 
   uint64_t refused_ = 0;
   uint64_t uncertain_ = 0;

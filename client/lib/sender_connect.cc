@@ -124,7 +124,7 @@ int Sender::Map(std::span<const shm::Fd> fds, nicd_error* error) {
   const shm::SendOffer& offer = offered_.offer;
   const bool again = static_cast<bool>(memory_.buffers);
   if (!std::has_single_bit(offer.entries) || offer.entries > shm::kMaxSendEntries ||
-      offer.buffer_bytes % kBufferAlignment != 0 ||
+      offer.buffer_bytes % BufferCircle::kAlignment != 0 ||
       (again && (offer.entries != memory_.offer.entries ||
                  offer.buffer_bytes != memory_.offer.buffer_bytes))) {
     return Fail(error, NICD_E_PROTOCOL, "the daemon offered impossible sizes");
@@ -138,7 +138,7 @@ int Sender::Map(std::span<const shm::Fd> fds, nicd_error* error) {
   if (offered_.submit)
     offered_.buffers = shm::Mapping::Of(fds[2].get(), offer.buffer_bytes, Access::kReadWrite);
   if (!offered_.buffers || !shm::SealRegion(fds[1].get()) || !shm::SealRegion(fds[2].get()) ||
-      (!again && !frees_.Allocate(offer.entries)) ||
+      (!again && !marks_.Allocate(offer.entries)) ||
       (!again && reconnect_ && !earlier_outcomes_.Allocate(offer.entries))) {
     return FailCall(error, "mapping the sender's memory");
   }
@@ -161,6 +161,8 @@ int Sender::Adopt(nicd_error* error) {
         reinterpret_cast<shm::SendDescriptor*>(offered_.submit.data() + sizeof(shm::SubmitRing));
     for (uint64_t link = completed_; link < head_; ++link) to[link - completed_] = SlotOf(link);
     ++resets_;
+  } else {
+    circle_ = BufferCircle(offered_.offer.buffer_bytes);
   }
   std::swap(memory_, offered_);
   offered_ = {};
@@ -185,7 +187,7 @@ void Sender::OnDaemonGone() {
   for (uint64_t link = head_ - std::min(head_ - first_link_, wrap + 1); link < head_; ++link)
     earlier_outcomes_[link & wrap] =
         link < completed_ ? OutcomeAt(link) : uint8_t{NICD_SEND_UNCERTAIN};
-  if (head_ != completed_) freed_ = std::max(freed_, frees_[(head_ - 1) & wrap]);
+  FreeBuffers(head_);
   uncertain_ += head_ - completed_;
   settled_ = completed_ = head_;
   const ForkLock lock;

@@ -86,9 +86,12 @@ bool Sender::Stage() {
 uint32_t Sender::CheckStaged() {
   const auto staged = static_cast<uint32_t>(copied_ - posted_);
   const uint64_t limit = buffers_.size();
-  uint64_t bytes = 0;
-  uint32_t start = checked_;
-  uint32_t packets = 0;
+  uint64_t bytes =
+      skipping_ ? 0
+                : shm::BytesOfPlainPackets(std::span(staged_).subspan(checked_, staged - checked_),
+                                           limit, longest_frame_);
+  uint32_t start = bytes != 0 ? staged : checked_;
+  uint32_t packets = start - checked_;
   uint64_t length = 0;
   uint32_t refused = 0;
   for (uint32_t i = start; i < staged && refused == 0; ++i) {

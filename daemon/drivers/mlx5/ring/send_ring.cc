@@ -74,16 +74,19 @@ uint32_t SendRing::WriteMultiPacket(Descriptors rest) {
   const uint32_t most = std::min<size_t>({rest.size(), kPacketsPerWqe, free_segments() - 2});
   const uint16_t flags = rest[0].flags;
   // Copies, which the stores below cannot alias.
-  Segment* const ring = segments_;
-  const uint32_t first = head_ * 4 + 2;
-  const uint32_t wrap = blocks_ * 4 - 1;
+  auto* const ring = reinterpret_cast<DataSegment*>(segments_);
+  const uint32_t first = (head_ * 4 + 2) & (blocks_ * 4 - 1);
   const uint32_t lkey = htobe32(setup_.lkey);
   const auto base = reinterpret_cast<uintptr_t>(setup_.buffers.data());
-  uint32_t count = 0;
-  for (; count < most && rest[count].flags == flags; ++count) {
-    *reinterpret_cast<DataSegment*>(&ring[(first + count) & wrap]) = {
-        htobe32(rest[count].length), lkey, htobe64(base + rest[count].offset)};
-  }
+  const auto write = [&](DataSegment* to, const shm::SendDescriptor* from, uint32_t count) {
+    uint32_t i = 0;
+    for (; i < count && from[i].flags == flags; ++i)
+      to[i] = {htobe32(from[i].length), lkey, htobe64(base + from[i].offset)};
+    return i;
+  };
+  const uint32_t to_end = blocks_ * 4 - first;
+  uint32_t count = write(ring + first, rest.data(), std::min(most, to_end));
+  if (count == to_end) count += write(ring, rest.data() + count, most - count);
   Put(1, EthernetSegment{.checksums = ChecksumBits(flags)});
   Finish(kOpcodeMultiPacket, 2 + count);
   return count;
