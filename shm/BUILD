@@ -63,6 +63,7 @@ sh_test(
     args = [
         "shm/spans.pml",
         "assertion",
+        "DROP_EARLY",
         "FREE_HELD_SLOT",
         "HEAD_BEFORE_SLOT",
         "COUNT_BEFORE_SLOT",

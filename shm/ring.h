@@ -28,6 +28,9 @@ struct RingHeader {
   alignas(kApart) uint32_t entries;  // The most descriptors that can be unreleased: a power of two.
   Clock clock;
   uint32_t slots;  // A power of two. 0 in protocol 1, which has `entries` of them.
+  // Protocol 2: not 0 once the poller has taken back what the reader held. The END is there by
+  // then.
+  std::atomic<uint32_t> abandoned;
 
   alignas(kApart) std::atomic<uint64_t> head;  // Descriptors before it are complete.
   // The rest is protocol 2's, and shares the head's cache line.
@@ -38,6 +41,7 @@ struct RingHeader {
   alignas(32) std::array<std::atomic<uint64_t>, DescriptorWords().size()> lone;
 };
 static_assert(sizeof(RingHeader) == 256 && offsetof(RingHeader, slots) == 8);
+static_assert(offsetof(RingHeader, abandoned) == 12);
 static_assert(offsetof(RingHeader, head) == 128 && offsetof(RingHeader, slots_written) == 136);
 static_assert(offsetof(RingHeader, lone_end) == 144 && offsetof(RingHeader, lone) == 160);
 
@@ -68,7 +72,7 @@ inline uint64_t FindSlot(const Descriptor* slots, uint32_t mask, uint64_t first,
 
 // Readers still share a descriptor's line from its last use. Claiming it this far ahead of the
 // store lets many such claims be under way at once.
-inline constexpr uint32_t kWriteAhead = 64;
+inline constexpr uint32_t kWriteAhead = 32;
 
 inline void PrefetchForWriting(const void* address) {
 #if defined(__x86_64__)
@@ -77,6 +81,11 @@ inline void PrefetchForWriting(const void* address) {
 #else
   __builtin_prefetch(address, 1);
 #endif
+}
+
+// For the start of a table, which no earlier store has prefetched. About `count` will be written.
+inline void ClaimFirst(const Descriptor* table, size_t count) {
+  for (size_t i = 0; i < count && i < kWriteAhead; i += 2) PrefetchForWriting(table + i);
 }
 
 // For the body of a spinning loop.

@@ -60,6 +60,13 @@ class RingReader {
     return header.lone_end.load(std::memory_order_relaxed) == head_;
   }
 
+  // Whether the descriptors just read may have been reused meanwhile. If so, a Refresh shows the
+  // END.
+  bool WasAbandoned() const {
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return header_->abandoned.load(std::memory_order_acquire) != 0;
+  }
+
   // One that has been in a run, and is not released.
   const Descriptor& operator[](uint64_t position) const {
     if (tables_ == nullptr) return slots_[position & slot_mask_];

@@ -60,6 +60,18 @@ class RingWriter {
   // Release: the reader must see the slots, the descriptors and the packets before the new head.
   void Publish() { header_->head.store(head_, std::memory_order_release); }
 
+  // After the END is published, and before descriptors that the reader has not released are reused.
+  void Abandon() {
+    header_->abandoned.store(has_spans() ? 1 : 0, std::memory_order_release);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+
+  // Whether the reader has yet to pass half of the slots.
+  bool IsHalfOutOfSlots() {
+    FreeSlots();
+    return slots_written_ - oldest_slot_ > slot_mask_ / 2;
+  }
+
   // With many readers, these let their cache misses overlap.
   void PrefetchHead() const { PrefetchForWriting(&header_->head); }
   void PrefetchCursor() const { __builtin_prefetch(&cursor_->released); }

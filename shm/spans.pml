@@ -3,23 +3,25 @@
  * Each shared word is loaded or stored in a step of its own, in the order that the code's release
  * stores and acquire loads keep. The reader asserts that whatever it reads for a position was
  * written for that position. spin_test.sh checks that it always is, and that each mutation that
- * BUILD names breaks it.
+ * BUILD names breaks it. It does not check those annotations themselves, nor chains or closing:
+ * ring_test.cc does, under ThreadSanitizer too.
  */
 #define POSITIONS 5
 #define ENTRIES 4
 #define SLOTS 3
+#define TABLE 2 /* Descriptors in each of the two tables. */
 #define GAP 255
 
-/* In shared memory. A descriptor is its position plus 1. */
+/* In shared memory. A descriptor is its position plus 1, and a slot has its first one's index. */
 byte head, slots_written, lone_end, lone[2];
-byte slot_position[SLOTS], slot_table[SLOTS];
-byte tables[2 * ENTRIES];
+byte slot_position[SLOTS], slot_first[SLOTS];
+byte tables[2 * TABLE];
 byte released;
 
-#define DESCRIPTOR(table, position) tables[(table) * ENTRIES + (position) % ENTRIES]
-
 active proctype Poller() {
-  byte next, written, oldest, cursor, table = GAP, wanted, count;
+  byte next, written, oldest, cursor, wanted, count;
+  byte table, used, charge_end[2]; /* The block being filled, and where the reader is done with each. */
+  byte follows = GAP;               /* The index that would extend the newest span. */
 
   do
   :: next == POSITIONS -> break
@@ -35,19 +37,30 @@ active proctype Poller() {
        :: else -> break
        od
      }
+  :: d_step { /* A new block takes the other table, once the reader is no longer charged for it. */
+#ifdef DROP_EARLY
+       used > 0 && charge_end[1 - table] <= cursor + 1;
+#else
+       used > 0 && charge_end[1 - table] <= cursor;
+#endif
+       table = 1 - table;
+       used = 0
+     }
   :: next < POSITIONS && next - cursor < ENTRIES && written - oldest < SLOTS ->
      atomic {
        if
-       :: wanted = 0; count = 1
-       :: wanted = 1; count = 1
        :: wanted = GAP; count = 1
-       :: next + 2 <= POSITIONS && next + 2 - cursor <= ENTRIES -> wanted = 0; count = 2
+       :: used < TABLE -> wanted = table * TABLE + used; count = 1
+       :: used == 0 && next + 2 <= POSITIONS && next + 2 - cursor <= ENTRIES ->
+          wanted = table * TABLE; count = 2
        fi
      }
      if
      :: wanted != GAP -> d_step {
-          DESCRIPTOR(wanted, next) = next + 1;
-          DESCRIPTOR(wanted, next + count - 1) = next + count
+          tables[wanted] = next + 1;
+          tables[wanted + count - 1] = next + count;
+          used = used + count;
+          charge_end[table] = next + count
         }
      :: else
      fi;
@@ -55,16 +68,16 @@ active proctype Poller() {
      head = next + count;
 #endif
      if
-     :: wanted != table || wanted == GAP ->
+     :: wanted != follows || wanted == GAP ->
 #ifdef COUNT_BEFORE_SLOT
         slots_written = written + 1;
 #endif
         slot_position[written % SLOTS] = next;
-        slot_table[written % SLOTS] = wanted;
-        d_step { written++; table = wanted; slots_written = written }
+        slot_first[written % SLOTS] = wanted;
+        d_step { written++; slots_written = written }
      :: else
      fi;
-     next = next + count;
+     d_step { next = next + count; follows = (wanted == GAP -> GAP : wanted + count) }
      if
      :: wanted != GAP && count == 1 ->
 #ifndef LONE_END_LAST
@@ -80,7 +93,7 @@ active proctype Poller() {
 }
 
 active proctype Reader() {
-  byte tail, seen_head, seen_slots, next_slot, table, end, word[2];
+  byte tail, seen_head, seen_slots, next_slot, first, start, end, word[2];
   byte held_slot = 255, slot, cursor;
 
   do
@@ -119,13 +132,17 @@ active proctype Reader() {
            end = slot_position[next_slot % SLOTS];
 #endif
            break
-        :: else -> d_step { table = slot_table[next_slot % SLOTS]; next_slot++ }
+        :: else -> d_step {
+             first = slot_first[next_slot % SLOTS];
+             start = slot_position[next_slot % SLOTS];
+             next_slot++
+           }
         fi
      od;
      assert(end <= seen_head);
      do
      :: tail < end ->
-        d_step { assert(table == GAP || DESCRIPTOR(table, tail) == tail + 1); tail++ };
+        d_step { assert(first == GAP || tables[first + tail - start] == tail + 1); tail++ };
         if
         :: break
         :: tail < end
@@ -140,8 +157,8 @@ active proctype Reader() {
      :: else -> break
      od;
      assert(slot_position[slot % SLOTS] <= cursor &&
-            (slot_table[slot % SLOTS] == GAP ||
-             DESCRIPTOR(slot_table[slot % SLOTS], cursor) == cursor + 1));
+            (slot_first[slot % SLOTS] == GAP ||
+             tables[slot_first[slot % SLOTS] + cursor - slot_position[slot % SLOTS]] == cursor + 1));
      cursor++;
      do
      :: slot + 1 != next_slot && slot_position[(slot + 1) % SLOTS] <= cursor -> slot++

@@ -37,13 +37,12 @@ class BufferCircle {
   // Returns the offset.
   uint64_t Cut(uint64_t bytes) { return std::exchange(next_, next_ + RoundUp(bytes)); }
 
-  // Frees all up to the offset `end`, in the last lap that had passed it at `mark`. False if that
-  // was free already.
-  bool Free(uint64_t end, uint64_t mark) {
-    const uint64_t behind = (mark + size_ - RoundUp(end)) % size_;
-    if (freed_ + behind >= mark) return false;
-    freed_ = mark - behind;
-    return true;
+  // Frees all up to the offset `end`, in the last lap that had passed it at `mark`. Not all before
+  // that mark is free yet, so it is in this lap or the last.
+  void Free(uint64_t end, uint64_t mark) {
+    const uint64_t offset = mark >= lap_ ? mark - lap_ : mark + size_ - lap_;
+    const uint64_t behind = offset - RoundUp(end) + (RoundUp(end) > offset ? size_ : 0);
+    if (freed_ + behind < mark) freed_ = mark - behind;
   }
 
  private:

@@ -135,6 +135,8 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
   const uint64_t seen =
       ring_.InRun() ? Converter::Convert({ring_.Expected(tail_), count}, StampAt(tail_), out)
                     : ConvertRuns(Converter::Convert, out, count);
+  if (ring_.WasAbandoned()) [[unlikely]]
+    return SkipToEnd(out, tally);
   if ((seen & kUnusual) != 0) [[unlikely]]
     return FinishUnusual(out, count, tally);
   tail_ += count;
@@ -165,6 +167,13 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
   return lane.TakeRuns<Avx2Converter>(out, capacity, tally);
 }
 #endif
+
+// The daemon has detached us, and what we have yet to read is no longer ours.
+[[gnu::noinline]] size_t Lane::SkipToEnd(nicd_entry* out, Tally& tally) {
+  tail_ = ring_.Refresh() - 1;
+  ConvertRuns(PlainConverter::Convert, out, 1);
+  return FinishUnusual(out, 1, tally);
+}
 
 // Nobody has to release a gap or the END, so they are marked here.
 [[gnu::noinline]] size_t Lane::FinishUnusual(nicd_entry* out, size_t count, Tally& tally) {

@@ -120,6 +120,7 @@ class Lane {
   }
   static size_t TakeRunsPlainly(Lane& lane, nicd_entry* out, size_t capacity, Tally& tally);
   static size_t TakeRunsWithAvx2(Lane& lane, nicd_entry* out, size_t capacity, Tally& tally);
+  size_t SkipToEnd(nicd_entry* out, Tally& tally);
   size_t FinishUnusual(nicd_entry* out, size_t count, Tally& tally);
 
   Marks& MarksAt(uint64_t position) const { return marks_[position / 64 & (marks_.size() - 1)]; }

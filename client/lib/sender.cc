@@ -33,18 +33,15 @@ void Sender::CountFailures(uint64_t completed) {
   }
 }
 
-// Buffers are sent in order, so the newest packet that frees anything frees all.
+// From the newest whole packet back. Mostly that frees all that had been allocated when it was
+// sent.
 void Sender::FreeBuffers(uint64_t completed) {
-  const auto continues = [this](uint64_t link) {
-    return (SlotOf(link).flags & shm::kSendMore) != 0;
-  };
   uint64_t link = completed;
-  while (link != completed_ && continues(link - 1)) --link;
-  for (bool freed = false; link != completed_ && (!freed || continues(link - 1));) {
-    const shm::SendDescriptor& slot = SlotOf(--link);
+  while (link != completed_ && (SlotOf(link - 1).flags & shm::kSendMore) != 0) --link;
+  while (link-- != completed_) {
     const uint64_t mark = marks_[link & (marks_.size() - 1)];
     if (circle_.IsFreeUpTo(mark)) return;
-    freed |= circle_.Free(slot.offset + slot.length, mark);
+    circle_.Free(SlotOf(link).offset + SlotOf(link).length, mark);
   }
 }
 

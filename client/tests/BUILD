@@ -23,6 +23,7 @@ cc_test(
         "receive_test.cc",
         "restart_test.cc",
     ],
+    tags = ["asan"],
     deps = [":fake_daemon"],
 )
 

@@ -151,6 +151,18 @@ TEST_P(ReceiveTest, EndWaitsForEveryQueueAndSticks) {
   }
 }
 
+TEST_P(ReceiveTest, ADetachedReaderIsGivenNoDescriptorThatMayHaveBeenReused) {
+  Attach();
+  peer_->Send({Link(0), Link(1), EndDescriptor(EndReason::kBadCursor)});
+  peer_->lanes[0].writer.Abandon();
+  std::ranges::fill_n(peer_->lanes[0].tables.data(), 64, 0xff);
+  if (GetParam() == 1) {
+    EXPECT_EQ(Receive().size(), 2U);  // Its copies are its own.
+  }
+  const nicd_entry end = Receive().at(0);
+  EXPECT_EQ(std::tuple(end.flags, end.reason), std::tuple(NICD_END, NICD_END_BAD_CURSOR));
+}
+
 TEST_P(ReceiveTest, BadReleaseIsReportedAndChangesNothing) {
   Attach();
   peer_->Send({Link(0), Link(1), Link(2)});

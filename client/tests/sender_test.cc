@@ -56,6 +56,19 @@ TEST_F(SenderTest, BuildsADatagramInPlace) {
                                  Bytes(FrameBuilder().Numbered(7, 142)).subspan(26)));
 }
 
+TEST_F(SenderTest, AllBuffersAreFreedThoughTheFirstIsSentAgainLast) {
+  std::vector<nicd_link> links;
+  for (int i = 0; i < 64; ++i) {
+    const std::span<uint8_t> buffer = sender_.Allocate(1024);
+    std::ranges::copy(FrameBuilder().Numbered(i, 1024), buffer.begin());
+    if (i % 2 != 0) links.push_back(client::Sender::Link(buffer));
+  }
+  links.push_back(links.front());
+  sender_.Send(links, kPatience);
+  sender_.Flush(kPatience);
+  EXPECT_NE(nicd_sender_alloc(sender_.get(), 64 << 10), nullptr);
+}
+
 TEST_F(SenderTest, MistakesThrow) {
   EXPECT_THROW(client::Sender("absent", {.run_dir = run_dir_.c_str()}), client::Error);
   EXPECT_THROW(sender_.SendCopy(Frame(13)), client::Error);

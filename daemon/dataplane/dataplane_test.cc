@@ -238,6 +238,21 @@ TEST_P(DataPlane, AStoppedReaderAmidManyErrorsIsToldOfEveryPacket) {
   EXPECT_EQ(client.end, shm::EndReason::kFlowRemoved);
 }
 
+TEST_P(DataPlane, GapsForAReaderThatStoppedLongAgoLeaveRoomForPackets) {
+  Client client(queue_, 16, 0);
+  source_.Send(16 * kSlotsPerBlock);
+  for (int i = 0; i < 5000; ++i) {
+    source_.Send(1);
+    Idle();
+  }
+  client.Read();
+  client.Release(2 * kSlotsPerBlock);
+  source_.Send(10);
+  client.Drain();
+  EXPECT_EQ(client.Lost(GapReason::kQuota), 5000U);
+  EXPECT_EQ(client.delivered, 16 * kSlotsPerBlock + 10);
+}
+
 TEST_P(DataPlane, AStoppedReaderKeepsItsWholeQuotaOfLonePackets) {
   Client client(queue_, 32, 0);
   for (uint32_t i = 0; i < 32 * kSlotsPerBlock; ++i) source_.Send(1);
@@ -282,6 +297,7 @@ TEST_P(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
     cheat->Read();
     EXPECT_EQ(cheat->end, shm::EndReason::kBadCursor);
     EXPECT_TRUE(cheat->lane().Cheated());
+    EXPECT_EQ(cheat->ring.WasAbandoned(), GetParam() != 1);
   }
   honest.Drain();
   EXPECT_EQ(honest.delivered, 1200U);
@@ -378,6 +394,25 @@ TEST_P(DataPlane, ASleepingPollerAndASleepingReaderMissNothingWhileOthersComeAnd
   reader.join();
   poller_->Remove(source_);
   EXPECT_EQ(client.delivered, 3 * kRounds);
+}
+
+TEST_P(DataPlane, ALoopOfTurnsWakesAReaderAtItsFirstIdlePassOrElseInTime) {
+  ASSERT_TRUE(poller_->Add(source_).ok());
+  Client idle(queue_, 4, 0);
+  Client busy(queue_, 4, 0);
+  busy.ring.AskForWakeUp();
+  for (int i = 0; i < 32; ++i) {
+    source_.Order(1);
+    poller_->Turn();
+  }
+  EXPECT_EQ(busy.TakeWakeUps(), 1);
+
+  idle.ring.AskForWakeUp();
+  source_.Order(1);
+  poller_->Turn();
+  poller_->Turn();
+  EXPECT_EQ(idle.TakeWakeUps(), 1);
+  poller_->Remove(source_);
 }
 
 struct CountingTask final : Task {

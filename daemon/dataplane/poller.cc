@@ -19,7 +19,8 @@ constexpr uint32_t kPublishersPerPass = 16;
 constexpr Nanos kCoolingInterval = kMillisecond;
 
 // About what an interrupt and a wake-up cost, so that sleeping is never much worse than spinning.
-constexpr Nanos kSpinBeforeSleep = 50 * kMicrosecond;
+constexpr Nanos kLongestSpin = 50 * kMicrosecond;
+constexpr Nanos kShortestSpin = 2 * kMicrosecond;
 
 // A busy poller spaces its wake-ups so that their system calls take a thirty-second of its time.
 constexpr Nanos kBusySettleFactor = 32;
@@ -262,7 +263,8 @@ bool Poller::Step(Nanos now) {
   return worked;
 }
 
-void Poller::Sleep(Nanos now) {
+// Returns whether it slept until a task had work.
+bool Poller::Sleep(Nanos now) {
   Nanos limit = afterwork_due_ == kNever ? kNever : afterwork_due_ - now;
   for (Task* task : tasks_) {
     if (task->armed_) continue;
@@ -272,28 +274,41 @@ void Poller::Sleep(Nanos now) {
     if (task->Poll()) {
       ++polls_;
       Heat(*task);
-      return;
+      return false;
     }
   }
-  if (limit <= 0 || fresh_afterwork_) return;
+  if (limit <= 0 || fresh_afterwork_) return false;
 
   Increase(sleeps_, 1);
   if (limit != kNever) {  // epoll_wait counts in milliseconds.
     pollfd any = {.fd = epoll_.get(), .events = POLLIN};
     const timespec timeout = {limit / kSecond, limit % kSecond};
-    if (ppoll(&any, 1, &timeout, nullptr) <= 0) return;
+    if (ppoll(&any, 1, &timeout, nullptr) <= 0) return false;
   }
   std::array<epoll_event, 64> events;
   const int count =
       epoll_wait(epoll_.get(), events.data(), events.size(), limit == kNever ? -1 : 0);
+  bool roused = false;
   for (int i = 0; i < count; ++i) {
     if (auto* task = static_cast<Task*>(events[i].data.ptr)) {
       task->Woken();
       Rouse(*task);
+      roused = true;
     } else {
       eventfd_t ignored = 0;
       eventfd_read(command_event_.get(), &ignored);
     }
+  }
+  return roused;
+}
+
+// After a sleep. Spinning pays only while work keeps coming back soon, and otherwise it burns the
+// time of a core that a reader may be waiting for.
+void Poller::AdaptSpin() {
+  if (now_ - last_work_ < kLongestSpin) {
+    spin_ = std::clamp(2 * spin_, kShortestSpin, kLongestSpin);
+  } else {
+    spin_ /= 2;
   }
 }
 
@@ -305,10 +320,11 @@ void Poller::Loop() {
       Tick(more);
       Attend();
       now_ = Now();
-    } else if (!core_ && polls_ == 0 && now_ - last_work_ > kSpinBeforeSleep) {
-      Tick(more);
-      Sleep(now_);
+    } else if (!core_ && !more && polls_ == 0 && now_ - last_work_ >= spin_) {
+      if (idle_passes_ != 0) Tick(/*busy=*/false);
+      const bool roused = Sleep(now_);
       now_ = Now();
+      if (roused) AdaptSpin();
     }
   }
 }

@@ -108,11 +108,16 @@ class Poller {
   // --- On the poller.
 
   // One pass, as the poller's thread makes it. Returns whether a task may have more work. Reading
-  // the clock costs as much as a packet does, so that and all afterwork come once in many passes.
+  // the clock costs as much as a packet does, so that and the afterwork wait for an idle pass, or
+  // else for many polls.
   bool Turn() {
+    const uint32_t before = polls_;
     const bool more = PollTasks();
-    if (polls_ + idle_passes_ >= kPollsPerTick || more) [[unlikely]]
-      Tick(more);
+    if (polls_ == before) {
+      if (++idle_passes_ == kPollsPerTick || fresh_afterwork_) Tick(/*busy=*/false);
+    } else if (more || polls_ >= kPollsPerTick) [[unlikely]] {
+      Tick(/*busy=*/true);
+    }
     return more;
   }
 
@@ -138,7 +143,7 @@ class Poller {
 
  private:
   static constexpr uint32_t kPollsPerTurn = 8;
-  static constexpr uint32_t kPollsPerTick = 32;  // Those that found work, and idle passes.
+  static constexpr uint32_t kPollsPerTick = 32;  // Or idle passes.
 
   Poller(uint32_t id, std::optional<uint32_t> core) : id_(id), core_(core) {}
 
@@ -161,7 +166,6 @@ class Poller {
       }
     }
     if (hot_ != tasks_.size()) more |= PollColdTasks(/*busy=*/polls_ != before);
-    if (polls_ == before) ++idle_passes_;
     return more;
   }
   bool PollColdTasks(bool busy);
@@ -171,7 +175,8 @@ class Poller {
   void Heat(Task& task);
   void SwapTasks(uint32_t a, uint32_t b);
   void SettleAfterwork(Nanos now);
-  void Sleep(Nanos now);
+  bool Sleep(Nanos now);
+  void AdaptSpin();
 
   // tasks_[0, hot_) had work lately and are polled in every pass; the rest take turns, so that
   // idle queues cost a busy one almost nothing.
@@ -186,7 +191,6 @@ class Poller {
   Nanos idle_pass_ = 0;  // How long one takes.
   Nanos last_work_ = 0;
   Nanos spin_ = 0;  // For how long after that it does not sleep.
-  Nanos x1_ = 0, x2_ = 0;
 
   Afterwork* afterwork_ = nullptr;
   bool fresh_afterwork_ = false;

@@ -3,6 +3,8 @@
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
+
 namespace nicd {
 
 // A reader maps them apart, so they start on a page, of whatever size.
@@ -44,7 +46,9 @@ absl::Status Pool::Cut(const Geometry& geometry, Options options) {
   descriptors_per_block_ = geometry.descriptors_per_block;
   blocks_.resize(geometry.bytes / block_bytes_);
   for (BlockId block = blocks(); block-- > 0;) free_.push_back(block);
+  // Drivers prefetch past the end of a table, so those that are used first have idle neighbours.
   free_tables_ = free_;
+  std::ranges::stable_partition(free_tables_, [](uint32_t table) { return table % 2 != 0; });
   free_table_count_ = free_count_ = blocks();
   return absl::OkStatus();
 }

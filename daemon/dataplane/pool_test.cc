@@ -52,9 +52,7 @@ TEST(Pool, AReaderFindsTheTablesWhereverTheyAre) {
     Pool pool =
         *Pool::Create({huge_pages ? 4U << 20 : 300'000, 4096, 16}, {.huge_pages = huge_pages});
     EXPECT_EQ(pool.table_fd() != pool.fd(), huge_pages);
-    std::span<shm::Descriptor> last;
-    while (pool.free_blocks() > 0) last = pool.OpenTable(pool.Take());
-    last.back().hash = 7;
+    while (pool.free_blocks() > 0) pool.OpenTable(pool.Take()).back().hash = 7;
     const shm::Mapping seen =
         shm::Mapping::Of(pool.table_fd(), pool.table_bytes(), shm::Mapping::Access::kRead,
                          shm::Mapping::Pages::kPopulated, pool.table_offset());

@@ -15,6 +15,8 @@ using shm::GapReason;
 // A reader that is over its quota would otherwise have its ring filled with a gap for each burst.
 constexpr Nanos kUnreadGapInterval = 10 * kMillisecond;
 
+constexpr uint32_t kBusyBlocksPerReclaim = 6;
+
 }  // namespace
 
 Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
@@ -55,7 +57,8 @@ inline void Reader::Append(const Burst& burst, uint32_t count, uint32_t packets)
   Publish(packets);
 }
 
-// The cursor is read when a new block begins. That is a cache miss, so the packets go first.
+// The cursor is read when a new block begins. That is a cache miss, so the packets go first, and a
+// poller with a backlog does it only for some blocks.
 void Reader::DeliverWithChecks(const Burst& burst) {
   if (owed_reasons_ != 0 || closed_ || !HasQuotaFor(burst.block) || !ring_.HasRoom(burst.count))
       [[unlikely]] {
@@ -63,7 +66,8 @@ void Reader::DeliverWithChecks(const Burst& burst) {
   }
   const uint32_t held = charge_count_;
   Append(burst, burst.count, burst.packets);
-  if (charge_count_ != held) Reclaim();
+  const bool backlog = burst.count == Burst::kMaxDescriptors;
+  if (charge_count_ != held && (!backlog || charge_count_ % kBusyBlocksPerReclaim == 0)) Reclaim();
 }
 
 void Reader::DeliverWhatFits(const Burst& burst) {
@@ -113,7 +117,7 @@ bool Reader::OfferGaps(Nanos now) {
   if (closed_) return false;
   if (ring_.room() == 0) return true;
   const bool follows_unread_gap = last_gap_end_ == ring_.head() && ring_.released() < ring_.head();
-  if (follows_unread_gap && now < next_gap_) return true;
+  if (follows_unread_gap && (now < next_gap_ || ring_.IsHalfOutOfSlots())) return true;
   AppendGaps(ring_.room());
   ring_.Publish();
   next_gap_ = now + kUnreadGapInterval;
@@ -159,6 +163,8 @@ void Reader::Close(std::optional<shm::EndReason> reason) {
   AppendGaps();
   if (reason) ring_.AppendNotice(EndDescriptor(*reason));
   ring_.Publish();
+  // For every other reason the queue stops too, and so what the reader has not read stays as it is.
+  if (reason == shm::EndReason::kBadCursor) ring_.Abandon();
 }
 
 ReaderCounters Reader::counters() const {

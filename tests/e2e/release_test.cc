@@ -81,6 +81,37 @@ TEST_F(Upgrade, ItsClientsGoOnThroughTheUpgradeAndARebuild) {
   EXPECT_TRUE(Contains(DoOld({"stats"}), "mlx5_0"));
 }
 
+// Its nicctl has the library linked in, and so speaks protocol 1. The rings go round many times.
+TEST_F(Upgrade, ItsReaderAndTodaysShareAQueueOfEitherDaemon) {
+  constexpr uint64_t kPackets = 10'000;
+  nicd().AddFlow({"--name", "f", "--udp", "12345", "--buffer", "2M", "--readers", "8"});
+  for (const uint32_t protocol : {1, 2}) {
+    if (protocol == 2) SwitchToTheNewDaemon();
+    const std::string run_dir = nicd().run_dir();
+    EXPECT_EQ(client::Reader("f", {.run_dir = run_dir}).info().protocol_version, protocol);
+    const std::string file = nicd().dir() / "old.pcap";
+    Process old(Old({"capture", "f", "-w", file, "-c", std::to_string(kPackets)}), nicd().Client());
+    ASSERT_TRUE(WaitUntil([&] { return Contains(old.err(), "listening"); }));
+    Reader today(nicd().Client(), "f");
+    for (uint64_t sent = 0, burst = 1; sent < kPackets; burst = burst == 1 ? 199 : 1) {
+      Offer(Stream(sent, burst, {}, 80, 200));
+      ASSERT_TRUE(today.Receives(sent += burst));
+      ASSERT_TRUE(burst == 1 || WaitUntil([&] {
+                    const v1::QueueStats queue = nicd().Queue("f");
+                    return std::ranges::none_of(queue.readers(), &v1::ReaderStats::lag_descriptors);
+                  }));
+    }
+    EXPECT_TRUE(Contains(old.Wait().err, "10000 packets written, 0 lost"));
+    const Pcap capture(pcap_open_offline(file.c_str(), std::array<char, PCAP_ERRBUF_SIZE>().data()),
+                       pcap_close);
+    for (const Frame& frame : Stream(0, kPackets, {}, 80, 200)) {
+      pcap_pkthdr header = {};
+      const uint8_t* bytes = pcap_next(capture.get(), &header);
+      ASSERT_TRUE(bytes != nullptr && std::ranges::equal(frame, std::span(bytes, header.caplen)));
+    }
+  }
+}
+
 TEST_F(Upgrade, TodaysClientsWorkWithItsDaemonWhichNeverTakesADryRunForAChange) {
   nicd().AddFlow({"--name", "f", "--udp", "1", "--buffer", "1M"});
   Reader& reader = Read("f");

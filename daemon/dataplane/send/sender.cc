@@ -61,7 +61,10 @@ void Sender::Complete(uint32_t descriptors, SendOutcome outcome) {
 
 // Tops up the private copy. False if nothing is staged.
 bool Sender::Stage() {
+  const auto* slots = reinterpret_cast<const SendDescriptor*>(&submit_ + 1);
   if (head_ - posted_ < kBatch) {
+    // Issued with the load of the head, so that the two misses of a lone packet overlap.
+    __builtin_prefetch(slots + (head_ & (entries_ - 1)));
     // Acquire: the descriptors and the packets' bytes come before the head.
     const uint64_t head = submit_.head.load(std::memory_order_acquire);
     if (head - head_ > completed_ + entries_ - head_) [[unlikely]] {
@@ -71,7 +74,6 @@ bool Sender::Stage() {
     }
     head_ = head;
   }
-  const auto* slots = reinterpret_cast<const SendDescriptor*>(&submit_ + 1);
   for (const uint64_t end = std::min(head_, posted_ + kBatch); copied_ < end;) {
     const uint32_t at = copied_ & (entries_ - 1);
     const uint32_t count = std::min<uint64_t>(end - copied_, entries_ - at);

@@ -119,6 +119,7 @@ class RxRing : public Task {
     oldest_ = slot;
     block_ = posted_[slot];
     const std::span table = queue_.pool().OpenTable(block_);
+    shm::ClaimFirst(table.data(), table.size() - (table_end_ - at_.next));  // As many as last time.
     at_ = {.offset = queue_.pool().OffsetOf(block_), .next = table.data()};
     table_end_ = table.data() + table.size();
   }
