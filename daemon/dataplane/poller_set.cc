@@ -79,18 +79,23 @@ absl::Status PollerSet::RefreshCounters() const {
   return absl::OkStatus();
 }
 
-std::vector<Poller*> PollerSet::Place(uint32_t queues, std::optional<uint32_t> numa_node) const {
-  const bool any_local = numa_node && std::ranges::count(nodes_, numa_node) > 0;
-  std::vector<std::pair<uint32_t, uint32_t>> candidates;  // A load, which can change, and an id.
-  for (const auto& poller : pollers_) {
-    if (!any_local || nodes_[poller->id()] == numa_node)
-      candidates.emplace_back(poller->queues(), poller->id());
-  }
+std::vector<Poller*> Rotate(std::span<Poller* const> pollers, uint32_t queues) {
+  std::vector<std::pair<uint32_t, size_t>> candidates;  // A load, which can change, and an index.
+  for (const Poller* poller : pollers) candidates.emplace_back(poller->queues(), candidates.size());
   std::ranges::sort(candidates);
   std::vector<Poller*> places(queues);
   for (uint32_t queue = 0; queue < queues; ++queue)
-    places[queue] = pollers_[candidates[queue % candidates.size()].second].get();
+    places[queue] = pollers[candidates[queue % candidates.size()].second];
   return places;
+}
+
+std::vector<Poller*> PollerSet::Place(uint32_t queues, std::optional<uint32_t> numa_node) const {
+  const bool any_local = numa_node && std::ranges::count(nodes_, numa_node) > 0;
+  std::vector<Poller*> candidates;
+  for (const auto& poller : pollers_) {
+    if (!any_local || nodes_[poller->id()] == numa_node) candidates.push_back(poller.get());
+  }
+  return Rotate(candidates, queues);
 }
 
 }  // namespace nicd

@@ -15,6 +15,9 @@ absl::StatusOr<std::vector<uint32_t>> ParseCores(absl::string_view list);
 
 std::optional<uint32_t> NumaNodeOfCore(uint32_t core);
 
+// A poller for each of so many queues, in rotation from the least loaded.
+std::vector<Poller*> Rotate(std::span<Poller* const> pollers, uint32_t queues);
+
 class PollerSet {
  public:
   using NodeOfCore = absl::FunctionRef<std::optional<uint32_t>(uint32_t)>;

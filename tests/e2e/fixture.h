@@ -22,6 +22,17 @@ inline std::vector<Frame> Stream(uint64_t first, size_t count, const Headers& he
   return frames;
 }
 
+// For --cores.
+inline std::optional<std::string> TwoCores() {
+  cpu_set_t allowed;
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  Args cores;
+  for (int core = 0; core < CPU_SETSIZE && cores.size() < 2; ++core) {
+    if (CPU_ISSET(core, &allowed)) cores.push_back(std::to_string(core));
+  }
+  return cores.size() == 2 ? std::optional(cores[0] + "," + cores[1]) : std::nullopt;
+}
+
 class EndToEnd : public testing::Test {
  protected:
   explicit EndToEnd(DaemonOptions options = {}) : nicd_(std::move(options)) {}

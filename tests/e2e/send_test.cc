@@ -227,15 +227,10 @@ TEST_P(Sending, RemovingTheInterfaceEndsItsSenders) {
 }
 
 TEST_P(Sending, TwoPollersRingTwoPrivateRegisters) {
-  cpu_set_t allowed;
-  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
-  Args cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores.push_back(std::to_string(core));
-  }
-  if (cores.size() < 2) GTEST_SKIP() << "needs two cores";
+  const std::optional<std::string> cores = TwoCores();
+  if (!cores) GTEST_SKIP() << "needs two cores";
   nicd_.Stop();
-  nicd_.options().flags = {"--cores", cores[0] + "," + cores[1]};
+  nicd_.options().flags = {"--cores", *cores};
   nicd_.Start();
   // Without thread domains these would get four registers.
   const Handle senders[] = {Open(), Open(), Open(), Open()};

@@ -45,7 +45,7 @@ class Xdp : public testing::Test {
       GTEST_SKIP() << "needs root: a network namespace and an XDP program";
     }
     network_.emplace();
-    nicd_.emplace(DaemonOptions{.model = false});
+    nicd_.emplace(DaemonOptions{.model = false, .flags = flags_});
   }
 
   v1::Interface Open(const std::string& device = Network::kNear, const Args& match = {}) {
@@ -77,6 +77,7 @@ class Xdp : public testing::Test {
     return WaitUntil([&] { return reader_->tally().gaps[reason] > 0; });
   }
 
+  Args flags_;
   std::optional<Network> network_;
   std::optional<Daemon> nicd_;
   std::optional<Reader> reader_;
@@ -118,6 +119,42 @@ TEST_F(Xdp, ReceivesFromEveryQueue) {
   const std::string counters = RunProgram({"ethtool", "-S", "in"}).out;
   EXPECT_TRUE(Contains(counters, "rx_queue_3_xdp_redirect: "));
   EXPECT_FALSE(Contains(counters, "_xdp_redirect: 0\n"));
+}
+
+class XdpOnTwoCores : public Xdp {
+ protected:
+  void SetUp() override {
+    const std::optional<std::string> cores = TwoCores();
+    if (!cores) GTEST_SKIP() << "needs two cores";
+    flags_ = {"--cores", *cores};
+    Xdp::SetUp();
+  }
+};
+
+TEST_F(XdpOnTwoCores, TheDevicesQueuesSpreadOverThePollers) {
+  AddPair("4");
+  Open("in");
+  for (uint64_t i = 0; i < 100; ++i) {
+    UdpSocket(0).Send(Endpoint("198.51.100.2", 12345), i, 100);
+    ASSERT_TRUE(reader_->Receives(i + 1));
+  }
+  // The flow's one queue is on the first, so the second can only have served the device.
+  const v1::Stats stats = nicd_->Stats();
+  EXPECT_EQ(std::pair(stats.pollers(0).queues(), stats.pollers(1).queues()), std::pair(1UL, 0UL));
+  EXPECT_GT(stats.pollers(1).busy_ns(), 0U);
+}
+
+TEST_F(XdpOnTwoCores, ABacklogOfJumboFramesReachesAQueueOnTheOtherPoller) {
+  nicd_->Call<v1::Interface>({"add-interface", Network::kNear});
+  nicd_->AddFlow({"--udp", "1"});
+  nicd_->AddFlow({"--name", kFlow, "--udp", "12345"});
+  ASSERT_EQ(nicd_->Queue(kFlow).poller(), 1U);
+  reader_.emplace(nicd_->Client(), kFlow);
+  kill(nicd_->process().pid(), SIGSTOP);
+  Send(Stream(0, 600, {}, 80, 9014));
+  kill(nicd_->process().pid(), SIGCONT);
+  nicd_->RemoveFlow(kFlow);
+  EXPECT_TRUE(reader_->Receives(600));
 }
 
 TEST_F(Xdp, TheProgramGoesWithAKilledDaemon) {

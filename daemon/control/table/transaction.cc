@@ -12,7 +12,7 @@ namespace {
 // What rules take in the table and in a driver, and again for a moment while they are listed, saved
 // or moved to a larger table. Both are estimates from the sizes of the structures.
 constexpr uint64_t kBytesPerRule = 640;
-constexpr uint64_t kBytesPerPattern = 768;
+constexpr uint64_t kBytesPerPattern = 1024;
 
 // Larger demands are worth a fresh look at the limits.
 constexpr uint64_t kLargeDemandBytes = 64 << 20;

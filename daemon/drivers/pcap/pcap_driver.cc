@@ -69,7 +69,7 @@ class PcapDriver final : public Driver {
   Poller& poller_;
   const Options options_;
   const std::unique_ptr<Loader> loader_;
-  software::Stage stage_{poller_, shm::Clock::kCapture, std::nullopt};
+  software::Stage stage_{std::array{&poller_}, shm::Clock::kCapture, std::nullopt};
   Player player_{poller_, *loader_, stage_, options_.speed};
   bool added_ = false;
   bool begun_ = false;

@@ -52,7 +52,7 @@ bool Player::Poll() {
     const auto early = [this](const auto& frame) { return DueAt(frame) > poller_.now(); };
     frames = {frames.begin(), std::ranges::find_if(frames, early)};
   }
-  const size_t taken = stage_.Offer(frames, /*lossless=*/speed_ == 0, time_shift_);
+  const size_t taken = stage_.sorter().Offer(frames, /*lossless=*/speed_ == 0, time_shift_);
   position_ += taken;
   if (taken > 0) retry_ = 0;
   return taken > 0;

@@ -21,12 +21,15 @@ cc_library(
         "classifier.cc",
         "packer.cc",
         "sink.cc",
+        "sorter.cc",
         "stage.cc",
     ],
     hdrs = [
         "classifier.h",
+        "handoff.h",
         "packer.h",
         "sink.h",
+        "sorter.h",
         "stage.h",
     ],
     deps = [
@@ -43,6 +46,22 @@ cc_test(
     tags = ["asan"],
     deps = [
         ":software",
+        "@gtest",
+    ],
+)
+
+cc_test(
+    name = "stage_test",
+    size = "small",
+    srcs = ["stage_test.cc"],
+    copts = ["-O0"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [
+        ":software",
+        "//tests/support:frames",
         "@gtest",
     ],
 )

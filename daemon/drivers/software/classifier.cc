@@ -5,17 +5,15 @@
 #include "absl/container/flat_hash_set.h"
 
 namespace nicd::software {
-namespace {
 
-// What the poller takes in between two passes.
-constexpr size_t kEditsAtOnce = 128;
+Classifier::Classifier(std::span<Poller* const> pollers) {
+  for (Poller* poller : pollers) views_.emplace_back(*poller, *live_);
+}
 
-}  // namespace
-
-Target Classifier::FindThroughCache(const Words& words) {
-  const Words value = Masked(words, any_mask_);
+Target Classifier::View::FindThroughCache(const Words& words) {
+  const Words value = Masked(words, table_->any_mask);
   // A miss costs a look-up for each mask, so with many masks it pays to look further for a hit.
-  const size_t ways = std::min<size_t>(live_.size(), 16);
+  const size_t ways = std::min<size_t>(table_->masks.size(), 16);
   const size_t home = HashOf(value, 0);
   Slot* victim = &cache_[home % kCacheEntries];
   for (size_t way = 0; way < ways; ++way) {
@@ -26,7 +24,7 @@ Target Classifier::FindThroughCache(const Words& words) {
     }
     if (Equal(cached.value, value)) return {cached.sink, cached.rule};
   }
-  const Target target = Search(words);
+  const Target target = table_->Search(words);
   *victim = {value, generation_, target.rule, target.sink};
   return target;
 }
@@ -64,38 +62,45 @@ Classifier::Slot Classifier::SlotOf(const Pattern& pattern, const Target& target
   return {std::bit_cast<Words>(pattern.value), id, target.rule, target.sink};
 }
 
-// A large change builds a new table, which the poller only has to swap in. A small one edits the
-// live table, since building would make many small changes quadratic.
+// A large change builds a new table. A small one edits both twins, since building would make many
+// small changes quadratic.
 void Classifier::Install(std::span<const Edit> edits) {
   if (edits.empty()) return;
-  std::vector<Mask> masks;
-  Words any_mask = {};
+  Table& next = *spare_;
+  next.masks.clear();
+  next.any_mask = {};
   for (const auto& [bits, use] : masks_) {
-    masks.push_back({bits, use.id});
-    std::ranges::transform(any_mask, bits, any_mask.begin(), std::bit_or<>());
+    next.masks.push_back({bits, use.id});
+    std::ranges::transform(next.any_mask, bits, next.any_mask.begin(), std::bit_or<>());
   }
-  std::ranges::sort(masks, {}, &Mask::id);
-  std::vector<Slot> cache(masks.size() > kMasksWithoutCache && cache_.empty() ? kCacheEntries : 0);
+  std::ranges::sort(next.masks, {}, &Mask::id);
 
-  std::vector<Slot> built;
-  if (2 * size() > slots_.size() || 4 * edits.size() > size()) {
-    built.resize(std::bit_ceil(std::max<size_t>(64, 3 * size())));
+  const bool builds = 2 * size() > next.slots.size() || 4 * edits.size() > size();
+  if (builds) {
+    next.slots = std::vector<Slot>(std::bit_ceil(std::max<size_t>(64, 3 * size())));
     for (const auto& [pattern, targets] : targets_) {
       const Slot slot = SlotOf(pattern, targets.front(), 0);
-      built[PlaceOf(built, slot)] = slot;
+      next.slots[PlaceOf(next.slots, slot)] = slot;
     }
-    edits = {};
+  } else {
+    Apply(next.slots, edits);
   }
-  for (; edits.size() > kEditsAtOnce; edits = edits.subspan(kEditsAtOnce))
-    poller_.Run([&] { Apply(slots_, edits.first(kEditsAtOnce)); });
-  poller_.Run([&] {
-    if (!built.empty()) slots_.swap(built);
-    if (!cache.empty()) cache_.swap(cache);
-    Apply(slots_, edits);
-    live_.swap(masks);
-    any_mask_ = any_mask;
-    ++generation_;
-  });
+
+  for (View& view : views_) {
+    const bool lacks_cache = next.masks.size() > kMasksWithoutCache && view.cache_.empty();
+    std::vector<Slot> cache(lacks_cache ? kCacheEntries : 0);
+    view.poller_.Run([&] {
+      if (lacks_cache) view.cache_.swap(cache);
+      view.table_ = &next;
+      ++view.generation_;
+    });
+  }
+  live_.swap(spare_);
+  if (builds) {
+    spare_->slots = std::vector(live_->slots);
+  } else {
+    Apply(spare_->slots, edits);
+  }
 }
 
 void Classifier::Add(std::span<const Entry> entries) {

@@ -8,12 +8,14 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/dataplane/poller.h"
 #include "daemon/flow/pattern.h"
+#include "shm/ring.h"
 
 namespace nicd::software {
 
@@ -31,25 +33,6 @@ struct Target {
 };
 
 class Classifier {
- public:
-  struct Entry {
-    Pattern pattern;
-    Target target;
-  };
-
-  explicit Classifier(Poller& poller) : poller_(poller) {}
-
-  // On the interface's worker, which does all the allocating.
-  void Add(std::span<const Entry> entries);
-  void Remove(std::span<const Entry> entries);     // With each target, all its entries.
-  size_t size() const { return targets_.size(); }  // Distinct patterns.
-
-  // On the poller.
-  Target Find(const Key& key) {
-    const auto words = std::bit_cast<Words>(key);
-    return live_.size() > kMasksWithoutCache ? FindThroughCache(words) : Search(words);
-  }
-
  private:
   using Words = std::array<uint64_t, sizeof(Key) / 8>;
   static constexpr size_t kMasksWithoutCache = 2;
@@ -66,6 +49,64 @@ class Classifier {
     uint32_t rule = 0;
     Sink* sink = nullptr;
   };
+
+  struct Table {
+    Target Search(const Words& words) const {
+      const size_t wrap = slots.size() - 1;
+      for (const Mask& mask : masks) {
+        const Words value = Masked(words, mask.bits);
+        for (size_t at = HashOf(value, mask.id) & wrap; slots[at].mask_id != 0;
+             at = (at + 1) & wrap) {
+          const Slot& slot = slots[at];
+          if (slot.mask_id == mask.id && Equal(slot.value, value)) return {slot.sink, slot.rule};
+        }
+      }
+      return {};
+    }
+
+    std::vector<Mask> masks;
+    std::vector<Slot> slots;
+    Words any_mask = {};  // The bits that some pattern looks at.
+  };
+
+ public:
+  struct Entry {
+    Pattern pattern;
+    Target target;
+  };
+
+  // One poller's way in.
+  class alignas(shm::kApart) View {
+   public:
+    View(Poller& poller, const Table& table) : table_(&table), poller_(poller) {}
+
+    Target Find(const Key& key) {
+      const auto words = std::bit_cast<Words>(key);
+      return table_->masks.size() > kMasksWithoutCache ? FindThroughCache(words)
+                                                       : table_->Search(words);
+    }
+
+   private:
+    friend Classifier;
+
+    Target FindThroughCache(const Words& words);
+
+    const Table* table_;
+    uint32_t generation_ = 0;
+    std::vector<Slot> cache_;
+    Poller& poller_;
+  };
+
+  explicit Classifier(std::span<Poller* const> pollers);
+
+  // On the interface's worker, which does all the allocating.
+  void Add(std::span<const Entry> entries);
+  void Remove(std::span<const Entry> entries);     // With each target, all its entries.
+  size_t size() const { return targets_.size(); }  // Distinct patterns.
+
+  View& view(size_t poller) { return views_[poller]; }
+
+ private:
   struct Edit {
     Slot slot;
     bool erase;
@@ -100,34 +141,17 @@ class Classifier {
                mix(words[2], words[3]) + words[6] + mask_id);
   }
 
-  Target Search(const Words& words) const {
-    const size_t wrap = slots_.size() - 1;
-    for (const Mask& mask : live_) {
-      const Words value = Masked(words, mask.bits);
-      for (size_t at = HashOf(value, mask.id) & wrap; slots_[at].mask_id != 0;
-           at = (at + 1) & wrap) {
-        const Slot& slot = slots_[at];
-        if (slot.mask_id == mask.id && Equal(slot.value, value)) return {slot.sink, slot.rule};
-      }
-    }
-    return {};
-  }
-
-  Target FindThroughCache(const Words& words);
   static size_t PlaceOf(const std::vector<Slot>& slots, const Slot& slot);
   static void Apply(std::vector<Slot>& slots, std::span<const Edit> edits);
   // Also adds `count` to the patterns of its mask.
   Slot SlotOf(const Pattern& pattern, const Target& target, int count);
   void Install(std::span<const Edit> edits);
 
-  // Changed only inside Poller::Run, so the worker may read all but the cache.
-  std::vector<Mask> live_;
-  std::vector<Slot> slots_;
-  Words any_mask_ = {};  // The bits that some pattern looks at.
-  uint32_t generation_ = 0;
-  std::vector<Slot> cache_;
+  // Twins. The pollers read the first, so the worker changes the second and swaps them.
+  std::unique_ptr<Table> live_ = std::make_unique<Table>();
+  std::unique_ptr<Table> spare_ = std::make_unique<Table>();
+  std::vector<View> views_;
 
-  Poller& poller_;
   absl::flat_hash_map<Pattern, Targets> targets_;
   absl::flat_hash_map<Words, MaskUse> masks_;
   uint32_t last_mask_id_ = 0;

@@ -12,6 +12,7 @@ bool Packer::Prepare(uint32_t length, bool lossless) {
     offset_ = pool.OffsetOf(block_);
     block_end_ = offset_ + pool.block_bytes();
     first_ = next_ = limit_ = pool.OpenTable(block_).data();
+    shm::ClaimFirst(first_, pool.block_bytes() / length);
     table_end_ = first_ + pool.descriptors_per_block();
   }
   const uint32_t most = std::min<ptrdiff_t>(Burst::kMaxDescriptors, table_end_ - next_);

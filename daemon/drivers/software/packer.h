@@ -8,13 +8,15 @@
 
 namespace nicd::software {
 
-// It lives on the queue's poller.
-class Packer {
+// It lives on the queue's poller, which may not be that of the packer beside it.
+class alignas(shm::kApart) Packer {
  public:
   Packer(Queue& queue, uint32_t stride_bytes) : queue_(queue), stride_bytes_(stride_bytes) {}
 
   Queue& queue() const { return queue_; }
-  bool CanEverHold(uint32_t length) const { return length <= queue_.pool().block_bytes(); }
+  bool CanEverHold(uint32_t length) const {
+    return length > 0 && length <= queue_.pool().block_bytes();
+  }
 
   // Whether Put may be called for a frame of `length`, with no Prepare.
   bool Ready(uint32_t length) const { return next_ != limit_ && length <= block_end_ - offset_; }
@@ -36,7 +38,7 @@ class Packer {
     } else {
       std::memcpy(to, frame, length);
     }
-    shm::PrefetchForWriting(next_ + kStridesAhead);
+    shm::PrefetchForWriting(next_ + shm::kWriteAhead);
     shm::Descriptor& descriptor = *next_++;
     descriptor.offset = offset_;
     descriptor.length = length;

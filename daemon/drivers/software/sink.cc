@@ -8,7 +8,12 @@ Sink::Sink(Stage& stage, const FlowOptions& options, Queues queues)
     packers_.emplace_back(*queue,
                           options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes);
   }
-  stage_.poller_.Run([this] {
+  for (Packer& packer : packers_) {
+    uint32_t sorter = 0;
+    while (&stage_.sorters_[sorter]->poller() != &packer.queue().poller()) ++sorter;
+    routes_.push_back({&packer, sorter});
+  }
+  stage_.sorter().poller().Run([this] {
     next_ = std::exchange(stage_.sinks_, this);
     if (!stage_.ended_) return;
     for (Packer& packer : packers_) packer.queue().End(*stage_.ended_);
@@ -19,8 +24,8 @@ Sink::~Sink() {
   std::vector<Rule> rules;
   for (const auto& [id, rule] : rules_) rules.push_back(rule);
   Remove(rules);
-  stage_.poller_.Run([this] {
-    for (Packer& packer : packers_) packer.DropBlock();
+  for (Packer& packer : packers_) packer.queue().poller().Run([&] { packer.DropBlock(); });
+  stage_.sorter().poller().Run([this] {
     Sink** link = &stage_.sinks_;
     while (*link != this) link = &(*link)->next_;
     *link = next_;
@@ -45,7 +50,7 @@ std::vector<Pattern> Sink::PatternsOf(const Entries& entries) {
 }
 
 absl::Status Sink::AddRules(std::span<const Rule> rules) {
-  std::array<size_t, Stage::kLayers> patterns = stage_.patterns_;
+  std::array<size_t, kLayers> patterns = stage_.patterns_;
   for (const Rule& rule : rules) {
     if ((patterns[rule.rank ? 1 + *rule.rank : 0] += CountPatterns(rule.match)) > kMaxPatterns) {
       return Exhausted("the interface's rules would need more than ", kMaxPatterns,
@@ -83,7 +88,7 @@ void Sink::RemoveRules(std::span<const uint32_t> ids) {
 }
 
 absl::Status Sink::SetHashPorts(bool hash_ports) {
-  stage_.poller_.Run([&] { hash_ports_ = hash_ports; });
+  hash_ports_ = hash_ports;
   return absl::OkStatus();
 }
 

@@ -1,6 +1,7 @@
 // One flow in the software stage.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <vector>
 
@@ -21,11 +22,16 @@ class Sink final : public Receiver {
   std::optional<uint64_t> Matched() override;
   absl::Status Health() const override { return absl::OkStatus(); }
 
-  // --- On the poller.
+  // --- On a poller.
+
+  struct Route {
+    Packer* packer;
+    uint32_t sorter;  // Whose poller has the packer.
+  };
 
   bool hash_ports() const { return hash_ports_; }
-  Packer& PackerFor(uint32_t hash) {
-    return packers_[queue_count_ == 1 ? 0 : QueueOfHash(hash, queue_count_)];
+  Route RouteFor(uint32_t hash) const {
+    return routes_[queue_count_ == 1 ? 0 : QueueOfHash(hash, queue_count_)];
   }
   std::span<Packer> packers() { return packers_; }
   Sink* next() const { return next_; }
@@ -37,9 +43,10 @@ class Sink final : public Receiver {
   static std::vector<Pattern> PatternsOf(const Entries& entries);
   void Remove(std::span<const Rule> rules);
 
-  bool hash_ports_;
+  std::atomic<bool> hash_ports_;
   const uint32_t queue_count_;
   std::vector<Packer> packers_;
+  std::vector<Route> routes_;  // By queue.
   Stage& stage_;
   std::map<uint32_t, Rule> rules_;
   Sink* next_ = nullptr;

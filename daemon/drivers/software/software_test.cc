@@ -142,7 +142,7 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
   for (const uint32_t masks : {1, 2, 3, 12}) {
     std::mt19937 random(masks);
     const auto below = [&](uint32_t bound) { return static_cast<uint16_t>(random() % bound); };
-    Classifier classifier(**poller);
+    Classifier classifier(std::array{poller->get()});
     std::vector<Classifier::Entry> live;
     uint32_t last_rule = 0;
     size_t hits = 0;
@@ -168,7 +168,7 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
 
       for (int i = 0; i < 50; ++i) {
         const Key key = {.vlan = below(8), .dst_port = below(64), .src_port = below(9)};
-        const uint32_t rule = classifier.Find(key).rule;
+        const uint32_t rule = classifier.view(0).Find(key).rule;
         const auto explains = [&](const Classifier::Entry& entry) {
           return (rule == 0 || entry.target.rule == rule) && Matches(entry.pattern, key);
         };

@@ -23,35 +23,39 @@ uint32_t DescriptorsPerBlock(uint64_t pool_bytes, uint32_t block_bytes, uint32_t
                               block_bytes / stride_bytes);
 }
 
-// Keys are read back in wider words than they were written in, which stalls unless some time
-// passes.
-constexpr size_t kParsedAhead = 32;
-
-[[gnu::always_inline]] inline bool SameKey(const Parsed& a, const Parsed& b) {
-  return std::memcmp(&a.key, &b.key, sizeof(Key)) == 0;
-}
-
-uint32_t HashFor(const Sink& sink, const Parsed& parsed) {
-  return Hash(parsed.key, sink.hash_ports());
-}
-
-[[gnu::always_inline]] inline void Put(Packer& packer, const Frame& frame, const Parsed& parsed,
-                                       uint32_t hash, uint32_t rule, uint64_t time_shift) {
-  shm::Descriptor& descriptor = packer.Put(frame.data, frame.length);
-  descriptor.nanoseconds = frame.nanoseconds + time_shift;
-  descriptor.hash = hash;
-  descriptor.rule = rule;
-  descriptor.flags =
-      frame.flags | parsed.flags | shm::kRuleValid | (parsed.ip_offset != 0 ? shm::kHashValid : 0);
-  descriptor.region = 0;
-}
-
 }  // namespace
 
-Stage::Stage(Poller& poller, shm::Clock clock, std::optional<uint32_t> numa_node,
+Stage::Stage(std::span<Poller* const> pollers, shm::Clock clock, std::optional<uint32_t> numa_node,
              Selector* selector)
-    : poller_(poller), clock_(clock), numa_node_(numa_node), selector_(selector) {
-  for (auto& layer : layers_) layer = std::make_unique<Classifier>(poller);
+    : clock_(clock), numa_node_(numa_node), selector_(selector) {
+  for (Poller* poller : pollers)
+    sorters_.push_back(std::make_unique<Sorter>(*poller, sorters_.size()));
+  for (auto& layer : layers_) layer = std::make_unique<Classifier>(pollers);
+}
+
+Stage::~Stage() {
+  for (const auto& sorter : std::span(sorters_).first(polled_)) sorter->poller().Remove(*sorter);
+}
+
+absl::StatusOr<Sorter*> Stage::SorterFor(uint32_t source_queue) {
+  for (; sorters_.size() > 1 && polled_ < sorters_.size(); ++polled_)
+    NICD_RETURN_IF_ERROR(sorters_[polled_]->poller().Add(*sorters_[polled_]));
+  const uint32_t index = source_queue % sorters_.size();
+  for (; sources_ <= index; ++sources_) {
+    Sorter& from = *sorters_[sources_];
+    for (const auto& to : sorters_) {
+      if (to.get() == &from) continue;
+      Handoff& handoff = *handoffs_.emplace_back(std::make_unique<Handoff>());
+      to->poller().Run([&] { to->TakeFrom(from, handoff); });
+      from.poller().Run([&] { from.SendTo(*to, handoff); });
+    }
+  }
+  return sorters_[index].get();
+}
+
+void Stage::Flush() {
+  for (const auto& sorter : std::span(sorters_).first(polled_))
+    sorter->poller().Run([&] { sorter->Poll(); });
 }
 
 QueuePlan Stage::Plan(const FlowOptions& options) const {
@@ -61,6 +65,8 @@ QueuePlan Stage::Plan(const FlowOptions& options) const {
       static_cast<uint32_t>(std::clamp(std::bit_floor(options.pool_bytes / kBlocksInSmallPool),
                                        kSmallestBlockBytes, kLargestBlockBytes));
   std::vector<std::string> notes;
+  std::vector<Poller*> pollers;
+  for (const auto& sorter : sorters_) pollers.push_back(&sorter->poller());
   if (options.compress) notes.emplace_back("not compressed: only a ConnectX card can do that");
   return {
       .block_bytes = block_bytes,
@@ -68,7 +74,7 @@ QueuePlan Stage::Plan(const FlowOptions& options) const {
       .stride_bytes = stride_bytes,
       .shape = {.driver_blocks = 1, .clock = clock_},
       .numa_node = numa_node_,
-      .pollers = std::vector<Poller*>(options.queues, &poller_),
+      .pollers = Rotate(pollers, options.queues),
       .notes = std::move(notes)};
 }
 
@@ -90,99 +96,22 @@ void Stage::Remove(const Entries& entries) {
     patterns_[layer] -= entries[layer].size();
   }
   ListLayers();
+  Flush();  // A frame that is being handed off points to its flow.
 }
 
 void Stage::ListLayers() {
-  poller_.Run([this] {
-    used_layer_count_ = 0;
-    for (const auto& layer : layers_) {
-      if (layer->size() > 0) used_layers_[used_layer_count_++] = layer.get();
-    }
-  });
-}
-
-void Stage::FinishBursts() {
-  for (size_t i = 0; i < open_count_; ++i) open_[i]->Finish();
-  open_count_ = 0;
-}
-
-bool Stage::Prepare(Packer& packer, uint32_t length, bool lossless) {
-  if (!packer.has_burst()) open_[open_count_++] = &packer;
-  return packer.Prepare(length, lossless);
-}
-
-// Any frame, to any number of flows: to all of them or, if one has no room, to none.
-bool Stage::Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift) {
-  struct Copy {
-    Packer* packer;
-    uint32_t hash;
-    uint32_t rule;
-  };
-  std::array<Copy, kLayers> copies;
-  size_t count = 0;
-  if (open_count_ + used_layer_count_ > kOpenBursts) FinishBursts();
-  const auto fits = [&](const Packer& packer) {
-    return frame.length > 0 && packer.CanEverHold(frame.length);
-  };
-  for (size_t layer = 0; layer < used_layer_count_; ++layer) {
-    const Target target = used_layers_[layer]->Find(parsed.key);
-    if (target.sink == nullptr) continue;
-    const uint32_t hash = HashFor(*target.sink, parsed);
-    Packer& packer = target.sink->PackerFor(hash);
-    if (fits(packer) && !packer.Ready(frame.length) && !Prepare(packer, frame.length, lossless))
-      return false;
-    copies[count++] = {&packer, hash, target.rule};
-  }
-  for (const Copy& copy : std::span(copies.data(), count)) {
-    if (fits(*copy.packer)) {
-      Put(*copy.packer, frame, parsed, copy.hash, copy.rule, time_shift);
-    } else {
-      copy.packer->Publish();
-      copy.packer->queue().ReportLoss(shm::GapReason::kReceiveError, 1);
-    }
-  }
-  return true;
-}
-
-size_t Stage::Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift) {
-  Classifier* const only_layer = used_layer_count_ == 1 ? used_layers_[0] : nullptr;
-  std::array<Parsed, kParsedAhead> batch;
-  Target target;
-  uint32_t hash = 0;
-  Packer* packer = nullptr;
-  size_t done = 0;
-  for (; done < frames.size(); ++done) {
-    if (done % kParsedAhead == 0) {
-      for (size_t i = 0; i < std::min(kParsedAhead, frames.size() - done); ++i) {
-        Parse(frames[done + i].data, frames[done + i].length, batch[i]);
-      }
-    }
-    const Frame& frame = frames[done];
-    const Parsed& parsed = batch[done % kParsedAhead];
-    if (only_layer != nullptr) {  // The usual case: no mirror, and a burst that is open.
-      // Frames come in trains of one connection, and the rest of a train goes the way of its first.
-      if (done % kParsedAhead == 0 || !SameKey(parsed, batch[done % kParsedAhead - 1])) {
-        target = only_layer->Find(parsed.key);
-        if (target.sink != nullptr) {
-          hash = HashFor(*target.sink, parsed);
-          packer = &target.sink->PackerFor(hash);
-        }
-      }
-      if (target.sink == nullptr) continue;
-      if (packer->Ready(frame.length) && frame.length > 0) {
-        Put(*packer, frame, parsed, hash, target.rule, time_shift);
-        continue;
-      }
-    }
-    if (!Deliver(frame, parsed, lossless, time_shift)) break;
-  }
-  FinishBursts();
-  return done;
+  for (const auto& sorter : sorters_) sorter->poller().Run([&] { sorter->SetLayers(layers_); });
 }
 
 void Stage::ReportLoss(shm::GapReason reason) {
-  for (Sink* sink = sinks_; sink != nullptr; sink = sink->next()) {
-    for (Packer& packer : sink->packers()) packer.queue().ReportLoss(reason);
+  for (const auto& sorter : sorters_) {
+    sorter->poller().Run([&] {
+      for (Sink* sink = sinks_; sink != nullptr; sink = sink->next()) {
+        for (Packer& packer : sink->packers()) {
+          if (&packer.queue().poller() == &sorter->poller()) packer.queue().ReportLoss(reason);
+        }
+      }
+    });
   }
 }
 

@@ -1,5 +1,5 @@
 // What a card does, in software, for sources that only hand over frames: match, hash, and pack into
-// the flow's pool. One poller serves the interface and all its flows' queues.
+// the flow's pool. Each of its pollers has a sorter, and the flows' queues are spread over those.
 #pragma once
 
 #include <array>
@@ -7,18 +7,9 @@
 #include <span>
 
 #include "daemon/drivers/driver.h"
-#include "daemon/drivers/software/classifier.h"
-#include "daemon/drivers/software/packer.h"
-#include "daemon/drivers/software/parse.h"
+#include "daemon/drivers/software/sorter.h"
 
 namespace nicd::software {
-
-struct Frame {
-  const uint8_t* data;
-  uint64_t nanoseconds;
-  uint32_t length;
-  uint16_t flags;  // kTimeValid and kTruncated, as they apply.
-};
 
 // For a source that selects frames before the stage sees them. Calls come on the worker,
 // and a pattern is added once for each rule that has it.
@@ -35,53 +26,53 @@ class Selector {
 
 class Stage {
  public:
-  Stage(Poller& poller, shm::Clock clock, std::optional<uint32_t> numa_node,
+  // It takes up to kMaxSorters pollers, of which none sleeps unless it is the only one.
+  Stage(std::span<Poller* const> pollers, shm::Clock clock, std::optional<uint32_t> numa_node,
         Selector* selector = nullptr);
+  ~Stage();
 
   // --- On the interface's worker: a driver forwards its calls of these names.
 
   QueuePlan Plan(const FlowOptions& options) const;
   std::unique_ptr<Receiver> Open(const FlowOptions& options, Queues queues);
 
-  // --- On the poller.
+  // The sorter for a source's nth queue. They take turns, from the first poller.
+  absl::StatusOr<Sorter*> SorterFor(uint32_t source_queue);
 
-  // Delivers the frames in order. With `lossless` it stops before the first for which some reader
-  // has no room. Returns how many it has dealt with, those that match nothing included.
-  // `time_shift` is added to each frame's time.
-  size_t Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift = 0);
+  // Returns once the frames that sorters have handed to each other are in their queues.
+  void Flush();
 
-  // For every queue of every flow. End also holds for flows that are added later.
+  // For every queue of every flow.
   void ReportLoss(shm::GapReason reason);
+
+  // --- On the poller, for a stage that has only one.
+
+  Sorter& sorter() { return *sorters_.front(); }
+
+  // For every queue of every flow, and for flows that are added later.
   void End(shm::EndReason reason);
 
  private:
   friend class Sink;
-  static constexpr size_t kLayers = 1 + kMirrorRanks;  // The owners, and each rank of mirrors.
-  static constexpr size_t kOpenBursts = 64;
   using Entries = std::array<std::vector<Classifier::Entry>, kLayers>;
 
-  bool Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift);
-  bool Prepare(Packer& packer, uint32_t length, bool lossless);
-  void FinishBursts();
   void Add(const Entries& entries);
   void Remove(const Entries& entries);
   void ListLayers();
 
-  Poller& poller_;
   const shm::Clock clock_;
   const std::optional<uint32_t> numa_node_;
   Selector* const selector_;
 
   std::array<std::unique_ptr<Classifier>, kLayers> layers_;
   std::array<size_t, kLayers> patterns_ = {};  // Counting one again for each rule that has it.
-  std::array<Classifier*, kLayers> used_layers_ = {};
-  size_t used_layer_count_ = 0;
 
-  // Bursts are open only within Offer.
-  std::array<Packer*, kOpenBursts> open_ = {};
-  size_t open_count_ = 0;
+  std::vector<std::unique_ptr<Sorter>> sorters_;
+  std::vector<std::unique_ptr<Handoff>> handoffs_;
+  uint32_t sources_ = 0;  // The first so many sorters can hand frames off.
+  uint32_t polled_ = 0;   // The first so many are tasks of their pollers.
 
-  Sink* sinks_ = nullptr;  // A linked list.
+  Sink* sinks_ = nullptr;  // A linked list, which is changed on the first poller.
   std::optional<shm::EndReason> ended_;
 };
 

@@ -28,9 +28,8 @@ absl::StatusOr<std::vector<Socket>> OpenEveryQueue(const Link& link, Socket::Mod
 absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Create(const Link& link,
                                                                const std::string& rx_mode,
                                                                const Filter& filter,
-                                                               software::Stage& stage,
-                                                               Poller& poller) {
-  std::unique_ptr<Attachment> self(new Attachment(poller));
+                                                               software::Stage& stage) {
+  std::unique_ptr<Attachment> self(new Attachment(stage));
   self->ifindex_ = link.index;
   NICD_RETURN_IF_ERROR(self->AttachProgram(rx_mode, filter));
 
@@ -51,18 +50,23 @@ absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Create(const Link& link,
   if (rx_mode != "auto") self->reason_ = "as requested";
 
   for (Socket& socket : *sockets) {
-    auto task = std::make_unique<ReceiveTask>(std::move(socket), stage);
+    NICD_ASSIGN_OR_RETURN(software::Sorter* const sorter, stage.SorterFor(self->tasks_.size()));
+    auto task = std::make_unique<ReceiveTask>(std::move(socket), *sorter);
     NICD_RETURN_IF_ERROR(filter.SetSocket(self->tasks_.size(), task->wake_fd()));
-    NICD_RETURN_IF_ERROR(poller.Add(*task));
+    NICD_RETURN_IF_ERROR(task->poller().Add(*task));
     self->tasks_.push_back(std::move(task));
   }
   return self;
 }
 
-Attachment::~Attachment() {
+void Attachment::Stop() {
   program_link_.Reset();
   Drain();
-  for (const auto& task : tasks_) poller_.Remove(*task);
+}
+
+Attachment::~Attachment() {
+  Stop();
+  for (const auto& task : tasks_) task->poller().Remove(*task);
 }
 
 absl::Status Attachment::AttachProgram(const std::string& rx_mode, const Filter& filter) {
@@ -108,9 +112,14 @@ uint64_t Attachment::Drops() const {
 }
 
 void Attachment::Drain() {
-  poller_.Run([this] {
-    for (const auto& task : tasks_) task->Drain();
-  });
+  for (const auto& task : tasks_) {
+    const uint32_t mark = task->Mark();
+    for (bool done = mark == task->socket().rx().consumed(); !done;) {
+      task->poller().Run([&] { done = task->DrainTo(mark); });
+      if (!done) stage_.Flush();
+    }
+  }
+  stage_.Flush();
 }
 
 }  // namespace nicd::xdp

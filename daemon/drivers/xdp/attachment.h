@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/drivers/software/stage.h"
 #include "daemon/drivers/xdp/filter.h"
 #include "daemon/drivers/xdp/link.h"
 #include "daemon/drivers/xdp/receive_task.h"
@@ -17,7 +18,7 @@ class Attachment {
   static absl::StatusOr<std::unique_ptr<Attachment>> Create(const Link& link,
                                                             const std::string& rx_mode,
                                                             const Filter& filter,
-                                                            software::Stage& stage, Poller& poller);
+                                                            software::Stage& stage);
   ~Attachment();
 
   const std::string& mode() const { return mode_; }
@@ -32,19 +33,21 @@ class Attachment {
 
   // Delivers the frames that the program has already taken.
   void Drain();
+  // The same, after taking the program off the device.
+  void Stop();
 
  private:
-  explicit Attachment(Poller& poller) : poller_(poller) {}
+  explicit Attachment(software::Stage& stage) : stage_(stage) {}
   absl::Status AttachProgram(const std::string& rx_mode, const Filter& filter);
   absl::StatusOr<std::vector<Socket>> OpenSockets(const Link& link, bool zero_copy, bool fragments);
 
-  Poller& poller_;
+  software::Stage& stage_;
   uint32_t ifindex_ = 0;
   bool scatter_ = false;
   std::string mode_;
   std::string reason_;
   shm::Fd program_link_;
-  std::vector<std::unique_ptr<ReceiveTask>> tasks_;  // By queue; all on the poller.
+  std::vector<std::unique_ptr<ReceiveTask>> tasks_;  // By queue.
 };
 
 }  // namespace nicd::xdp

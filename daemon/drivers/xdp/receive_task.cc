@@ -7,12 +7,12 @@ namespace nicd::xdp {
 namespace {
 
 constexpr uint32_t kBurst = 64;
-constexpr uint32_t kLongestFrame = (64 << 10) + 64;  // The loopback device's MTU, and headers.
+constexpr uint32_t kLongestFrame = software::Handoff::kLongestFrame;
 
 }  // namespace
 
-ReceiveTask::ReceiveTask(Socket socket, software::Stage& stage)
-    : socket_(std::move(socket)), stage_(stage), whole_(kLongestFrame) {}
+ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter)
+    : socket_(std::move(socket)), sorter_(sorter), whole_(kLongestFrame) {}
 
 bool ReceiveTask::Poll() {
   Ring<xdp_desc>& rx = socket_.rx();
@@ -25,21 +25,28 @@ bool ReceiveTask::Poll() {
   const auto nanoseconds = static_cast<uint64_t>(Now(CLOCK_REALTIME));
   std::array<software::Frame, kBurst> frames;
   size_t waiting = 0;
-  for (const uint32_t end = position_ + count; position_ != end; ++position_) {
+  // What might not fit waits in the kernel's ring, where any loss is counted.
+  uint64_t room = sorter_.HandoffRoom();
+  const uint32_t first = position_;
+  for (; position_ != first + count; ++position_) {
     const xdp_desc piece = rx[position_];
+    const uint64_t bytes =
+        software::Handoff::BytesFor(std::min(gathered_ + piece.len, kLongestFrame));
+    if (bytes > room) break;
+    if ((piece.options & kContinued) == 0) room -= bytes;
     fill[position_] = piece.addr & ~uint64_t{Socket::kChunkBytes - 1};
     if (gathered_ == 0 && (piece.options & kContinued) == 0) [[likely]] {
       __builtin_prefetch(socket_.At(piece.addr));
       frames[waiting++] = {socket_.At(piece.addr), nanoseconds, piece.len, shm::kTimeValid};
     } else {
-      stage_.Offer({frames.data(), std::exchange(waiting, 0)}, /*lossless=*/false);
+      sorter_.Offer({frames.data(), std::exchange(waiting, 0)}, /*lossless=*/false);
       Gather(piece, nanoseconds);
     }
   }
-  stage_.Offer({frames.data(), waiting}, /*lossless=*/false);
+  sorter_.Offer({frames.data(), waiting}, /*lossless=*/false);
   rx.ConsumeTo(position_);
   fill.ProduceTo(position_ + Socket::kReceiveChunks);
-  return true;
+  return position_ != first;
 }
 
 void ReceiveTask::Gather(const xdp_desc& piece, uint64_t nanoseconds) {
@@ -50,13 +57,15 @@ void ReceiveTask::Gather(const xdp_desc& piece, uint64_t nanoseconds) {
   const uint16_t flags = shm::kTimeValid | (gathered_ > kLongestFrame ? shm::kTruncated : 0);
   const software::Frame frame = {whole_.data(), nanoseconds, std::min(gathered_, kLongestFrame),
                                  flags};
-  stage_.Offer({&frame, 1}, /*lossless=*/false);
+  sorter_.Offer({&frame, 1}, /*lossless=*/false);
   gathered_ = 0;
 }
 
-void ReceiveTask::Drain() {
-  for (uint32_t bursts = 0; bursts < Socket::kReceiveChunks / kBurst && Poll(); ++bursts) {
+bool ReceiveTask::DrainTo(uint32_t mark) {
+  while (static_cast<int32_t>(mark - position_) > 0) {
+    if (!Poll()) return false;
   }
+  return true;
 }
 
 }  // namespace nicd::xdp

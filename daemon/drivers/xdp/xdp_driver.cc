@@ -49,12 +49,13 @@ class XdpDriver final : public Driver, private software::Selector {
  public:
   XdpDriver(const Host& host, Link link, std::string rx_mode, Filter filter)
       : loop_(host.loop),
-        poller_(*host.pollers.Place(1, std::nullopt).front()),
+        pollers_(host.pollers.Place(
+            std::min<size_t>(host.pollers.all().size(), software::kMaxSorters), std::nullopt)),
         rx_mode_(std::move(rx_mode)),
         link_(std::move(link)),
         filter_(std::move(filter)),
-        stage_(poller_, shm::Clock::kRealtime, std::nullopt, this),
-        send_queue_(poller_) {}
+        stage_(pollers_, shm::Clock::kRealtime, std::nullopt, this),
+        send_queue_(*pollers_.front()) {}
 
   absl::Status Start() {
     NICD_ASSIGN_OR_RETURN(events_, WatchLinks());
@@ -107,8 +108,8 @@ class XdpDriver final : public Driver, private software::Selector {
   }
 
   absl::StatusOr<SendPlan> PlanSender() override {
-    return SendPlan{&poller_, std::min(link_.mtu + kTaggedHeaderBytes, SendQueue::kLongestFrame),
-                    link_.mac};
+    return SendPlan{pollers_.front(),
+                    std::min(link_.mtu + kTaggedHeaderBytes, SendQueue::kLongestFrame), link_.mac};
   }
 
   absl::StatusOr<std::unique_ptr<Transmitter>> OpenSender(Sender& sender) override {
@@ -147,8 +148,7 @@ class XdpDriver final : public Driver, private software::Selector {
   }
 
   absl::Status Attach() {
-    NICD_ASSIGN_OR_RETURN(attachment_,
-                          Attachment::Create(link_, rx_mode_, filter_, stage_, poller_));
+    NICD_ASSIGN_OR_RETURN(attachment_, Attachment::Create(link_, rx_mode_, filter_, stage_));
     send_queue_.SetSocket(&attachment_->send_socket());
     if (const absl::Status status = multicast_.Bind(link_.name); !status.ok()) {
       log::Warn(link_.name, ": ", status.message());
@@ -156,14 +156,10 @@ class XdpDriver final : public Driver, private software::Selector {
     return absl::OkStatus();
   }
 
-  // The gap follows the frames that came before it.
-  void ReportLoss(shm::GapReason reason) {
-    attachment_->Drain();
-    poller_.Run([&] { stage_.ReportLoss(reason); });
-  }
-
+  // The gap follows the last frame that came before it.
   void Detach(shm::GapReason reason) {
-    ReportLoss(reason);
+    attachment_->Stop();
+    stage_.ReportLoss(reason);
     earlier_drops_ += attachment_->Drops();
     send_queue_.SetSocket(nullptr);
     attachment_.reset();
@@ -192,7 +188,8 @@ class XdpDriver final : public Driver, private software::Selector {
     if (!link.ok()) return absl::UnavailableError("the device has gone");
     if (attachment_ && link_.up && (!link->up || link->carrier_losses != link_.carrier_losses)) {
       ++counters_.link_downs;
-      ReportLoss(shm::GapReason::kLinkDown);
+      attachment_->Drain();
+      stage_.ReportLoss(shm::GapReason::kLinkDown);
     }
     if (attachment_ && !attachment_->Covers(*link)) Detach(shm::GapReason::kQueueReset);
     link_ = *link;
@@ -201,7 +198,7 @@ class XdpDriver final : public Driver, private software::Selector {
   }
 
   EventLoop& loop_;
-  Poller& poller_;
+  const std::vector<Poller*> pollers_;  // The first has queue 0, which also sends.
   std::string rx_mode_;
   Link link_;  // As last seen.
   Filter filter_;
@@ -250,11 +247,15 @@ bool IsNetdev(const std::string& name) { return FindLink(name).ok(); }
 
 std::string IdentityOf(const std::string& netdev) { return "netdev/" + netdev; }
 
-// Each queue has a socket, its memory and three rings. The rest is the program and its maps.
+// Each queue has a socket, its memory and three rings, and may hand frames to other pollers. The
+// rest is the program and its maps.
 Demand DemandOf(const std::string& netdev) {
   const uint64_t queues = CountReceiveQueues(netdev);
   const uint64_t chunks = queues * Socket::kReceiveChunks + Socket::kSendChunks;
-  return {.heap_bytes = chunks * Socket::kChunkBytes + (8 << 20),
+  const uint64_t handoffs =
+      std::min<uint64_t>(queues, software::kMaxSorters) * (software::kMaxSorters - 1);
+  return {.heap_bytes =
+              chunks * Socket::kChunkBytes + handoffs * software::Handoff::kMemoryBytes + (8 << 20),
           .descriptors = queues + 8,
           .mappings = 4 * queues + 8};
 }

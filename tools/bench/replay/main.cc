@@ -135,7 +135,7 @@ void MeasureReplay(Report& report) {
 // A classifier, and keys that visit all its rules in a random order.
 class Matching {
  public:
-  Matching(Poller& poller, uint32_t rules, bool mixed) : classifier_(poller) {
+  Matching(Poller& poller, uint32_t rules, bool mixed) : classifier_(std::array{&poller}) {
     std::vector<software::Classifier::Entry> entries;
     for (uint32_t i = 0; i < rules; ++i) {
       const auto port = static_cast<uint16_t>(1 + 15 * i);
@@ -161,7 +161,7 @@ class Matching {
     uint64_t found = 0;
     const uint64_t start = Ticks();
     for (uint32_t lap = 0; lap < kLaps; ++lap) {
-      for (const Key& key : keys_) found += classifier_.Find(key).rule != 0;
+      for (const Key& key : keys_) found += classifier_.view(0).Find(key).rule != 0;
     }
     const auto ticks = static_cast<double>(Ticks() - start);
     Require(found == kLaps * keys_.size(), "a key missed its rule");
