@@ -24,12 +24,14 @@ struct Order {
   Kind kind = Kind::kTime;
   uint32_t bytes = 0;
   uint64_t packets = 0;
-  uint32_t burst = 0;  // How many are waiting at each look.
-  bool cold = false;   // They were put there by the other core.
+  uint32_t burst = 0;      // How many are waiting at each look.
+  bool cold = false;       // They were put there by the other core.
+  bool then_idle = false;  // One more look, which finds nothing, is on the clock.
 };
 
 struct Outcome {
-  double per_packet = 0;  // Ticks or instructions; for latency, the median in ticks.
+  double per_packet = 0;  // Ticks, instructions or nanoseconds.
+  double p50 = 0;         // Of the latency.
   double p99 = 0;
   double p999 = 0;
 };

@@ -46,6 +46,7 @@ uint64_t Contender::Cost(const Order& order) {
   if (order.kind == Order::Kind::kTimeWhole) {
     const uint64_t start = Ticks();
     seen = Receive(order.burst);
+    if (order.then_idle) Idle();
     cost = Ticks() - start;
   } else if (order.kind == Order::Kind::kCountInstructions) {
     cost = CountInstructions([&] { Poll(order.burst); }).value_or(0);

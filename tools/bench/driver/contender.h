@@ -37,6 +37,8 @@ class Contender : public Role {
 
   // All of it: takes `packets` from the card, reads each one's address and length, and frees it.
   virtual Seen Receive(uint32_t packets) = 0;
+  // A look that finds nothing.
+  virtual void Idle() = 0;
   // Off the clock, between rounds.
   virtual void EndRound() = 0;
 

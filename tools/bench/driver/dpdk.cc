@@ -60,6 +60,11 @@ class Dpdk final : public Contender {
     return seen;
   }
 
+  void Idle() override {
+    std::array<rte_mbuf*, kBurst> burst;
+    Require(rte_eth_rx_burst(0, 0, burst.data(), kBurst) == 0, "a packet came late");
+  }
+
   void EndRound() override { Check(); }
 
   uint64_t bytes_ = 0;

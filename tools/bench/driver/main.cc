@@ -70,12 +70,15 @@ void Race(std::list<Entry>& entries, const Order& order, const std::string& grou
 void MeasureWhole(std::list<Entry>& entries, Order order, Report& report) {
   order.kind = Order::Kind::kTimeWhole;
   order.packets = std::min<uint64_t>(order.packets, order.burst * (order.cold ? 128 : 1024));
+  const auto variant = [&](const char* cold, const char* then_idle) {
+    return order.cold ? cold : order.then_idle ? then_idle : "";
+  };
   Race(entries, order,
-       absl::StrCat(order.bytes, " bytes, ", order.burst, " waiting", order.cold ? ", cold" : "",
-                    ": whole cycles per packet"),
+       absl::StrCat(order.bytes, " bytes, ", order.burst, " waiting",
+                    variant(", cold", ", then idle"), ": whole cycles per packet"),
        report);
   report.AddRatio(
-      absl::StrCat("whole_", order.bytes, "_burst", order.burst, order.cold ? "_cold" : ""),
+      absl::StrCat("whole_", order.bytes, "_burst", order.burst, variant("_cold", "_then_idle")),
       Over(Best(entries, false, true).cycles, entries.front().cycles));
 }
 
@@ -105,8 +108,11 @@ void Measure(uint32_t bytes, Report& report) {
   const uint64_t packets = bytes == 64 ? 32768 : bytes == 1500 ? 8192 : 2048;
   for (const uint32_t burst : {kFill, 32U, 8U, 1U})
     MeasureWhole(entries, {.bytes = bytes, .packets = packets, .burst = burst}, report);
-  if (bytes == 64)
+  if (bytes == 64) {
+    MeasureWhole(entries, {.bytes = bytes, .packets = packets, .burst = 1, .then_idle = true},
+                 report);
     MeasureWhole(entries, {.bytes = bytes, .packets = packets, .burst = 32, .cold = true}, report);
+  }
   MeasureDriver(entries, {.bytes = bytes, .packets = 2 * packets, .burst = kFill}, report);
 }
 

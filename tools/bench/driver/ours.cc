@@ -41,6 +41,9 @@ class Ours final : public Contender {
     return seen;
   }
 
+  // This is where the poller reads its clock and looks for sleeping readers.
+  void Idle() override { poller_.Turn(); }
+
   void EndRound() override {
     nicd_totals totals = {.size = sizeof totals};
     Require(nicd_get_totals(reader_.get(), &totals) == NICD_OK && totals.lost == 0,

@@ -7,6 +7,7 @@ cc_library(
     srcs = [
         "bare.cc",
         "race.cc",
+        "workload.cc",
     ],
     hdrs = [
         "race.h",
@@ -20,13 +21,16 @@ cc_binary(
     name = "hop",
     srcs = [
         "iceoryx.cc",
+        "listener.h",
         "main.cc",
         "memif.cc",
         "ours.cc",
+        "sending.cc",
     ],
     copts = DPDK_COPTS,
     deps = [
         ":bare",
+        "//daemon/dataplane/send",
         "//tools/bench/common:eal",
         "//tools/bench/common:stage",
         "@iceoryx",

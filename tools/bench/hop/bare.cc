@@ -42,18 +42,15 @@ RoleMaker RoleOf(const std::function<Outcome(const Order&)>& round) {
 }
 
 // Rounds are whole batches, so a batch never wraps.
-Outcome Send(Shared& ring, uint32_t entries, const Order order) {
+Outcome Send(Shared& ring, uint32_t entries, bool claims, const Order order) {
   uint64_t head = ring.head.load(std::memory_order_relaxed);
   uint64_t tail = ring.tail.load(std::memory_order_acquire);
   for (uint64_t sent = 0; sent < order.packets; sent += kBatch) {
     while (head + kBatch - tail > entries) tail = ring.tail.load(std::memory_order_acquire);
     const uint32_t first = head & (entries - 1);
-    for (uint32_t i = 0; i < kBatch; ++i) {
-      const uint64_t offset = uint64_t{first + i} * kPayloadPitch;
-      uint8_t* const payload = &ring.payloads[offset];
-      WritePayload(payload, order.bytes, sent + i, payload + kPrefetchDistance * kPayloadPitch);
-      ring.slots[first + i] = {.offset = offset, .length = LengthOf(sent + i, order.bytes)};
-    }
+    WriteBurst({ring.payloads.data(), uint64_t{first} * kPayloadPitch, kPayloadPitch, order.bytes,
+                sent, claims},
+               &ring.slots[first], kBatch);
     ring.head.store(head += kBatch, std::memory_order_release);
   }
   return {};
@@ -102,9 +99,9 @@ Outcome ReceiveStamps(std::atomic<uint64_t>& line, const Order& order) {
 
 }  // namespace
 
-Pair BareRing(uint32_t entries) {
+Pair BareRing(uint32_t entries, bool claims) {
   const std::shared_ptr<Shared> ring = MapShared();
-  return {RoleOf([=](const Order& order) { return Send(*ring, entries, order); }),
+  return {RoleOf([=](const Order& order) { return Send(*ring, entries, claims, order); }),
           RoleOf([=](const Order& order) { return Receive(*ring, entries, order); })};
 }
 

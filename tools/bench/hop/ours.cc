@@ -1,11 +1,9 @@
 // The daemon's poller, queue and ring, and the client library. A task stands in for the card.
-#include <poll.h>
-#include <sys/socket.h>
-
 #include <deque>
 
 #include "daemon/dataplane/subscription.h"
 #include "tools/bench/common/stage.h"
+#include "tools/bench/hop/listener.h"
 #include "tools/bench/hop/workload.h"
 
 namespace nicd::bench {
@@ -20,12 +18,7 @@ constexpr uint32_t kQuotaBlocks = 56;
 
 class Sender final : public Role, Task {
  public:
-  explicit Sender(const std::string& run_dir) : listener_(socket(AF_UNIX, SOCK_SEQPACKET, 0)) {
-    sockaddr_un address = {};
-    Require(shm::SocketAddress(run_dir.c_str(), shm::kAttachSocket, &address) &&
-                bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 &&
-                listen(listener_.get(), 1) == 0,
-            "cannot listen");
+  explicit Sender(const std::string& run_dir) : listener_(run_dir) {
     while (posted_.size() + 1 < kPostedBlocks) posted_.push_back(queue_.pool().Take());
     Require(poller_->Add(*this));
   }
@@ -59,14 +52,9 @@ class Sender final : public Role, Task {
     if (!queue_.CanPublish(block_, count)) return false;
 
     shm::Descriptor* const burst = std::exchange(next_, next_ + count);
-    const uint64_t first = sent_;
-    uint64_t offset = queue_.pool().OffsetOf(block_) + used_;
-    uint8_t* const pool = queue_.pool().data();
-    for (uint32_t i = 0; i < count; ++i, offset += pitch) {
-      WritePayload(pool + offset, bytes, first + i, pool + offset + kPrefetchDistance * pitch);
-      shm::PrefetchForWriting(burst + i + shm::kWriteAhead);
-      burst[i] = {.offset = offset, .length = LengthOf(first + i, bytes)};
-    }
+    const Pool& pool = queue_.pool();
+    WriteBurst({pool.data(), pool.OffsetOf(block_) + used_, pitch, bytes, sent_, /*claims=*/true},
+               burst, count);
     queue_.Publish({burst, count, count, uint64_t{count} * bytes, block_});
     used_ += count * pitch;
     sent_ += count;
@@ -91,27 +79,24 @@ class Sender final : public Role, Task {
     block_ = posted_.front();
     posted_.pop_front();
     next_ = queue_.pool().OpenTable(block_).data();
+    shm::ClaimFirst(next_, kBlockBytes / kStrideBytes);
     used_ = 0;
+    // The payloads that WriteBurst cannot see coming, as it does in the bare ring's one piece.
+    const uint8_t* const payloads = queue_.pool().data() + queue_.pool().OffsetOf(block_);
+    for (uint32_t i = 0; order_.bytes != 0 && i < kPrefetchDistance; ++i)
+      shm::PrefetchForWriting(payloads + i * kStrideBytes);
   }
 
   void Admit() {
-    socket_.Reset(accept(listener_.get(), nullptr, nullptr));
-    shm::Request ignored;
-    shm::Verdict verdict = {
-        .flow_id = 1, .version = shm::kNewestVersion, .lanes = 1, .flow_queues = 1};
     lane_ = Must(Subscription::Create(queue_, kQuotaBlocks, 0));
-    Require(recv(socket_.get(), &ignored, sizeof ignored, 0) > 0 &&
-                shm::SendMessage(socket_.get(), &verdict, sizeof verdict) &&
-                lane_->Offer(socket_.get(), 0) &&
-                recv(socket_.get(), &ignored, sizeof ignored, 0) > 0,
-            "attaching failed");
-    Require(lane_->memory()->Adopt());
-    lane_->Start(socket_.get());
-    Require(shm::SendMessage(socket_.get(), &verdict, sizeof verdict), "attaching failed");
+    listener_.Admit([this](int socket) { return lane_->Offer(socket, 0); },
+                    [this](int socket) {
+                      Require(lane_->memory()->Adopt());
+                      lane_->Start(socket);
+                    });
   }
 
-  shm::Fd listener_;
-  shm::Fd socket_;
+  Listener listener_;
   std::unique_ptr<Poller> poller_ = Must(Poller::Create(0, TwoCores()[0]));
   Queue queue_{*poller_,
                Must(Pool::Create({kPoolBytes, kBlockBytes, kBlockBytes / kStrideBytes}, {})),

@@ -34,6 +34,19 @@ inline uint64_t ReadPayload(const void* from) {
 
 inline constexpr uint32_t kPrefetchDistance = 16;
 
+struct Filling {
+  uint8_t* memory;
+  uint64_t offset;  // Of the first payload.
+  uint32_t pitch;
+  uint32_t bytes;
+  uint64_t first;  // Its number.
+  bool claims;     // Prefetches the descriptors' lines for writing, as our drivers do.
+};
+
+// What stands in for the card and its driver. Most of a sender's time goes here, so nicd and the
+// bare ring run the very same instructions.
+void WriteBurst(const Filling& filling, shm::Descriptor* descriptors, uint32_t count);
+
 // What the receiver of a round adds up. Packets are numbered from 0 in each round.
 class Tally {
  public:
@@ -86,7 +99,7 @@ inline uint64_t LatencyPause(const Order& order) {
 }
 
 inline Outcome SummariseLatency(const Series& ticks) {
-  return {Median(ticks), Quantile(ticks, 0.99), Quantile(ticks, 0.999)};
+  return {.p50 = Median(ticks), .p99 = Quantile(ticks, 0.99), .p999 = Quantile(ticks, 0.999)};
 }
 
 // Each side is made in a process of its own; the sender first.
@@ -96,7 +109,8 @@ struct Pair {
 };
 
 Pair Ours(const std::string& scratch);
-Pair BareRing(uint32_t entries);
+Pair OursSending(const std::string& scratch);
+Pair BareRing(uint32_t entries, bool claims = false);
 Pair CacheLine();
 enum class ZeroCopy { kNeither, kSender, kReceiver };
 Pair Memif(ZeroCopy side, uint32_t buffer_bytes, const std::string& scratch);

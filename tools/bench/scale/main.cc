@@ -166,7 +166,7 @@ void Run(Report& report) {
       if (round == 0) scene.nanoseconds.clear();
       scene.Round();
     }
-    line_nanoseconds.push_back(line.Run({Order::Kind::kLatency, 0, 2000}).per_packet /
+    line_nanoseconds.push_back(line.Run({Order::Kind::kLatency, 0, 2000}).p50 /
                                TicksPerNanosecond());
   }
   Require(model.Violations().empty(), "the model saw a violation");

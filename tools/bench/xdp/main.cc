@@ -1,6 +1,7 @@
-// The CPU time that receiving a packet costs on veth: nicd, kernel sockets and DPDK's af_xdp.
+// The CPU time and the latency of receiving on veth: nicd, kernel sockets and DPDK's af_xdp.
 #include <filesystem>
 #include <list>
+#include <map>
 
 #include "daemon/util/clock.h"
 #include "tests/support/process.h"
@@ -12,8 +13,8 @@ namespace nicd::bench {
 namespace {
 
 constexpr int kRounds = 15;
-constexpr Order kRound = {.packets = 400 * kBurst};
-constexpr Order kBareRound = {.packets = 100 * kBurst};
+constexpr uint64_t kBursts = 400;
+constexpr uint64_t kBareBursts = 100;
 
 // The real daemon, on the caller's core, with no --cores so that it sleeps when idle.
 class Daemon {
@@ -79,27 +80,46 @@ class Contender {
     for (int i = 0; i < count; ++i) receivers_.emplace_back(name_, core_, make).Wait();
   }
 
-  void Round(double bare_send) {
+  // By the length of the bursts.
+  struct Results {
+    Series softirq, readers, daemon, total, median, p99;
+  };
+
+  void Round(uint32_t burst, double bare_send) {
+    const Order order = {.packets = kBursts * burst, .burst = burst};
     const Nanos before = DaemonCpu();
-    for (Worker& receiver : receivers_) receiver.Send(kRound);
-    const double softirq = sender_.Run(kRound).per_packet - bare_send;
-    double readers = 0;
-    for (Worker& receiver : receivers_) readers += receiver.Wait().per_packet;
-    const double daemon = static_cast<double>(DaemonCpu() - before) / kRound.packets;
-    softirq_.push_back(softirq);
-    readers_.push_back(readers);
-    daemons_.push_back(daemon);
-    total_.push_back(softirq + readers + daemon);
+    for (Worker& receiver : receivers_) receiver.Send(order);
+    const double softirq = sender_.Run(order).per_packet - bare_send;
+    Outcome readers;
+    for (Worker& receiver : receivers_) {
+      const Outcome one = receiver.Wait();
+      readers = {readers.per_packet + one.per_packet, std::max(readers.p50, one.p50),
+                 std::max(readers.p99, one.p99)};
+    }
+    const double daemon =
+        static_cast<double>(DaemonCpu() - before) / static_cast<double>(order.packets);
+    Results& results = results_[burst];
+    results.softirq.push_back(softirq);
+    results.readers.push_back(readers.per_packet);
+    results.daemon.push_back(daemon);
+    results.total.push_back(softirq + readers.per_packet + daemon);
+    results.median.push_back(readers.p50 / kMicrosecond);
+    results.p99.push_back(readers.p99 / kMicrosecond);
   }
 
   void AddTo(Report& report) const {
-    report.Add(name_, "softirq", "ns/packet", softirq_);
-    if (daemon_ != nullptr) report.Add(name_, "daemon", "ns/packet", daemons_);
-    report.Add(name_, "receiving processes", "ns/packet", readers_);
-    report.Add(name_, "total", "ns/packet", total_);
+    for (const auto& [burst, results] : results_) {
+      const std::string group = burst == 1 ? name_ + ", lone packets" : name_;
+      report.Add(group, "softirq", "ns/packet", results.softirq);
+      if (daemon_ != nullptr) report.Add(group, "daemon", "ns/packet", results.daemon);
+      report.Add(group, "receiving processes", "ns/packet", results.readers);
+      report.Add(group, "total", "ns/packet", results.total);
+      report.Add(group, "latency: median", "us", results.median);
+      report.Add(group, "latency: p99", "us", results.p99);
+    }
   }
 
-  const Series& total() const { return total_; }
+  const Results& results(uint32_t burst = kBurst) const { return results_.at(burst); }
 
  private:
   Nanos DaemonCpu() const { return daemon_ != nullptr ? daemon_->cpu() : 0; }
@@ -109,7 +129,7 @@ class Contender {
   const Daemon* daemon_ = nullptr;
   Worker sender_;
   std::list<Worker> receivers_;
-  Series softirq_, readers_, daemons_, total_;
+  std::map<uint32_t, Results> results_;
 };
 
 void Run(Report& report) {
@@ -150,22 +170,32 @@ void Run(Report& report) {
   }
 
   for (int round = 0; round < kRounds; ++round) {
-    for (Contender& contender : all) contender.Round(bare.Run(kBareRound).per_packet);
+    for (const uint32_t burst : {kBurst, 1U}) {
+      const Order unclaimed = {.packets = kBareBursts * burst, .burst = burst};
+      for (Contender& contender : all) contender.Round(burst, bare.Run(unclaimed).per_packet);
+    }
   }
 
-  report.Note(absl::StrCat("64-byte multicast frames on veth, at most ", kPacketsPerSecond,
-                           " a second in bursts of ", kBurst,
+  report.Note(absl::StrCat("64-byte multicast frames on veth, in ", kBurstsPerSecond,
+                           " bursts a second of ", kBurst, " or of one",
                            ". The sender has one core; all receivers and nicd share another."));
   report.Note(
       "On veth the receiving softirq runs inside the sender's system call. For every contender it "
       "is that call's time, less the time for frames that the kernel discards at once.");
   for (const Contender& contender : all) contender.AddTo(report);
-  report.AddRatio("one_reader_cpu_over_one_socket", Over(one_reader->total(), one_socket->total()));
-  if (dpdk != nullptr) {
-    report.AddRatio("one_reader_cpu_over_dpdk", Over(one_reader->total(), dpdk->total()));
-  }
-  report.AddRatio("four_readers_cpu_over_four_sockets",
-                  Over(four_readers->total(), four_sockets->total()));
+  report.Note("Latency runs from the offer of a burst to each packet's slowest receiver.");
+  const auto compare = [&](const std::string& ours_name, const Contender& ours,
+                           const std::string& theirs_name, const Contender& theirs) {
+    for (const uint32_t burst : {kBurst, 1U}) {
+      const std::string rest = absl::StrCat("_over_", theirs_name, burst == 1 ? "_lone" : "");
+      const auto &mine = ours.results(burst), &other = theirs.results(burst);
+      report.AddRatio(ours_name + "_cpu" + rest, Over(mine.total, other.total));
+      report.AddRatio(ours_name + "_latency" + rest, Over(mine.median, other.median));
+    }
+  };
+  compare("one_reader", *one_reader, "one_socket", *one_socket);
+  compare("four_readers", *four_readers, "four_sockets", *four_sockets);
+  if (dpdk != nullptr) compare("one_reader", *one_reader, "dpdk", *dpdk);
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace nicd::bench {
 namespace {
 
 constexpr size_t kBatch = 64;
+constexpr size_t kPayloadAt = 42;
 constexpr Nanos kSilence = 2 * kSecond;
 
 class PacedSender final : public Role {
@@ -22,6 +23,7 @@ class PacedSender final : public Role {
   PacedSender(const std::string& device, bool unclaimed)
       : frame_(test::FrameBuilder({.dst = kGroup, .dst_port = kPort}).Numbered(0, 64)),
         socket_(socket(AF_PACKET, SOCK_RAW, 0)) {
+    frame_[kPayloadAt - 2] = frame_[kPayloadAt - 1] = 0;  // No checksum, as the payload changes.
     if (unclaimed) frame_[12] = 0x88, frame_[13] = 0xb5;  // An ethertype for experiments.
     const sockaddr_ll address = {.sll_family = AF_PACKET,
                                  .sll_ifindex = static_cast<int>(if_nametoindex(device.c_str()))};
@@ -34,11 +36,13 @@ class PacedSender final : public Role {
     std::array<mmsghdr, kBurst> messages;
     messages.fill({.msg_hdr = {.msg_iov = &frame, .msg_iovlen = 1}});
     Series costs;
-    for (uint64_t sent = 0; sent < order.packets; sent += kBurst) {
+    for (uint64_t sent = 0; sent < order.packets; sent += order.burst) {
       const Nanos start = Now();
-      Require(sendmmsg(socket_.get(), messages.data(), kBurst, 0) == kBurst, "sendmmsg failed");
-      costs.push_back(static_cast<double>(Now() - start) / kBurst);
-      while (Now() - start < static_cast<Nanos>(kBurst * kSecond / kPacketsPerSecond)) {
+      std::memcpy(&frame_[kPayloadAt], &start, sizeof start);
+      Require(sendmmsg(socket_.get(), messages.data(), order.burst, 0) == int64_t{order.burst},
+              "sendmmsg failed");
+      costs.push_back(static_cast<double>(Now() - start) / order.burst);
+      while (Now() - start < static_cast<Nanos>(kSecond / kBurstsPerSecond)) {
       }
     }
     return {.per_packet = Median(costs)};
@@ -52,21 +56,36 @@ class PacedSender final : public Role {
 class Receiver : public Role {
  public:
   Outcome Round(const Order& order) final {
+    waits_.assign(order.packets + kBatch, 0);
+    count_ = 0;
     const Nanos start = Now(CLOCK_PROCESS_CPUTIME_ID);
-    for (uint64_t packets = 0; packets < order.packets;) {
-      const uint64_t batch = Receive();
-      Require(batch > 0, "packets were lost; is the machine busy?");
-      packets += batch;
+    while (count_ < order.packets) {
+      const size_t before = count_;
+      Receive();
+      Require(count_ > before, "packets were lost; is the machine busy?");
+      const auto now = static_cast<double>(Now());
+      for (size_t i = before; i < count_; ++i) waits_[i] += now;
     }
-    return {.per_packet = static_cast<double>(Now(CLOCK_PROCESS_CPUTIME_ID) - start) /
-                          static_cast<double>(order.packets)};
+    const auto cpu = static_cast<double>(Now(CLOCK_PROCESS_CPUTIME_ID) - start);
+    waits_.resize(count_);
+    Require(count_ == order.packets && Quantile(waits_, 0) > 0 && Quantile(waits_, 1) < kSilence,
+            "a packet was repeated or damaged");
+    return {cpu / static_cast<double>(count_), Median(waits_), Quantile(waits_, 0.99)};
   }
 
  protected:
-  // 0 after kSilence.
-  virtual uint64_t Receive() = 0;
+  // Passes each packet to Read, or none after kSilence.
+  virtual void Receive() = 0;
 
-  static void Touch(const void* packet) { *static_cast<const volatile uint8_t*>(packet); }
+  void Read(const uint8_t* payload) {
+    Nanos offered = 0;
+    std::memcpy(&offered, payload, sizeof offered);
+    waits_[count_++] = -static_cast<double>(offered);
+  }
+
+ private:
+  Series waits_;
+  size_t count_ = 0;
 };
 
 class Udp final : public Receiver {
@@ -96,10 +115,9 @@ class Udp final : public Receiver {
             "setsockopt failed");
   }
 
-  uint64_t Receive() override {
+  void Receive() override {
     const int count = recvmmsg(socket_.get(), messages_.data(), kBatch, MSG_WAITFORONE, nullptr);
-    for (int i = 0; i < count; ++i) Touch(buffers_[i].data());
-    return std::max(count, 0);
+    for (int i = 0; i < count; ++i) Read(buffers_[i].data());
   }
 
   shm::Fd socket_;
@@ -119,15 +137,14 @@ class Nicd final : public Receiver {
   ~Nicd() override { nicd_detach(reader_); }
 
  private:
-  uint64_t Receive() override {
+  void Receive() override {
     std::array<nicd_entry, kBatch> entries;
     const int count = nicd_receive_wait(reader_, entries.data(), entries.size(), kSilence);
     for (int i = 0; i < count; ++i) {
       Require((entries[i].flags & NICD_NOTICE) == 0, "a reader lost packets");
-      Touch(entries[i].data);
+      Read(entries[i].data + kPayloadAt);
     }
     nicd_release_all(reader_);
-    return std::max(count, 0);
   }
 
   nicd_reader* reader_ = nullptr;
@@ -141,15 +158,15 @@ class Dpdk final : public Receiver {
   }
 
  private:
-  uint64_t Receive() override {
+  void Receive() override {
     std::array<rte_mbuf*, kBatch> packets;
     for (const Nanos deadline = Now() + kSilence; Now() < deadline;) {
       const uint16_t count = rte_eth_rx_burst(0, 0, packets.data(), kBatch);
-      for (uint16_t i = 0; i < count; ++i) Touch(rte_pktmbuf_mtod(packets[i], void*));
+      for (uint16_t i = 0; i < count; ++i)
+        Read(rte_pktmbuf_mtod(packets[i], uint8_t*) + kPayloadAt);
       rte_pktmbuf_free_bulk(packets.data(), count);
-      if (count > 0) return count;
+      if (count > 0) return;
     }
-    return 0;
   }
 };
 
