@@ -8,6 +8,7 @@
 #include <random>
 #include <set>
 
+#include "client/lib/convert.h"
 #include "client/tests/fixture.h"
 
 namespace nicd::test {
@@ -49,6 +50,19 @@ TEST_P(ReceiveTest, EntriesCarryEveryFieldPastTheWrap) {
     ASSERT_EQ(peer_->Released(), sent + 37);
     ASSERT_EQ(Totals().delivered, sent + 37);
   }
+}
+
+// The other tests use it only on a processor without AVX2.
+TEST(PlainConverter, AddsTheLanesPartToEachDescriptor) {
+  const shm::Descriptor run[] = {{1, 2, 3, 4, 5, shm::kUdp}, {6, 7, 8, 9, 10, kMore, 1}};
+  nicd_entry out[2];
+  const uint64_t seen =
+      lib::PlainConverter::Convert(run, {.base = 100, .id = 40, .last_word = 3}, out);
+  EXPECT_EQ(seen >> 32, uint32_t{shm::kUdp | kMore} | 1U << 16);
+  const nicd_entry& e = out[1];
+  EXPECT_EQ(std::tuple(uintptr_t(e.data), e.nanoseconds, e.length, e.hash, e.rule, e.flags,
+                       e.region, e.id, e.queue, e.reason),
+            std::tuple(106U, 7U, 8U, 9U, 10U, NICD_MORE, 1, 41U, 3, 0U));
 }
 
 TEST_P(ReceiveTest, NeverSplitsAChain) {

@@ -72,6 +72,16 @@ class Xdp : public testing::Test {
     Network::Ip({"address", "add", "198.51.100.1/24", "dev", "out"});
   }
 
+  void ReceiveOnFourQueues() {
+    AddPair("4");
+    Open("in");
+    // Each new socket picks a queue at random.
+    for (uint64_t i = 0; i < 100; ++i) {
+      UdpSocket(0).Send(Endpoint("198.51.100.2", 12345), i, 100);
+      ASSERT_TRUE(reader_->Receives(i + 1));
+    }
+  }
+
   v1::InterfaceStats Counters() { return nicd_->Stats().interfaces().at(0); }
   bool Told(nicd_gap_reason reason) {
     return WaitUntil([&] { return reader_->tally().gaps[reason] > 0; });
@@ -109,13 +119,7 @@ TEST_F(Xdp, LoopbackFallsBackToGeneric) {
 }
 
 TEST_F(Xdp, ReceivesFromEveryQueue) {
-  AddPair("4");
-  Open("in");
-  // Each new socket picks a queue at random.
-  for (uint64_t i = 0; i < 100; ++i) {
-    UdpSocket(0).Send(Endpoint("198.51.100.2", 12345), i, 100);
-    ASSERT_TRUE(reader_->Receives(i + 1));
-  }
+  ASSERT_NO_FATAL_FAILURE(ReceiveOnFourQueues());
   const std::string counters = RunProgram({"ethtool", "-S", "in"}).out;
   EXPECT_TRUE(Contains(counters, "rx_queue_3_xdp_redirect: "));
   EXPECT_FALSE(Contains(counters, "_xdp_redirect: 0\n"));
@@ -132,12 +136,7 @@ class XdpOnTwoCores : public Xdp {
 };
 
 TEST_F(XdpOnTwoCores, TheDevicesQueuesSpreadOverThePollers) {
-  AddPair("4");
-  Open("in");
-  for (uint64_t i = 0; i < 100; ++i) {
-    UdpSocket(0).Send(Endpoint("198.51.100.2", 12345), i, 100);
-    ASSERT_TRUE(reader_->Receives(i + 1));
-  }
+  ASSERT_NO_FATAL_FAILURE(ReceiveOnFourQueues());
   // The flow's one queue is on the first, so the second can only have served the device.
   const v1::Stats stats = nicd_->Stats();
   EXPECT_EQ(std::pair(stats.pollers(0).queues(), stats.pollers(1).queues()), std::pair(1UL, 0UL));

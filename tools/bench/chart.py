@@ -11,13 +11,14 @@ WIDTH, LABELS, ROW = 760, 330, 22
 
 
 def best_rows(results: list[Row]) -> dict[str, list[Row]]:
-    """For each frame size, each side's fastest setting with compression and without."""
-    groups: dict[str, dict[tuple[bool, bool], Row]] = {}
-    for row in sorted((row for row in results if row["unit"] == "cycles"),
-                      key=lambda row: (int(row["group"].split()[0]), row["median"])):
-        kind = (row["name"].startswith("DPDK"), "compressed" not in row["name"])
-        groups.setdefault(row["group"], {}).setdefault(kind, row)
-    return {group: [rows[kind] for kind in sorted(rows)] for group, rows in groups.items()}
+    """For each burst of 64-byte frames, the whole cost with our defaults and with DPDK's best."""
+    groups: dict[str, list[Row]] = {}
+    for row in results:
+        if row["group"].startswith("64 ") and "whole" in row["group"]:
+            groups.setdefault(row["group"], []).append(row)
+    return {group: [rows[0], min((row for row in rows if row["name"].startswith("DPDK")),
+                                 key=lambda row: row["median"])]
+            for group, rows in groups.items()}
 
 
 def main() -> None:
