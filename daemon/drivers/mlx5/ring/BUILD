@@ -5,6 +5,11 @@ cc_library(
         ["*.cc"],
         exclude = ["*_test.cc"],
     ),
+    # On a lone packet's path, each of these costs more than it saves.
+    copts = [
+        "-fomit-frame-pointer",
+        "-fno-tree-slp-vectorize",
+    ],
     hdrs = glob(["*.h"]),
     visibility = [
         "//daemon/drivers/mlx5:__subpackages__",

@@ -40,8 +40,8 @@ DirectRing::DirectRing(const Setup& setup, const mlx5dv_cq& cq, const mlx5dv_rwq
 bool DirectRing::Poll() {
   if (compressed_.unread != 0) [[unlikely]]
     return ReceiveAny();
-  if (cq_.Peek() == nullptr) return false;
-  return shortcut_ && running_ ? ReceiveOrdinary() : ReceiveAny();
+  if (cq_.Slot().Is(cq_.ordinary()) && shortcut_ && running_) return ReceiveOrdinary();
+  return cq_.Peek() != nullptr && ReceiveAny();
 }
 
 // ---- The shortcut, for the full CQEs of good packets in the contiguous striding mode ----
@@ -322,7 +322,7 @@ DirectRing::Outcome DirectRing::TakeError(const Cqe& cqe) {
   return Outcome::kBadPacket;
 }
 
-void DirectRing::Post(uint32_t slot, BlockId block) {
+inline void DirectRing::Post(uint32_t slot, BlockId block) {
   uint8_t* wqe = wqes_ + size_t{slot} * layout_.wqes_per_block * wqe_bytes_;
   if (layout_.mode == RxMode::kStriding) {
     reinterpret_cast<DataSegment*>(wqe)[1].address = htobe64(AddressOf(block));
