@@ -17,7 +17,7 @@ def best_rows(results: list[Row]) -> dict[str, list[Row]]:
         if row["group"].startswith("64 ") and "whole" in row["group"]:
             groups.setdefault(row["group"], []).append(row)
     return {group: [rows[0], min((row for row in rows if row["name"].startswith("DPDK")),
-                                 key=lambda row: row["median"])]
+                                 key=lambda row: float(row["median"]))]
             for group, rows in groups.items()}
 
 
