@@ -247,7 +247,7 @@ TEST_P(DataPlane, GapsForAReaderThatStoppedLongAgoLeaveRoomForPackets) {
   }
   client.Read();
   client.Release(2 * kSlotsPerBlock);
-  source_.Send(10);
+  for (int i = 0; i < 10; ++i) source_.Send(1);
   client.Drain();
   EXPECT_EQ(client.Lost(GapReason::kQuota), 5000U);
   EXPECT_EQ(client.delivered, 16 * kSlotsPerBlock + 10);
