@@ -40,3 +40,10 @@ NICD_1 {
   local:
     *;
 };
+
+NICD_2 {
+  global:
+    nicd_get_counters;
+    nicd_get_indexes;
+    nicd_skip;
+} NICD_1;

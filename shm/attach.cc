@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -15,6 +16,13 @@ struct alignas(cmsghdr) FdBuffer {
 };
 
 }  // namespace
+
+bool IsLabel(const char* label) {
+  const size_t length = strnlen(label, kMaxNameBytes + 1);
+  if (length == 0 || length > kMaxNameBytes || label[0] == ' ' || label[length - 1] == ' ')
+    return false;
+  return std::all_of(label, label + length, [](char c) { return c >= ' ' && c <= '~'; });
+}
 
 const char* RunDir() {
   const char* dir = secure_getenv("NICD_RUN_DIR");

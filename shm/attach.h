@@ -3,6 +3,8 @@
 //   client: Request          daemon: Verdict, then one Lane for each queue
 //   client: Mapped           daemon: Verdict, then any number of wake-ups (single bytes)
 //
+// From protocol 2, a reader that is attached may send Questions, and gets an Answer to each.
+//
 // Fields may be appended to a message; a receiver takes missing ones as zero and ignores extra
 // ones.
 #pragma once
@@ -41,6 +43,9 @@ enum class MessageType : uint32_t {
   kSendOffer = 6,
   kReadInto = 7,  // As kRead, for a flow that the client backs. A DeviceMemory follows at once.
   kDeviceMemory = 8,
+  kAskCounters = 9,  // This and the next are Questions.
+  kSkip = 10,
+  kAnswer = 11,
 };
 
 enum class Refusal : uint32_t {
@@ -56,6 +61,9 @@ enum class Refusal : uint32_t {
   kDown = 9,       // The flow exists but has no queues at present: try again later.
 };
 
+// In a Request: go on from where the last reader with this label and user left off.
+inline constexpr uint32_t kResume = 1;
+
 // Its first 12 bytes keep their meaning in every version.
 struct Request {
   MessageType type = MessageType::kRead;
@@ -66,10 +74,15 @@ struct Request {
   uint64_t flow_id = 0;       // Non-zero on reattaching: only that very flow will do.
   uint64_t quota_bytes = 0;   // Of each queue's pool. 0: the flow's default share.
   uint32_t ring_entries = 0;  // Rounded up to a power of two. 0: sized to the quota.
-  uint32_t reserved = 0;
+  uint32_t flags = 0;         // From protocol 2.
   char name[kMaxNameBytes + 1] = {};
+  char label[kMaxNameBytes + 1] = {};  // The reader's name. Protocol 1's message ends before this.
 };
-static_assert(sizeof(Request) == 104 && offsetof(Request, name) == 40);
+static_assert(sizeof(Request) == 168 && offsetof(Request, name) == 40);
+static_assert(offsetof(Request, label) == 104);
+
+// Whether a reader may have this name: printable ASCII, with no space at either end.
+bool IsLabel(const char* label);
 
 // Its type, refusal and message keep their places in every version.
 struct Verdict {
@@ -80,7 +93,7 @@ struct Verdict {
   uint16_t version = 0;
   uint16_t lanes = 0;        // How many Lane messages follow.
   uint16_t flow_queues = 0;  // How many queues the flow has.
-  uint16_t reserved = 0;
+  uint16_t resumed = 0;      // In the second: how many lanes go on from an earlier reader's place.
 };
 static_assert(sizeof(Verdict) == 272 && offsetof(Verdict, flow_id) == 256);
 
@@ -137,6 +150,39 @@ static_assert(sizeof(DeviceMemory) == 24);
 struct Mapped {
   MessageType type = MessageType::kMapped;
 };
+
+// About one of the reader's queues.
+struct Question {
+  MessageType type = MessageType::kAskCounters;
+  uint32_t serial = 0;  // The answer repeats it.
+  uint32_t queue = 0;
+  uint32_t reserved = 0;
+};
+static_assert(sizeof(Question) == 16);
+
+// The state of a lane, after the skip if that was asked for.
+struct Answer {
+  MessageType type = MessageType::kAnswer;
+  uint32_t serial = 0;
+  uint64_t head = 0;
+  uint64_t owes_gap = 0;  // Not 0 if a gap is waiting for room in the ring.
+
+  // The reader's, as in docs/counters.md.
+  uint64_t delivered = 0;
+  uint64_t dropped = 0;
+  uint64_t lag = 0;  // In packets.
+  uint64_t behind = 0;
+  uint64_t held_bytes = 0;
+
+  // The queue's.
+  uint64_t received = 0;
+  uint64_t received_bytes = 0;
+  uint64_t errors = 0;
+  uint64_t no_buffer = 0;
+  uint64_t uncounted_gaps = 0;
+  uint64_t readers = 0;
+};
+static_assert(sizeof(Answer) == 112);
 
 // NICD_RUN_DIR, or the default.
 const char* RunDir();

@@ -23,7 +23,7 @@ enum Flag : uint16_t {
   kL4ChecksumOk = 1 << 11,
   kTruncated = 1 << 12,  // The source (a capture file) held only the first bytes of the frame.
   // Only in a ring's slot: `offset` is the index of the span's first descriptor in the tables, and
-  // `length` and `hash` are 0 for now. In the client library's entries this bit is RESET.
+  // ring.h has the rest. In the client library's entries this bit is RESET.
   kSpan = 1 << 13,
   kGap = 1 << 14,  // No packet: `offset` packets were lost here, for the GapReason in `rule`.
   kEnd = 1 << 15,  // No packet, and none will follow, for the EndReason in `rule`.
@@ -33,13 +33,21 @@ enum class GapReason : uint32_t {
   kRingFull = 0,
   kQuota = 1,
   kReceiveError = 2,
-  // From here on nobody can count the loss, so the gap's count is 0.
   kQueueReset = 3,
   kLinkDown = 4,
   kDeviceFailure = 5,
+  kNoBuffer = 6,     // Dropped before the queue, because the poller was late.
+  kOverrun = 7,      // Dropped before the queue, and this queue's share cannot be told.
+  kOverwritten = 8,  // Before a named reader came back for them.
+  kSkipped = 9,      // As the reader asked.
 };
-inline constexpr uint32_t kGapReasons = 6;
-inline constexpr uint32_t kCountedGapReasons = 3;
+inline constexpr uint32_t kGapReasons = 10;
+
+// For the others nobody can count the loss, so the gap's count is 0.
+constexpr bool IsCounted(GapReason reason) {
+  return reason != GapReason::kQueueReset && reason != GapReason::kLinkDown &&
+         reason != GapReason::kDeviceFailure && reason != GapReason::kOverrun;
+}
 
 enum class EndReason : uint32_t {
   kFlowRemoved = 0,
@@ -83,6 +91,13 @@ static_assert(std::endian::native == std::endian::little);
 }
 
 inline constexpr uint32_t kMaxChainLinks = 32;
+
+// How many packets end among `count` descriptors.
+inline uint32_t CountPackets(const Descriptor* first, size_t count) {
+  uint32_t packets = 0;
+  for (size_t i = 0; i < count; ++i) packets += (first[i].flags & kMore) == 0;
+  return packets;
+}
 
 constexpr Descriptor GapDescriptor(GapReason reason, uint64_t lost) {
   return {.offset = lost, .rule = static_cast<uint32_t>(reason), .flags = kGap};

@@ -59,6 +59,12 @@ constexpr size_t RingBytes(uint32_t slots) {
 // A slot of protocol 2 has no time, and keeps its position there.
 constexpr uint64_t PositionOf(const Descriptor& slot) { return slot.nanoseconds; }
 
+// In place of a length and a hash it has the index, in the queue, of its first packet, whether
+// that is delivered or lost.
+constexpr uint64_t IndexOf(const Descriptor& slot) {
+  return slot.length | uint64_t{slot.hash} << 32;
+}
+
 // The last slot of [first, end) that starts at or before `position`, given that `first` does. It
 // does not read `first`.
 inline uint64_t FindSlot(const Descriptor* slots, uint32_t mask, uint64_t first, uint64_t end,

@@ -70,8 +70,13 @@ class RingReader {
   // One that has been in a run, and is not released.
   const Descriptor& operator[](uint64_t position) const {
     if (tables_ == nullptr) return slots_[position & slot_mask_];
-    const Descriptor& slot = slots_[SlotOf(position) & slot_mask_];
+    const Descriptor& slot = SlotAt(position);
     return FirstOf(slot)[position - PositionOf(slot)];
+  }
+
+  // The slot of such a position, in protocol 2.
+  const Descriptor& SlotAt(uint64_t position) const {
+    return slots_[SlotOf(position) & slot_mask_];
   }
 
   // Release: our reads of all that belongs to positions before this one come before its reuse.

@@ -47,7 +47,7 @@ class RingTest : public testing::TestWithParam<bool> {
       const uint32_t piece = std::min(count, kEntries - at);
       for (uint32_t i = 0; i < piece; ++i)
         tables_[table_ + at + i] = DescriptorAt(writer_.head() + i);
-      writer_.Append(&tables_[table_ + at], piece);
+      writer_.Append(&tables_[table_ + at], piece, writer_.head());
       count -= piece;
     }
   }
@@ -129,11 +129,11 @@ TEST_P(SpanTest, ARunStopsAtTheHeadThoughTheNextSlotIsWritten) {
 TEST_P(SpanTest, WithoutSlotsTheRingIsFullButTheLastGapsAndTheEndFit) {
   while (writer_.room() > 0) {
     for (uint32_t i = 0; i < kGapReasons; ++i)
-      writer_.AppendNotice(GapDescriptor(GapReason{i}, writer_.head()));
+      writer_.AppendNotice(GapDescriptor(GapReason{i}, writer_.head()), 0);
     Append(2);
   }
   for (uint32_t i = 0; i < RingWriter::kClosingSlots; ++i)
-    writer_.AppendNotice(GapDescriptor(GapReason::kQuota, writer_.head()));
+    writer_.AppendNotice(GapDescriptor(GapReason::kQuota, writer_.head()), 0);
   writer_.Publish();
   EXPECT_LT(writer_.head(), 2 * kSlots);
   ExpectRuns(0);
@@ -178,7 +178,7 @@ TEST_P(RingTest, TwoThreadsLoseNoDescriptorPayloadOrWakeUp) {
         for (uint64_t i = writer_.head(); i < writer_.head() + count; ++i)
           payloads[i % kEntries] = ~i;
         if (count == 1 && random() % 8 == 0) {
-          writer_.AppendNotice(GapDescriptor(GapReason::kQuota, writer_.head()));
+          writer_.AppendNotice(GapDescriptor(GapReason::kQuota, writer_.head()), 0);
         } else {
           Append(count, /*jump=*/random() % 4 == 0);
         }

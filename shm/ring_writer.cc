@@ -30,22 +30,29 @@ RingWriter::RingWriter(void* ring, const void* cursor_page, uint32_t entries, Cl
   SetLimit();
 }
 
-void RingWriter::Append(const Descriptor* descriptors, uint32_t count) {
+void RingWriter::Append(const Descriptor* descriptors, uint32_t count, uint64_t index) {
   if (!has_spans()) return AppendCopies(descriptors, count);
   const uint64_t first = descriptors - tables_;
-  if (std::exchange(span_shift_, first - head_) != first - head_) WriteSlot(first, 0, kSpan);
+  if (std::exchange(span_shift_, first - head_) != first - head_) WriteSlot(first, 0, kSpan, index);
   Extend(descriptors, count);
 }
 
-void RingWriter::AppendNotice(const Descriptor& notice) {
+void RingWriter::AppendNotice(const Descriptor& notice, uint64_t index) {
   if (!has_spans()) return AppendCopies(&notice, 1);
-  WriteSlot(notice.offset, notice.rule, notice.flags);
+  WriteSlot(notice.offset, notice.rule, notice.flags, index);
   span_shift_.reset();
   ++head_;
 }
 
-inline void RingWriter::WriteSlot(uint64_t offset, uint32_t reason, uint16_t flags) {
-  StoreWords({offset, head_, 0, reason | uint64_t{flags} << 32},
+uint64_t RingWriter::IndexAtCursor() {
+  const Descriptor& slot = UnreleasedSlot(0);
+  if ((slot.flags & kSpan) == 0) return IndexOf(slot);
+  return IndexOf(slot) + CountPackets(tables_ + slot.offset, released_ - PositionOf(slot));
+}
+
+inline void RingWriter::WriteSlot(uint64_t offset, uint32_t reason, uint16_t flags,
+                                  uint64_t index) {
+  StoreWords({offset, head_, index, reason | uint64_t{flags} << 32},
              &slots_[slots_written_ & slot_mask_]);
   // Release: a reader can see this count before the head that goes with it.
   header_->slots_written.store(++slots_written_, std::memory_order_release);

@@ -43,19 +43,32 @@ class RingWriter {
     return true;
   }
 
-  // The caller has checked room(). The reader sees nothing until Publish.
-  void Append(const Descriptor* descriptors, uint32_t count);
+  // The caller has checked room(). The reader sees nothing until Publish. `index` is the first
+  // packet's, and unless a notice came between, it follows on from the last.
+  void Append(const Descriptor* descriptors, uint32_t count, uint64_t index);
 
-  // The same, in protocol 2, for descriptors that directly follow the last that were appended, with
-  // no notice between.
+  // Likewise for a gap or the END.
+  void AppendNotice(const Descriptor& notice, uint64_t index);
+
+  // As Append, in protocol 2, for descriptors that directly follow the last that were appended,
+  // with no notice between.
   void Extend(const Descriptor* descriptors, uint32_t count) {
     head_ += count;
     if (count == 1) CopyLone(*descriptors);
   }
+
   bool has_spans() const { return tables_ != nullptr; }
 
-  // Likewise for a gap or the END.
-  void AppendNotice(const Descriptor& notice);
+  // These are for protocol 2, while something is unreleased. Slot 0 is the cursor's.
+  uint32_t CountUnreleasedSlots() {
+    FreeSlots();
+    return slots_written_ - oldest_slot_;
+  }
+  const Descriptor& UnreleasedSlot(uint32_t number) {
+    FreeSlots();
+    return slots_[(oldest_slot_ + number) & slot_mask_];
+  }
+  uint64_t IndexAtCursor();
 
   // Release: the reader must see the slots, the descriptors and the packets before the new head.
   void Publish() { header_->head.store(head_, std::memory_order_release); }
@@ -66,11 +79,8 @@ class RingWriter {
     std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 
-  // Whether the reader has yet to pass half of the slots.
-  bool IsHalfOutOfSlots() {
-    FreeSlots();
-    return slots_written_ - oldest_slot_ > slot_mask_ / 2;
-  }
+  // Whether more than half of the slots are in use.
+  bool IsHalfOutOfSlots() { return CountUnreleasedSlots() > slot_mask_ / 2; }
 
   // With many readers, these let their cache misses overlap.
   void PrefetchHead() const { PrefetchForWriting(&header_->head); }
@@ -112,7 +122,7 @@ class RingWriter {
     }
   }
 
-  void WriteSlot(uint64_t offset, uint32_t reason, uint16_t flags);
+  void WriteSlot(uint64_t offset, uint32_t reason, uint16_t flags, uint64_t index);
   void FreeSlots();
   void AppendCopies(const Descriptor* descriptors, uint32_t count);
 

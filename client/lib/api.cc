@@ -2,6 +2,7 @@
 #include <nicd/nicd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "client/lib/error.h"
 #include "client/lib/heap.h"
@@ -17,9 +18,16 @@ using nicd::lib::Lane;
 using State = nicd::lib::Reader::State;
 
 // Programs have been built with these sizes: a struct that grows must still accept them.
-static_assert(sizeof(nicd_options) == 40 && sizeof(nicd_region) == 32 && sizeof(nicd_info) == 48 &&
-              sizeof(nicd_totals) == 288 && sizeof(nicd_error) == 512 && sizeof(nicd_udp) == 32 &&
-              sizeof(nicd_dmabuf) == 32);
+template <typename Sized>
+constexpr size_t kFirstSize = sizeof(Sized);
+template <>
+constexpr size_t kFirstSize<nicd_options> = offsetof(nicd_options, name);
+template <>
+constexpr size_t kFirstSize<nicd_info> = offsetof(nicd_info, resumed_queues);
+static_assert(kFirstSize<nicd_options> == 40 && kFirstSize<nicd_region> == 32 &&
+              kFirstSize<nicd_info> == 48 && kFirstSize<nicd_totals> == 288 &&
+              kFirstSize<nicd_counters> == 96 && kFirstSize<nicd_dmabuf> == 32 &&
+              sizeof(nicd_error) == 512 && sizeof(nicd_udp) == 32);
 
 bool Usable(const nicd_reader* reader) {
   return reader != nullptr && reader->state() != State::kForked;
@@ -36,14 +44,14 @@ int ReadOptions(const nicd_options* given, nicd_options* options, nicd_error* er
   *options = {};
   if (given == nullptr) return NICD_OK;
   constexpr uint32_t kLargest = 4096;
-  if (given->size < sizeof *options || given->size > kLargest) {
+  if (given->size < kFirstSize<nicd_options> || given->size > kLargest) {
     return Fail(error, NICD_E_ARGUMENT, "set the options' size to sizeof(nicd_options)");
   }
-  *options = *given;
+  const size_t known = std::min<size_t>(given->size, sizeof *options);
+  memcpy(options, given, known);
   const auto* bytes = reinterpret_cast<const unsigned char*>(given);
-  if ((options->flags & ~uint32_t{NICD_ONE_QUEUE | NICD_NO_RECONNECT}) != 0 ||
-      std::any_of(bytes + sizeof *options, bytes + given->size,
-                  [](auto byte) { return byte != 0; })) {
+  if ((options->flags & ~uint32_t{NICD_ONE_QUEUE | NICD_NO_RECONNECT | NICD_RESUME}) != 0 ||
+      std::any_of(bytes + known, bytes + given->size, [](auto byte) { return byte != 0; })) {
     return Fail(error, NICD_E_ARGUMENT, "an option is unknown to this libnicd; upgrade it");
   }
   return NICD_OK;
@@ -52,11 +60,11 @@ int ReadOptions(const nicd_options* given, nicd_options* options, nicd_error* er
 // Leaves in `size` how much was written, which tells a newer caller what this library knows.
 template <typename Sized>
 int WriteSized(nicd_reader* reader, Sized value, Sized* out) {
-  if (out->size < sizeof value) {
+  if (out->size < kFirstSize<Sized>) {
     return Fail(reader->error(), NICD_E_ARGUMENT, "set the struct's size to its sizeof");
   }
-  value.size = sizeof value;
-  *out = value;
+  value.size = std::min<size_t>(out->size, sizeof value);
+  memcpy(out, &value, value.size);
   return NICD_OK;
 }
 
@@ -145,6 +153,11 @@ int nicd_fd(const nicd_reader* reader) {
 
 int nicd_arm(nicd_reader* reader) { return Usable(reader) ? reader->Arm() : Refuse(reader); }
 
+int nicd_skip(nicd_reader* reader, uint64_t* skipped) {
+  if (!Usable(reader) || skipped == nullptr) return Refuse(reader);
+  return reader->Skip(skipped);
+}
+
 int nicd_release_all(nicd_reader* reader) {
   if (!Usable(reader)) return Refuse(reader);
   reader->ReleaseAll();
@@ -188,6 +201,13 @@ int nicd_entry_offset(nicd_reader* reader, const nicd_entry* entry, uint64_t* of
   return reader->OffsetOf(*entry, offset);
 }
 
+int nicd_get_indexes(nicd_reader* reader, const nicd_entry* entries, size_t count,
+                     uint64_t* indexes) {
+  if (!Usable(reader) || (count != 0 && (entries == nullptr || indexes == nullptr)))
+    return Refuse(reader);
+  return reader->IndexesOf({entries, count}, indexes);
+}
+
 int nicd_pin_regions(nicd_reader* reader, nicd_pin** pin) {
   if (!Usable(reader) || pin == nullptr) return Refuse(reader);
   *pin = reinterpret_cast<nicd_pin*>(reader->attachment().Share().release());
@@ -211,6 +231,7 @@ int nicd_get_info(nicd_reader* reader, nicd_info* info) {
       .queues = attachment.verdict.lanes,
       .flow_queues = attachment.verdict.flow_queues,
       .protocol_version = attachment.verdict.version,
+      .resumed_queues = attachment.verdict.resumed,
   };
   for (Lane& lane : attachment.lanes) value.regions += lane.regions().size();
   return WriteSized(reader, value, info);
@@ -219,4 +240,11 @@ int nicd_get_info(nicd_reader* reader, nicd_info* info) {
 int nicd_get_totals(nicd_reader* reader, nicd_totals* totals) {
   if (!Usable(reader) || totals == nullptr) return Refuse(reader);
   return WriteSized(reader, reader->totals(), totals);
+}
+
+int nicd_get_counters(nicd_reader* reader, uint32_t queue, nicd_counters* counters) {
+  if (!Usable(reader) || counters == nullptr) return Refuse(reader);
+  nicd_counters value = {};
+  if (const int status = reader->AddCounters(queue, value); status != NICD_OK) return status;
+  return WriteSized(reader, value, counters);
 }

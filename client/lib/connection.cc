@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "client/lib/error.h"
 
@@ -14,6 +15,10 @@ namespace nicd::lib {
 namespace {
 
 timespec ToTimespec(int64_t time) { return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond}; }
+
+int Unanswered(nicd_error* error) {
+  return Fail(error, NICD_E_TIMEOUT, "nicd did not answer in time; is it stopped or overloaded?");
+}
 
 }  // namespace
 
@@ -42,12 +47,38 @@ void Connection::CloseAll() {
 }
 
 bool Connection::Drain() {
-  ssize_t size;
-  do {
-    // A wake-up is one byte, and so leaves the words alone.
-    size = recv(socket_.get(), &farewell_, offsetof(shm::Verdict, flow_id) - 1, MSG_DONTWAIT);
-  } while (size > 0);
-  return size < 0 && errno == EAGAIN;
+  for (;;) {
+    shm::Verdict message;
+    static_assert(sizeof answer_ < offsetof(shm::Verdict, flow_id));
+    // The last byte of the words stays 0.
+    const ssize_t size =
+        recv(socket_.get(), &message, offsetof(shm::Verdict, flow_id) - 1, MSG_DONTWAIT);
+    // A daemon that closed without reading a question may still have left its words.
+    if (size < 0 && errno == ECONNRESET) continue;
+    if (size <= 0) return size < 0 && errno == EAGAIN;
+    if (size == 1) continue;  // A wake-up.
+    if (message.type == shm::MessageType::kVerdict) farewell_ = message;
+    if (message.type == shm::MessageType::kAnswer)
+      memcpy(static_cast<void*>(&answer_), &message, sizeof answer_);
+  }
+}
+
+int Connection::Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error) {
+  const shm::Question question = {.type = type, .serial = ++questions_, .queue = queue};
+  // Draining first makes room for the answer.
+  bool open = Drain();
+  if (open && !shm::SendMessage(socket_.get(), &question, sizeof question) && errno != EPIPE)
+    return errno == EAGAIN ? Unanswered(error) : FailCall(error, "sending to nicd");
+  for (;;) {
+    open = open && Drain();
+    if (answer_.serial == question.serial) return NICD_OK;
+    if (!open)
+      return Fail(error, NICD_E_DOWN, "nicd has let go of this reader; receive to see why");
+    if (Now() >= deadline) return Unanswered(error);
+    if (const int status = Sleep(deadline, error);
+        status != NICD_OK && status != NICD_E_INTERRUPTED)
+      return status;
+  }
 }
 
 void Connection::HangUp(int64_t deadline) {

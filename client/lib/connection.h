@@ -43,6 +43,10 @@ class Connection {
   // Discards wake-ups. False if the daemon has closed its end.
   bool Drain();
 
+  // Sends a question, and waits for its answer.
+  int Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error);
+  const shm::Answer& answer() const { return answer_; }
+
   // What the daemon said among those, if anything, of why it is letting us go.
   const char* farewell() const { return farewell_.message; }
 
@@ -63,6 +67,8 @@ class Connection {
   shm::Fd socket_;
   int64_t alarm_ = kNever;
   shm::Verdict farewell_;
+  uint32_t questions_ = 0;
+  shm::Answer answer_;  // The latest.
 };
 
 }  // namespace nicd::lib

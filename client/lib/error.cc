@@ -100,6 +100,14 @@ const char* nicd_gap_reason_name(uint32_t reason) {
       return "link down";
     case NICD_GAP_DEVICE_FAILURE:
       return "device failure";
+    case NICD_GAP_NO_BUFFER:
+      return "no buffer";
+    case NICD_GAP_OVERRUN:
+      return "overrun";
+    case NICD_GAP_OVERWRITTEN:
+      return "overwritten";
+    case NICD_GAP_SKIPPED:
+      return "skipped";
     default:
       return "unknown";
   }

@@ -107,6 +107,19 @@ int Handshake::Configure(const char* flow, const nicd_options& options, nicd_err
     return Fail(error, NICD_E_ARGUMENT, "a ring has at most %u entries, not %u",
                 shm::kMaxRingEntries, options.ring_entries);
   }
+  const bool named = options.name != nullptr && *options.name != '\0';
+  if (named && !shm::IsLabel(options.name)) {
+    return Fail(error, NICD_E_ARGUMENT,
+                "a reader's name has up to %zu printable ASCII characters, and no space at either "
+                "end; choose another",
+                shm::kMaxNameBytes);
+  }
+  if ((options.flags & NICD_RESUME) != 0) {
+    if (!named)
+      return Fail(error, NICD_E_ARGUMENT, "only a reader with a name can resume; give it one");
+    request_.flags = shm::kResume;
+  }
+  if (named) memcpy(request_.label, options.name, strlen(options.name));
   if (FindDaemon(options.run_dir, &address_, error) != NICD_OK) return error->code;
   memcpy(request_.name, flow, strlen(flow));
   request_.queue = one_queue ? static_cast<int32_t>(options.queue) : shm::kAllQueues;
@@ -181,13 +194,21 @@ int Handshake::OnVerdict(const shm::Verdict& verdict, nicd_error* error) {
       return Fail(error, status, "%s: %s", flow(), nicd_strerror(status));
     return Fail(error, status, "%.*s", int{sizeof verdict.message}, verdict.message);
   }
-  if (attachment_) return lanes_missing_ == 0 ? NICD_OK : Unexpected(error);
+  if (attachment_) {
+    attachment_->verdict.resumed = verdict.resumed;
+    return lanes_missing_ == 0 ? NICD_OK : Unexpected(error);
+  }
 
   if (verdict.version < shm::kOldestVersion || verdict.version > shm::kNewestVersion) {
     refused_ = true;
     return Fail(error, NICD_E_VERSION,
                 "nicd speaks protocol version %u and this library %u to %u; upgrade the older",
                 verdict.version, shm::kOldestVersion, shm::kNewestVersion);
+  }
+  // After a RESET the reader knows that it has lost packets, and so any daemon will do.
+  if (request_.flags != 0 && request_.flow_id == 0 && verdict.version < shm::kSpanVersion) {
+    refused_ = true;
+    return Fail(error, NICD_E_VERSION, "this nicd keeps no reader's place; upgrade it to resume");
   }
   const uint32_t lanes = request_.queue == shm::kAllQueues ? verdict.flow_queues : 1;
   if (verdict.lanes != lanes || lanes == 0 || lanes > shm::kMaxQueues ||
@@ -209,6 +230,7 @@ int Handshake::OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd
   }
   if (attachment_->lanes[index].Open(lane, attachment_->verdict.version, fds, error) != NICD_OK)
     return error->code;
+  if (request_.label[0] != '\0') attachment_->lanes[index].HoldLastGaps();
   for (Lane::Region& region : attachment_->lanes[index].regions()) {
     if (dmabuf_ && region.memory == NICD_MEMORY_DEVICE)
       region.base = device_base_ + lane.queue * region.bytes;

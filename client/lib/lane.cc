@@ -31,7 +31,11 @@ static_assert(Same(NICD_GAP_RING_FULL, shm::GapReason::kRingFull) &&
               Same(NICD_GAP_QUEUE_RESET, shm::GapReason::kQueueReset) &&
               Same(NICD_GAP_LINK_DOWN, shm::GapReason::kLinkDown) &&
               Same(NICD_GAP_DEVICE_FAILURE, shm::GapReason::kDeviceFailure) &&
-              Same(NICD_GAP_DEVICE_FAILURE + 1, shm::kGapReasons));
+              Same(NICD_GAP_NO_BUFFER, shm::GapReason::kNoBuffer) &&
+              Same(NICD_GAP_OVERRUN, shm::GapReason::kOverrun) &&
+              Same(NICD_GAP_OVERWRITTEN, shm::GapReason::kOverwritten) &&
+              Same(NICD_GAP_SKIPPED, shm::GapReason::kSkipped) &&
+              Same(NICD_GAP_SKIPPED + 1, shm::kGapReasons));
 static_assert(Same(NICD_END_FLOW_REMOVED, shm::EndReason::kFlowRemoved) &&
               Same(NICD_END_OF_INPUT, shm::EndReason::kEndOfInput) &&
               Same(NICD_END_INPUT_DAMAGED, shm::EndReason::kInputDamaged) &&
@@ -41,7 +45,8 @@ static_assert(Same(NICD_CLOCK_NONE, shm::Clock::kNone) &&
               Same(NICD_CLOCK_DEVICE, shm::Clock::kDevice) &&
               Same(NICD_CLOCK_REALTIME, shm::Clock::kRealtime) &&
               Same(NICD_CLOCK_CAPTURE, shm::Clock::kCapture));
-static_assert(NICD_MAX_LINKS == shm::kMaxChainLinks && NICD_MAX_QUEUES == shm::kMaxQueues);
+static_assert(NICD_MAX_LINKS == shm::kMaxChainLinks && NICD_MAX_QUEUES == shm::kMaxQueues &&
+              NICD_MAX_NAME_BYTES == shm::kMaxNameBytes);
 
 // Multiples of 2^64 over the golden ratio stay far apart, so that no two lanes of a process, past
 // or present, accept the same id.
@@ -192,6 +197,7 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
   uint64_t packets = 0;
   for (nicd_entry& entry : std::span(out, count)) {
     packets += (entry.flags & (NICD_MORE | NICD_GAP)) == 0;
+    has_chains_ |= (entry.flags & NICD_MORE) != 0;
     const uint64_t offset = reinterpret_cast<uintptr_t>(entry.data) - regions_[0].base;
     if ((entry.flags & NICD_GAP) != 0) {
       Toggle(entry.id);
@@ -216,7 +222,42 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
 void Lane::Advance() {
   uint64_t position = released_;
   while (const int run = std::countr_one(MarksFrom(position))) position += run;
+  if (holds_last_gaps_) {
+    while (position != released_ && (ring_[position - 1].flags & (shm::kGap | shm::kEnd)) != 0)
+      --position;
+  }
   if (position != released_) ring_.Release(released_ = position);
+}
+
+uint64_t Lane::IndexOf(uint64_t id) {
+  const uint64_t position = id - id_base_;
+  const shm::Descriptor& slot = ring_.SlotAt(position);
+  const uint64_t start = shm::PositionOf(slot);
+  if (!has_chains_) return shm::IndexOf(slot) + (position - start);
+  if (indexed_ == NICD_NO_INDEX || indexed_position_ < start || indexed_position_ > position) {
+    indexed_position_ = start;
+    indexed_ = shm::IndexOf(slot);
+  }
+  const uint64_t links = position - std::exchange(indexed_position_, position);
+  return indexed_ += shm::CountPackets(&ring_[position] - links, links);
+}
+
+uint64_t Lane::Discard(uint64_t head, Tally& tally) {
+  Tally discarded = {.lanes_ended = tally.lanes_ended, .end_reason = tally.end_reason};
+  nicd_entry entries[2 * NICD_MAX_LINKS];
+  while (tail_ < std::min(head, ring_.Refresh())) {
+    const uint64_t before = tail_;
+    const size_t count =
+        Take(entries, std::min<uint64_t>(std::size(entries), head - tail_), discarded);
+    for (const nicd_entry& entry : std::span(entries, count)) {
+      if ((entry.flags & NICD_NOTICE) == 0) Toggle(entry.id);
+    }
+    Advance();
+    if (tail_ == before) break;
+  }
+  tally.lanes_ended = discarded.lanes_ended;
+  tally.end_reason = discarded.end_reason;
+  return discarded.totals.delivered + discarded.totals.lost;
 }
 
 }  // namespace nicd::lib

@@ -78,7 +78,8 @@ class Lane {
 
   // Whether the last Take left descriptors behind.
   bool has_backlog() const { return ring_.head() != tail_; }
-  bool HasNews() { return ring_.Refresh() != tail_; }
+  uint64_t RefreshHead() { return ring_.Refresh(); }
+  bool HasNews() { return RefreshHead() != tail_; }
   void AskForWakeUp() { ring_.AskForWakeUp(); }
 
   bool holds_any() const { return released_ != tail_; }
@@ -98,7 +99,17 @@ class Lane {
   // Moves the cursor over what is marked.
   void Advance();
 
+  // For a named reader: a gap is released only by ReleaseAll, or with a later packet. So one that
+  // the application has yet to act on is still there for the reader that takes its place.
+  void HoldLastGaps() { holds_last_gaps_ = true; }
+
   uint64_t OffsetOf(uint64_t id) const { return ring_[id - id_base_].offset; }
+
+  bool has_indexes() const { return table_memory_.data() != nullptr; }
+  uint64_t IndexOf(uint64_t id);
+
+  // Takes and releases all before `head`. Returns the number of packets, with those in gaps.
+  uint64_t Discard(uint64_t head, Tally& tally);
 
  private:
   // Marks for 64 positions. Naming their group makes those of earlier laps void, so ReleaseAll has
@@ -138,6 +149,12 @@ class Lane {
   uint16_t queue_ = 0;
   uint16_t region_count_ = 0;
   Region regions_[shm::kMaxRegionsPerQueue];
+
+  bool has_chains_ = false;  // Until one is taken, each descriptor is a packet.
+  bool holds_last_gaps_ = false;
+  // The last answer of IndexOf, from which the next need not count far.
+  uint64_t indexed_position_ = 0;
+  uint64_t indexed_ = NICD_NO_INDEX;
 
   Array<Marks> marks_;
   uint64_t quota_bytes_ = 0;

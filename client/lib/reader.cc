@@ -45,14 +45,14 @@ int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dma
     if (connection_.Open(lock, &error_) != NICD_OK) return error_.code;
   }
 
-  const int64_t timeout = options.timeout_ns == 0 ? kDefaultAttachTimeout : options.timeout_ns;
-  const int64_t deadline = DeadlineAfter(timeout);
+  timeout_ = options.timeout_ns == 0 ? kDefaultAttachTimeout : options.timeout_ns;
+  const int64_t deadline = DeadlineAfter(timeout_);
   for (int status = StepHandshake(); status != NICD_OK; status = StepHandshake()) {
     if (status != Handshake::kPending && status != NICD_E_TIMEOUT) return status;
     if (Now() >= deadline) {
       return Fail(&error_, NICD_E_TIMEOUT,
                   "nicd did not answer at %s within %g s; is it stopped or overloaded?",
-                  handshake_.path(), static_cast<double>(timeout) / kSecond);
+                  handshake_.path(), static_cast<double>(timeout_) / kSecond);
     }
     status = connection_.Sleep(std::min(deadline, NextRetry()), &error_);
     if (status != NICD_OK && status != NICD_E_INTERRUPTED) return status;
@@ -301,6 +301,19 @@ int Reader::OffsetOf(const nicd_entry& entry, uint64_t* offset) {
   const Lane* lane = Holder(entry);
   if (lane == nullptr || lane->IsMarked(entry.id)) return NotHeld(0);
   *offset = lane->OffsetOf(entry.id);
+  return NICD_OK;
+}
+
+int Reader::IndexesOf(std::span<const nicd_entry> entries, uint64_t* indexes) {
+  for (size_t i = 0; i < entries.size(); ++i) {
+    indexes[i] = NICD_NO_INDEX;
+    if ((entries[i].flags & NICD_NOTICE) != 0) continue;
+    Lane* lane = Holder(entries[i]);
+    if (lane == nullptr || lane->IsMarked(entries[i].id)) return NotHeld(i);
+    if (!lane->has_indexes())
+      return Fail(&error_, NICD_E_VERSION, "this nicd does not number its packets; upgrade it");
+    indexes[i] = lane->IndexOf(entries[i].id);
+  }
   return NICD_OK;
 }
 

@@ -30,7 +30,8 @@ class Reader {
 
   int Attach(const char* flow, const nicd_options& options, const nicd_dmabuf* dmabuf);
 
-  // Every call in here is a tail call, so that a lone packet and an empty poll need no stack frame.
+  // It calls other functions only last, so that a lone packet and an empty poll need no stack
+  // frame.
   [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
     if (state_ != State::kStreaming || lanes_.size() != 1) return ReceiveInTurn(entries, capacity);
     const uint64_t waiting = lanes_[0].Waiting(capacity);
@@ -48,6 +49,11 @@ class Reader {
   }
   int Release(std::span<const nicd_entry> entries);
   int OffsetOf(const nicd_entry& entry, uint64_t* offset);
+  int IndexesOf(std::span<const nicd_entry> entries, uint64_t* indexes);
+
+  // reader_questions.cc
+  int Skip(uint64_t* skipped);
+  int AddCounters(uint32_t queue, nicd_counters& sums);
 
   State state() const { return state_; }
   int pollable() const { return connection_.pollable(); }
@@ -79,6 +85,7 @@ class Reader {
 
   Lane* Holder(const nicd_entry& entry) const;
   int NotHeld(size_t index);
+  int Ask(shm::MessageType type, const Lane& lane);
   void ReleaseEveryLane();
   void DropUnheld();
 
@@ -97,6 +104,7 @@ class Reader {
   int32_t polls_per_clock_ = 1;
 
   int64_t retry_at_ = 0;
+  int64_t timeout_ = 0;  // For the daemon's answers.
   int64_t hang_up_timeout_ = 0;
   Connection connection_;
   Handshake handshake_;

@@ -39,13 +39,13 @@ void Peer::Send(const std::vector<shm::Descriptor>& descriptors, size_t lane) {
   bool continues = false;
   for (const shm::Descriptor& descriptor : descriptors) {
     if ((descriptor.flags & (shm::kGap | shm::kEnd)) != 0) {
-      writer.AppendNotice(descriptor);
+      writer.AppendNotice(descriptor, writer.head());
       continue;
     }
     // Now and then a packet begins a new table.
     if (!continues && next % 64 >= 50) next += 64 - next % 64;
     if (!continues && next + shm::kMaxChainLinks > kTableDescriptors) next = 0;
-    writer.Append(&(tables[next++] = descriptor), 1);
+    writer.Append(&(tables[next++] = descriptor), 1, writer.head());
     continues = (descriptor.flags & shm::kMore) != 0;
   }
   writer.Publish();

@@ -7,6 +7,8 @@
 namespace nicd {
 namespace {
 
+using enum shm::GapReason;
+
 struct InterfaceSource {
   v1::InterfaceStats* row;
   std::shared_ptr<Interface> interface;
@@ -17,6 +19,8 @@ struct FlowSource {
   v1::FlowStats* row;
   std::shared_ptr<Flow> flow;
   std::vector<std::shared_ptr<const QueuePage>> queues;
+  std::vector<std::tuple<v1::PlaceStats*, uint32_t, uint64_t>>
+      places;  // With a queue and an index.
 };
 
 template <typename Row>
@@ -57,8 +61,18 @@ FlowSource LayOut(const FlowEntry& entry, v1::FlowStats& row) {
       if (lane->reader() == nullptr) continue;
       v1::ReaderStats& reader = *row.mutable_queues(static_cast<int>(index))->add_readers();
       SetPeer(id, attachment->peer, reader);
+      reader.set_name(attachment->name);
       reader.set_ring_entries(lane->ring_entries());
       reader.set_quota_blocks(lane->quota_blocks());
+    }
+  }
+  for (const auto& [key, name] : entry.live->names().all()) {
+    for (const auto& [index, kept] : name.kept) {
+      v1::PlaceStats& place = *row.mutable_queues(static_cast<int>(index))->add_places();
+      place.set_uid(key.first);
+      place.set_name(key.second);
+      place.set_expires_in_ns(std::max<Nanos>(kept.expiry - Now(), 0));
+      source.places.emplace_back(&place, index, kept.place.index);
     }
   }
   return source;
@@ -69,6 +83,7 @@ void Fill(const InterfaceSource& source) {
   const InterfaceCounters counters = source.interface->counters();
   if (counters.port_drops) row.set_dropped_port_packets(*counters.port_drops);
   if (counters.out_of_buffer) row.set_dropped_out_of_buffer_packets(*counters.out_of_buffer);
+  if (counters.link_drops) row.set_dropped_link_packets(*counters.link_drops);
   row.set_link_downs(counters.link_downs);
   row.set_device_failures(counters.device_failures);
   for (int i = 0; i < row.senders_size(); ++i) {
@@ -84,13 +99,14 @@ void Fill(const InterfaceSource& source) {
 }
 
 void Fill(const ReaderCounters& counters, v1::ReaderStats& row) {
-  const auto dropped = [&](shm::GapReason reason) {
-    return counters.dropped[static_cast<size_t>(reason)];
-  };
   row.set_delivered_packets(counters.delivered);
-  row.set_dropped_ring_packets(dropped(shm::GapReason::kRingFull));
-  row.set_dropped_quota_packets(dropped(shm::GapReason::kQuota));
-  row.set_dropped_error_packets(dropped(shm::GapReason::kReceiveError));
+  row.set_dropped_ring_packets(counters.dropped[kRingFull]);
+  row.set_dropped_quota_packets(counters.dropped[kQuota]);
+  row.set_dropped_error_packets(counters.dropped[kReceiveError]);
+  row.set_dropped_no_buffer_packets(counters.dropped[kNoBuffer]);
+  row.set_dropped_overwritten_packets(counters.dropped[kOverwritten]);
+  row.set_skipped_packets(counters.dropped[kSkipped]);
+  row.set_behind_packets(counters.behind);
   row.set_lag_descriptors(counters.lag);
   row.set_held_blocks(counters.held_blocks);
   row.set_wakeups(counters.wakeups);
@@ -101,7 +117,13 @@ void Fill(const QueuePage::Snapshot& page, v1::QueueStats& row) {
   row.set_received_bytes(page.head.bytes);
   row.set_dropped_error_packets(page.head.errors);
   row.set_unread_packets(page.head.unread);
-  row.set_resets(page.head.resets);
+  row.set_dropped_no_buffer_packets(page.head.no_buffer);
+  row.set_dropped_ring_packets(page.head.dropped[kRingFull]);
+  row.set_dropped_quota_packets(page.head.dropped[kQuota]);
+  row.set_dropped_overwritten_packets(page.head.dropped[kOverwritten]);
+  row.set_overruns(page.head.uncounted[kOverrun]);
+  row.set_resets(page.head.uncounted[kQueueReset]);
+  row.set_history_packets(page.head.history_packets);
   row.set_detached_readers(page.head.detached);
   row.set_free_blocks(page.head.free_blocks);
   auto& readers = *row.mutable_readers();
@@ -117,11 +139,20 @@ void Fill(const QueuePage::Snapshot& page, v1::QueueStats& row) {
 
 void Fill(const FlowSource& source) {
   v1::FlowStats& row = *source.row;
-  for (int i = 0; i < row.queues_size(); ++i) {
-    Fill(source.queues[i]->Read(), *row.mutable_queues(i));
-    row.set_received_packets(row.received_packets() + row.queues(i).received_packets());
-    row.set_received_bytes(row.received_bytes() + row.queues(i).received_bytes());
+  std::vector<uint64_t> present;  // By queue.
+  for (v1::QueueStats& queue : *row.mutable_queues()) {
+    const QueuePage::Snapshot page = source.queues[queue.queue()]->Read();
+    Fill(page, queue);
+    present.push_back(page.head.index());
+    row.set_received_packets(row.received_packets() + queue.received_packets());
+    row.set_received_bytes(row.received_bytes() + queue.received_bytes());
+    row.set_dropped_packets(row.dropped_packets() + queue.dropped_error_packets() +
+                            queue.dropped_no_buffer_packets() + queue.dropped_ring_packets() +
+                            queue.dropped_quota_packets() + queue.dropped_overwritten_packets());
+    row.set_uncounted_gaps(row.uncounted_gaps() + page.head.uncounted.Sum());
   }
+  for (const auto& [place, queue, index] : source.places)
+    place->set_behind_packets(present[queue] - index);
   // The driver's reading may be the older of the two, but whatever was received had matched.
   const Intake::Reading reading = source.flow->intake()->reading();
   if (reading.matched) row.set_matched_packets(std::max(*reading.matched, row.received_packets()));

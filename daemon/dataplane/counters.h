@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "shm/descriptor.h"
+#include "daemon/dataplane/burst.h"
 
 namespace nicd {
 
@@ -17,16 +17,23 @@ struct QueueCounters {
   uint64_t received = 0;  // With `errors`.
   uint64_t bytes = 0;
   uint64_t errors = 0;
-  uint64_t unread = 0;  // Received while no reader was attached.
-  uint64_t resets = 0;
+  uint64_t unread = 0;      // Received while no reader was attached.
+  uint64_t no_buffer = 0;   // Lost before the queue, and counted.
+  ByReason uncounted = {};  // Losses of unknown size.
+  ByReason dropped = {};    // The sums of all readers', past and present.
   uint64_t detached = 0;
   uint64_t free_blocks = 0;
+  uint64_t history_packets = 0;  // How far back the history reaches.
+
+  // The next packet's.
+  uint64_t index() const { return received + no_buffer; }
 };
 
 struct ReaderCounters {
   uint64_t id = 0;
   uint64_t delivered = 0;
-  std::array<uint64_t, shm::kCountedGapReasons> dropped = {};  // By GapReason.
+  ByReason dropped = {};
+  uint64_t behind = 0;
   uint64_t wakeups = 0;
   uint64_t lag = 0;
   uint64_t held_blocks = 0;

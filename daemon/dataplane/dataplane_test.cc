@@ -24,7 +24,7 @@ constexpr uint32_t kSlotsPerBlock = 512;
 class Source final : public Task {
  public:
   explicit Source(Queue& queue)
-      : queue_(queue), block_(queue.pool().Take()), table_(queue.pool().OpenTable(block_)) {}
+      : queue_(queue), block_(queue.TakeBlock()), table_(queue.pool().OpenTable(block_)) {}
 
   void Send(uint32_t packets, uint32_t links = 1) {
     while (packets > 0) {
@@ -46,7 +46,7 @@ class Source final : public Task {
       if (slot_ + links > kSlotsPerBlock) {
         queue_.pool().Drop(block_);
         ASSERT_GT(queue_.pool().free_blocks(), 0U);
-        block_ = queue_.pool().Take();
+        block_ = queue_.TakeBlock();
         table_ = queue_.pool().OpenTable(block_);
         slot_ = 0;
       }

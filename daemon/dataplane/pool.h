@@ -66,8 +66,8 @@ class Pool {
   uint32_t free_blocks() const { return free_count_; }
   uint64_t OffsetOf(BlockId block) const { return uint64_t{block} * block_bytes_; }
 
-  // The block freed last, which is the likeliest to be in cache, with one reference. Quotas see
-  // to it that a driver within its share always finds one.
+  // The block freed last, which is the likeliest to be in cache, with one reference. Drivers use
+  // Queue::TakeBlock, which sees to it that there is one.
   BlockId Take() {
     assert(free_count_ > 0);
     const BlockId block = free_[--free_count_];

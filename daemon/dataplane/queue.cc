@@ -1,6 +1,7 @@
 #include "daemon/dataplane/queue.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace nicd {
 namespace {
@@ -8,9 +9,9 @@ namespace {
 // Reading a cursor takes its cache line from the reader, so a quiet queue does it rarely.
 constexpr Nanos kReclaimInterval = kMillisecond;
 
-// Nothing tells a poller that a full ring has room again; it looks, less and less often.
-constexpr Nanos kFirstGapRetry = 50 * kMicrosecond;
-constexpr Nanos kLastGapRetry = 20 * kMillisecond;
+// Nothing tells a poller that a reader has room again; it looks, less and less often.
+constexpr Nanos kFirstRetry = 50 * kMicrosecond;
+constexpr Nanos kLastRetry = 20 * kMillisecond;
 
 }  // namespace
 
@@ -31,68 +32,155 @@ Queue::~Queue() {
   poller_.CountQueues(-1);
 }
 
+uint32_t Queue::SlotOf(const Reader& reader) const {
+  return std::ranges::find(readers_, &reader) - readers_.begin();
+}
+
 void Queue::FanOut(const Burst& burst) {
+  if (recording_) Record(burst);
   if (reader_count_ == 0) {
     counters_.unread += burst.packets;
     return;
   }
   // Each reader's core has the lines that its turn needs, so all are asked for at once.
-  for (const Reader* reader : readers().subspan(1)) reader->Prefetch(burst);
-  for (Reader* reader : readers()) reader->Deliver(burst);
+  for (uint32_t slot = 1; slot < current_count_; ++slot) readers_[slot]->Prefetch(burst);
+  for (uint32_t slot = 0; slot < current_count_; ++slot) {
+    const uint32_t taken = readers_[slot]->Deliver(burst);
+    if (taken == burst.count) [[likely]]
+      continue;
+    if (history_.empty() || history_.end_index() != counters_.index()) Record(burst);
+    readers_[slot]->backlog().obstacle = readers_[slot]->ObstacleTo(burst.block);
+    FallBehind(slot--, {history_.end() - 1, history_.newest().span.count - burst.count + taken});
+  }
   poller_.Schedule(*this);
 }
 
 bool Queue::CanPublish(BlockId block, uint32_t count) {
+  if (!behind_readers().empty()) {
+    if (CatchUp(/*stalled_too=*/true)) poller_.Schedule(*this);
+    if (!behind_readers().empty()) return false;
+  }
   return std::ranges::all_of(readers(), [&](Reader* r) { return r->CanTake(block, count); });
 }
 
+void Queue::CountLoss(shm::GapReason reason, uint64_t packets, uint64_t index) {
+  if (!IsCounted(reason)) {
+    ++counters_.uncounted[reason];
+    last_outage_[reason] = index;
+  } else if (reason == shm::GapReason::kNoBuffer) {
+    counters_.no_buffer += packets;
+  } else {
+    counters_.received += packets;
+    counters_.errors += packets;
+  }
+}
+
 void Queue::ReportLoss(shm::GapReason reason, uint64_t packets) {
-  counters_.received += packets;
-  counters_.errors += packets;
-  if (reason == shm::GapReason::kQueueReset) ++counters_.resets;
-  for (Reader* reader : readers()) reader->Lose(reason, packets);
+  history_.ReachIndex(counters_.index());
+  if (recording_ && history_.empty()) Push(counters_.index());
+  if (!history_.empty()) history_.AddLoss(history_.end() - 1, reason, packets);
+  CountLoss(reason, packets, counters_.index());
+  for (Reader* reader : current_readers()) reader->Lose(reason, packets);
   poller_.Schedule(*this);
 }
 
 void Queue::End(shm::EndReason reason) {
   ended_ = reason;
-  for (Reader* reader : readers()) reader->Close(reason);
+  for (Reader* reader : current_readers()) reader->Close(reason);
   poller_.Schedule(*this);
 }
 
-void Queue::Attach(Reader& reader) {
-  readers_[reader_count_++] = &reader;
+void Queue::Attach(Reader& reader, const Place* place) {
+  readers_[reader_count_] = &reader;
+  std::swap(readers_[current_count_++], readers_[reader_count_++]);
+  if (place != nullptr) {
+    Resume(reader, *place);
+  } else if (first_doubt_) {  // Later packets have no indexes yet.
+    reader.StartAt(history_[*first_doubt_].index);
+    FallBehind(SlotOf(reader), {*first_doubt_});
+  } else {
+    reader.StartAt(counters_.index());
+  }
+  ChoosePath();
   if (ended_) End(*ended_);
 }
 
 void Queue::Detach(Reader& reader, std::optional<shm::EndReason> reason) {
+  if (IsBehind(reader)) DeliverBacklog(reader);
+  Remove(reader, reason);
+}
+
+std::optional<Place> Queue::Leave(Reader& reader, std::optional<shm::EndReason> reason) {
+  std::optional<Place> place;
+  if (reader.named()) {
+    reader.Reclaim();
+    place = {reader.ReleasedIndex(), reader.UnreleasedOutages(), counters_.uncounted};
+    kept_from_ = std::min(place->index, kept_from_.value_or(place->index));
+    kept_patience_ = FullPatience();
+  }
+  Remove(reader, reason);
+  return place;
+}
+
+void Queue::Remove(Reader& reader, std::optional<shm::EndReason> reason) {
   reader.Close(reason);
   reader.DropBlocks();
   if (reader.cheated()) ++counters_.detached;
-  *std::ranges::find(readers_, &reader) = readers_[reader_count_ - 1];
-  readers_[--reader_count_] = nullptr;
+  const ByReason dropped = CountersOf(reader).dropped;
+  std::ranges::transform(counters_.dropped, dropped, counters_.dropped.begin(), std::plus());
+
+  uint32_t slot = SlotOf(reader);
+  if (slot < current_count_) {
+    readers_[slot] = readers_[--current_count_];
+    slot = current_count_;
+  }
+  readers_[slot] = readers_[--reader_count_];
+  readers_[reader_count_] = nullptr;
+  Trim();
+}
+
+ReaderCounters Queue::CountersOf(Reader& reader) {
+  ReaderCounters counters = reader.counters();
+  if (!IsBehind(reader)) return counters;
+  // What was never recorded is lost already, though the reader has yet to come to the gap.
+  history_.ReachIndex(counters_.index());
+  const Reader::Backlog& backlog = reader.backlog();
+  const uint64_t unrecorded = history_.UnrecordedFrom(backlog.cursor.entry);
+  counters.dropped[backlog.obstacle.value_or(shm::GapReason::kQuota)] += unrecorded;
+  counters.behind = counters_.index() - reader.next_index() - unrecorded;
+  return counters;
 }
 
 QueueCounters Queue::Audit() {
   for (Reader* reader : readers()) reader->Reclaim();
-  counters_.free_blocks = pool_.free_blocks();
-  return counters_;
+  Trim();
+  QueueCounters counters = counters_;
+  counters.free_blocks = pool_.free_blocks();
+  if (!history_.empty()) counters.history_packets = counters.index() - history_.oldest().index;
+  for (Reader* reader : readers()) {
+    std::ranges::transform(counters.dropped, CountersOf(*reader).dropped, counters.dropped.begin(),
+                           std::plus());
+  }
+  return counters;
 }
 
 void Queue::PublishCounters() {
-  page_->Publish(Audit(), reader_count_, [this](size_t i) { return readers_[i]->counters(); });
+  page_->Publish(Audit(), reader_count_, [this](size_t i) { return CountersOf(*readers_[i]); });
 }
 
 Nanos Queue::Settle(Nanos now) {
+  Nanos again = first_doubt_ ? LimitDoubts(now) : kNever;
+  if (!behind_readers().empty() && CatchUp(/*stalled_too=*/true)) retry_ = 0;
   if (now >= next_reclaim_) {
     for (Reader* reader : readers()) reader->Reclaim();
+    if (!history_.empty()) Trim();
     next_reclaim_ = now + kReclaimInterval;
   }
-  bool owes_gap = false;
-  for (Reader* reader : readers()) owes_gap |= reader->OfferGaps(now);
-  gap_retry_ = owes_gap ? std::clamp(2 * gap_retry_, kFirstGapRetry, kLastGapRetry) : 0;
+  bool waits_for_room = !behind_readers().empty();
+  for (Reader* reader : readers()) waits_for_room |= reader->OfferGaps(now);
+  retry_ = waits_for_room ? std::clamp(2 * retry_, kFirstRetry, kLastRetry) : 0;
+  if (waits_for_room) again = std::min(again, now + retry_);
 
-  Nanos again = owes_gap ? now + gap_retry_ : kNever;
   shm::RingWriter::FenceBeforeWakeUps();
   for (Reader* reader : readers()) again = std::min(again, reader->WakeIfAsked(now));
   return again;

@@ -20,13 +20,14 @@ constexpr uint32_t kBusyBlocksPerReclaim = 6;
 }  // namespace
 
 Reader::Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
-               uint64_t id)
+               uint64_t id, bool named)
     : ring_(ring),
       counters_{.id = id},
       pool_(pool),
       charges_(quota_blocks),
       quota_blocks_(quota_blocks),
-      socket_(socket) {}
+      socket_(socket),
+      named_(named) {}
 
 uint32_t Reader::LowerQuota(uint32_t blocks) {
   Reclaim();
@@ -34,7 +35,7 @@ uint32_t Reader::LowerQuota(uint32_t blocks) {
 }
 
 uint32_t Reader::RoomAfterGaps() const {
-  return ring_.room() - std::min<uint32_t>(ring_.room(), std::popcount(owed_reasons_));
+  return ring_.room() - std::min<uint32_t>(ring_.room(), std::popcount(owed_.reasons));
 }
 
 bool Reader::CanTake(BlockId block, uint32_t count) {
@@ -44,7 +45,7 @@ bool Reader::CanTake(BlockId block, uint32_t count) {
   return fits();
 }
 
-inline void Reader::Append(const Burst& burst, uint32_t count, uint32_t packets) {
+inline void Reader::Append(const Burst& burst) {
   if (!IsNewest(burst.block)) {
     uint32_t slot = oldest_charge_ + charge_count_++;
     if (slot >= charges_.size()) slot -= charges_.size();
@@ -53,75 +54,106 @@ inline void Reader::Append(const Burst& burst, uint32_t count, uint32_t packets)
     pool_.Hold(burst.block);
   }
   if (ring_.has_spans()) open_block_ = burst.block;
-  ring_.Append(burst.descriptors, count);
-  Publish(packets);
+  ring_.Append(burst.descriptors, burst.count, next_index());
+  Publish(burst.packets);
 }
 
 // The cursor is read when a new block begins. That is a cache miss, so the packets go first, and a
 // poller with a backlog does it only for some blocks.
-void Reader::DeliverWithChecks(const Burst& burst) {
-  if (owed_reasons_ != 0 || closed_ || !HasQuotaFor(burst.block) || !ring_.HasRoom(burst.count))
+uint32_t Reader::DeliverWithChecks(const Burst& burst) {
+  if (owed_.reasons != 0 || closed_ || !HasQuotaFor(burst.block) || !ring_.HasRoom(burst.count))
       [[unlikely]] {
     return DeliverWhatFits(burst);
   }
   const uint32_t held = charge_count_;
-  Append(burst, burst.count, burst.packets);
-  const bool backlog = burst.count == Burst::kMaxDescriptors;
+  Append(burst);
+  const bool backlog = burst.count >= Burst::kMaxDescriptors;
   if (charge_count_ != held && (!backlog || charge_count_ % kBusyBlocksPerReclaim == 0)) Reclaim();
+  return burst.count;
 }
 
-void Reader::DeliverWhatFits(const Burst& burst) {
-  Reclaim();
-  if (closed_) return;
-  if (!HasQuotaFor(burst.block)) {
-    Lose(GapReason::kQuota, burst.packets);
-    return;
-  }
+Burst Reader::PartThatFits(Burst burst) const {
+  if (burst.count <= RoomAfterGaps()) return burst;
+  burst.count = RoomAfterGaps();
+  while (burst.count > 0 && (burst.descriptors[burst.count - 1].flags & shm::kMore) != 0)
+    --burst.count;
+  burst.packets = shm::CountPackets(burst.descriptors, burst.count);
+  return burst;
+}
 
-  uint32_t count = burst.count;
-  uint32_t packets = burst.packets;
-  if (const uint32_t room = RoomAfterGaps(); count > room) {
-    const auto ends_packet = [](const shm::Descriptor& d) { return (d.flags & shm::kMore) == 0; };
-    count = room;
-    while (count > 0 && !ends_packet(burst.descriptors[count - 1])) --count;
-    packets = std::count_if(burst.descriptors, burst.descriptors + count, ends_packet);
-  }
-  if (count > 0) {
-    if (owed_reasons_ != 0) AppendGaps();
-    Append(burst, count, packets);
-  }
-  if (packets < burst.packets) Lose(GapReason::kRingFull, burst.packets - packets);
+uint32_t Reader::DeliverWhatFits(const Burst& burst) {
+  Reclaim();
+  if (closed_) return burst.count;
+  if (!HasQuotaFor(burst.block)) return 0;
+  const Burst part = PartThatFits(burst);
+  if (part.count == 0) return 0;
+  if (owed_.reasons != 0) AppendGaps();
+  Append(part);
+  return part.count;
+}
+
+uint32_t Reader::DeliverLast(const Burst& burst) {
+  const Burst part = PartThatFits(burst);
+  if (closed_ || part.count == 0) return 0;
+  AppendGaps();
+  ring_.Append(part.descriptors, part.count, next_index());
+  counters_.delivered += part.packets;
+  return part.count;
 }
 
 void Reader::Lose(GapReason reason, uint64_t packets) {
   if (closed_) return;
-  const auto index = static_cast<uint32_t>(reason);
-  owed_reasons_ |= 1U << index;
-  owed_[index] += packets;
-  if (index < shm::kCountedGapReasons) counters_.dropped[index] += packets;
+  owed_.Add(reason, packets);
+  counters_.dropped[reason] += packets;
+  index_shift_ += packets;
   open_block_ = kNoBlock;
 }
 
 void Reader::AppendGaps(uint32_t most) {
-  for (; owed_reasons_ != 0 && most > 0; --most, owed_reasons_ &= owed_reasons_ - 1) {
-    const int index = std::countr_zero(owed_reasons_);
-    ring_.AppendNotice(
-        GapDescriptor(static_cast<GapReason>(index), std::exchange(owed_[index], 0)));
+  for (; owed_.reasons != 0 && most > 0; --most, owed_.reasons &= owed_.reasons - 1) {
+    const auto reason = static_cast<GapReason>(std::countr_zero(owed_.reasons));
+    const uint64_t index = IndexAtHead();
+    ring_.AppendNotice(GapDescriptor(reason, std::exchange(owed_.packets[reason], 0)), index);
   }
   last_gap_end_ = ring_.head();
 }
 
 bool Reader::OfferGaps(Nanos now) {
-  if (owed_reasons_ == 0) return false;
+  if (owed_.reasons == 0) return false;
   Reclaim();
   if (closed_) return false;
   if (ring_.room() == 0) return true;
-  const bool follows_unread_gap = last_gap_end_ == ring_.head() && ring_.released() < ring_.head();
+  const bool follows_unread_gap = last_gap_end_ == ring_.head() && !holds_nothing();
   if (follows_unread_gap && (now < next_gap_ || ring_.IsHalfOutOfSlots())) return true;
+  next_gap_ = now + kUnreadGapInterval;
+  return PublishGaps();
+}
+
+bool Reader::PublishGaps() {
   AppendGaps(ring_.room());
   ring_.Publish();
-  next_gap_ = now + kUnreadGapInterval;
-  return owed_reasons_ != 0;
+  return owed_.reasons != 0;
+}
+
+// The bound is for a reader that was detached, whose tables may have been reused.
+uint64_t Reader::ReleasedIndex() {
+  return holds_nothing() ? IndexAtHead() : std::min(ring_.IndexAtCursor(), IndexAtHead());
+}
+
+uint64_t Reader::ReleasedIndexOrLess() {
+  return holds_nothing() ? IndexAtHead() : shm::IndexOf(ring_.UnreleasedSlot(0));
+}
+
+uint32_t Reader::UnreleasedOutages() {
+  uint32_t reasons = owed_.reasons;
+  for (uint32_t left = holds_nothing() ? 0 : ring_.CountUnreleasedSlots(); left > 0;) {
+    const shm::Descriptor& slot = ring_.UnreleasedSlot(--left);
+    if ((slot.flags & shm::kGap) != 0) reasons |= BitOf(static_cast<GapReason>(slot.rule));
+  }
+  ForEachReason(reasons, [&](GapReason reason) {
+    if (IsCounted(reason)) reasons ^= BitOf(reason);
+  });
+  return reasons;
 }
 
 inline void Reader::DropOldestCharge() {
@@ -161,7 +193,7 @@ void Reader::Close(std::optional<shm::EndReason> reason) {
   if (std::exchange(closed_, true)) return;
   open_block_ = kNoBlock;
   AppendGaps();
-  if (reason) ring_.AppendNotice(EndDescriptor(*reason));
+  if (reason) ring_.AppendNotice(EndDescriptor(*reason), next_index());
   ring_.Publish();
   // For every other reason the queue stops too, and so what the reader has not read stays as it is.
   if (reason == shm::EndReason::kBadCursor) ring_.Abandon();

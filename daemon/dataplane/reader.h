@@ -1,39 +1,37 @@
 // One reader as its poller sees it: a ring, the blocks charged to it, and the loss it is owed.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "daemon/dataplane/counters.h"
-#include "daemon/dataplane/pool.h"
+#include "daemon/dataplane/history.h"
 #include "daemon/util/clock.h"
 #include "shm/ring_writer.h"
 
 namespace nicd {
 
-// Finished descriptors of whole packets that all lie in one block. They are in that block's table,
-// where they directly follow its last burst.
-struct Burst {
-  static constexpr uint32_t kMaxDescriptors = 256;
-
-  const shm::Descriptor* descriptors;
-  uint32_t count;
-  uint32_t packets;
-  uint64_t bytes;
-  BlockId block;
-};
-
 // Once attached to a queue, only that queue's poller touches it.
 class Reader {
  public:
-  Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
-         uint64_t id = 0);
+  // The queue's notes on a reader that is behind in its history.
+  struct Backlog {
+    History::Cursor cursor;
+    std::optional<shm::GapReason> obstacle;  // Why it first took no more, and so why it loses any.
+    uint32_t patience = 0;                   // For how many more blocks the queue records for it.
+  };
 
-  // Hands over as much of the burst as the ring and the quota allow, and owes a gap for the rest.
-  void Deliver(const Burst& burst) {
-    if (!TryExtend(burst)) DeliverWithChecks(burst);
+  // A reader that is `named` keeps its place when it leaves. That takes protocol 2.
+  Reader(Pool& pool, const shm::RingWriter& ring, uint32_t quota_blocks, int socket,
+         uint64_t id = 0, bool named = false);
+
+  // Before any other call.
+  void StartAt(uint64_t index) { index_shift_ = index; }
+
+  // Hands over as much of the burst as the ring and the quota allow. Returns how many descriptors.
+  uint32_t Deliver(const Burst& burst) {
+    return TryExtend(burst) ? burst.count : DeliverWithChecks(burst);
   }
 
   // The usual case of Deliver, in which the reader's newest span just grows. False if it is not.
@@ -50,16 +48,28 @@ class Reader {
     if (!IsNewest(burst.block)) ring_.PrefetchCursor();
   }
 
-  // Whether Deliver would take `count` descriptors of `block` now, without loss.
+  // As Deliver, whatever the quota, from a queue that has stopped and so reuses no block.
+  uint32_t DeliverLast(const Burst& burst);
+
+  // Whether Deliver would take `count` descriptors of `block` now.
   bool CanTake(BlockId block, uint32_t count);
+  shm::GapReason ObstacleTo(BlockId block) const {
+    return HasQuotaFor(block) ? shm::GapReason::kRingFull : shm::GapReason::kQuota;
+  }
 
   void Lose(shm::GapReason reason, uint64_t packets);
 
   // Reads the cursor and frees the blocks it has passed. An impossible value closes the reader.
   void Reclaim();
 
+  // Whether it has released anything since the last call. True the first time.
+  bool HasMoved() { return std::exchange(seen_released_, ring_.released()) != ring_.released(); }
+
   // Publishes an owed gap though no packet follows it. Returns whether one is still owed.
   bool OfferGaps(Nanos now);
+
+  // The same, however many gaps the reader has yet to read.
+  bool PublishGaps();
 
   // After RingWriter::FenceBeforeWakeUps. Returns when to call again, or kNever.
   Nanos WakeIfAsked(Nanos now);
@@ -73,7 +83,20 @@ class Reader {
   // Lowers the quota to `blocks`, or as near as what the reader holds allows. Returns the result.
   uint32_t LowerQuota(uint32_t blocks);
 
+  // The index of the first packet that it has neither been given nor lost.
+  uint64_t next_index() const { return index_shift_ + counters_.delivered; }
+
+  // These take protocol 2. The index of the first packet that it has not released, a quicker lower
+  // bound for that, and a bit for each reason of an uncounted gap that it has not released.
+  uint64_t ReleasedIndex();
+  uint64_t ReleasedIndexOrLess();
+  uint32_t UnreleasedOutages();
+
+  uint64_t head() const { return ring_.head(); }
+  bool named() const { return named_; }
+  bool closed() const { return closed_; }
   bool cheated() const { return cheated_; }
+  Backlog& backlog() { return backlog_; }
   ReaderCounters counters() const;
 
  private:
@@ -88,9 +111,12 @@ class Reader {
     newest_charge_->end = head;
     counters_.delivered += packets;
   }
-  void DeliverWithChecks(const Burst& burst);
-  void DeliverWhatFits(const Burst& burst);
-  void Append(const Burst& burst, uint32_t count, uint32_t packets);
+  uint32_t DeliverWithChecks(const Burst& burst);
+  uint32_t DeliverWhatFits(const Burst& burst);
+  Burst PartThatFits(Burst burst) const;
+  void Append(const Burst& burst);
+  bool holds_nothing() const { return ring_.released() == ring_.head(); }
+  uint64_t IndexAtHead() const { return next_index() - owed_.packets.Sum(); }
   void AppendGaps(uint32_t most = shm::kGapReasons);
   void DropOldestCharge();
   bool IsNewest(BlockId block) const {
@@ -112,14 +138,17 @@ class Reader {
   uint32_t oldest_charge_ = 0;
   uint32_t charge_count_ = 0;
 
-  uint32_t owed_reasons_ = 0;  // A bit for each GapReason.
-  std::array<uint64_t, shm::kGapReasons> owed_ = {};
+  uint64_t index_shift_ = 0;  // Its first packet's index, plus all that it has lost.
+  Losses owed_;
   uint64_t last_gap_end_ = 0;
   Nanos next_gap_ = 0;
 
   int socket_;
   uint64_t announced_ = 0;  // The head when the wake counter was last read.
   Nanos next_wakeup_ = 0;
+  Backlog backlog_;
+  uint64_t seen_released_ = UINT64_MAX;
+  const bool named_;
   bool closed_ = false;
   bool cheated_ = false;
 };

@@ -24,13 +24,13 @@ uint32_t SpanSlots(uint32_t quota_blocks, uint32_t entries) {
 
 }  // namespace
 
-Subscription::Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries, bool spans)
-    : queue_(queue), quota_blocks_(quota_blocks), ring_entries_(ring_entries), spans_(spans) {
+Subscription::Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries)
+    : queue_(queue), quota_blocks_(quota_blocks), ring_entries_(ring_entries) {
   queue_.Reserve(quota_blocks_);
 }
 
 Subscription::~Subscription() {
-  Stop(std::nullopt);
+  Leave();
   queue_.Unreserve(quota_blocks_);
 }
 
@@ -39,11 +39,11 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
                                                                    uint32_t ring_entries,
                                                                    uint16_t version) {
   const uint32_t entries = RingEntries(queue, quota_blocks, ring_entries);
-  std::unique_ptr<Subscription> self(
-      new Subscription(queue, quota_blocks, entries, version >= shm::kSpanVersion));
+  std::unique_ptr<Subscription> self(new Subscription(queue, quota_blocks, entries));
+  const bool has_spans = version >= shm::kSpanVersion;
   shm::RingWriter::Spans spans;
-  if (self->spans_) spans = {queue.pool().tables(), SpanSlots(quota_blocks, entries)};
-  const size_t ring_bytes = shm::RingBytes(self->spans_ ? spans.slots : entries);
+  if (has_spans) spans = {queue.pool().tables(), SpanSlots(quota_blocks, entries)};
+  const size_t ring_bytes = shm::RingBytes(has_spans ? spans.slots : entries);
   RingMemory& memory = *self->memory_;
   NICD_ASSIGN_OR_RETURN(memory.ring, WritableRegion::Create("nicd-ring", ring_bytes,
                                                             WritableRegion::Writer::kDaemon));
@@ -71,7 +71,8 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
   if (const std::optional<DeviceRegion>& device = pool.device()) {
     lane.regions[lane.region_count++] = {.bytes = device->bytes, .kind = shm::RegionKind::kDmaBuf};
   }
-  if (!spans_) return shm::SendMessage(socket, &lane, offsetof(shm::Lane, table_bytes), fds);
+  if (!writer_.has_spans())
+    return shm::SendMessage(socket, &lane, offsetof(shm::Lane, table_bytes), fds);
   lane.table_bytes = pool.table_bytes();
   lane.table_offset = pool.table_offset();
   fds.push_back(pool.table_fd());
@@ -85,11 +86,35 @@ absl::Status RingMemory::Adopt() {
   return absl::OkStatus();
 }
 
-void Subscription::Start(int socket, uint64_t id) {
+void Subscription::Start(int socket, uint64_t id, bool named, const Place* place) {
   writer_.set_cursor_page(memory_->cursor.data());
-  reader_ = std::make_unique<Reader>(queue_.pool(), writer_, quota_blocks_, socket, id);
-  queue_.poller().Run([this] { queue_.Attach(*reader_); });
+  reader_ = std::make_unique<Reader>(queue_.pool(), writer_, quota_blocks_, socket, id, named);
+  queue_.poller().Run([&] { queue_.Attach(*reader_, place); });
   attached_ = true;
+}
+
+shm::Answer Subscription::Answer(bool skip) {
+  shm::Answer answer;
+  queue_.poller().Run([&] {
+    const QueueCounters queue = queue_.Audit();
+    if (skip) queue_.Skip(*reader_);
+    const bool owes_gap = skip && reader_->PublishGaps();
+    const ReaderCounters reader = queue_.CountersOf(*reader_);
+    answer = {.head = reader_->head(),
+              .owes_gap = owes_gap,
+              .delivered = reader.delivered,
+              .dropped = reader.dropped.Sum() - reader.dropped[shm::GapReason::kSkipped],
+              .lag = queue.index() - reader_->ReleasedIndex(),
+              .behind = reader.behind,
+              .held_bytes = reader.held_blocks * queue_.pool().block_bytes(),
+              .received = queue.received,
+              .received_bytes = queue.bytes,
+              .errors = queue.errors,
+              .no_buffer = queue.no_buffer,
+              .uncounted_gaps = queue.uncounted.Sum(),
+              .readers = queue_.readers().size()};
+  });
+  return answer;
 }
 
 void Subscription::LowerQuota(uint32_t blocks) {
@@ -108,6 +133,13 @@ bool Subscription::Cheated() const {
 void Subscription::Stop(std::optional<shm::EndReason> reason) {
   if (!std::exchange(attached_, false)) return;
   queue_.poller().Run([&] { queue_.Detach(*reader_, reason); });
+}
+
+std::optional<Place> Subscription::Leave(std::optional<shm::EndReason> reason) {
+  std::optional<Place> place;
+  if (std::exchange(attached_, false))
+    queue_.poller().Run([&] { place = queue_.Leave(*reader_, reason); });
+  return place;
 }
 
 }  // namespace nicd

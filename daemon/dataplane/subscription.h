@@ -36,8 +36,12 @@ class Subscription {
   const std::shared_ptr<RingMemory>& memory() const { return memory_; }
 
   // Starts delivering, once the memory is adopted. `socket` takes the wake-ups, and must outlive
-  // this object. `id` names the reader in the queue's counters.
-  void Start(int socket, uint64_t id = 0);
+  // this object. `id` names the reader in the queue's counters. One that is `named` keeps its place
+  // when it leaves, and may begin at `place`.
+  void Start(int socket, uint64_t id = 0, bool named = false, const Place* place = nullptr);
+
+  // For a Question, in protocol 2.
+  shm::Answer Answer(bool skip);
 
   // Gives back the quota beyond `blocks`, except for what the reader holds at this moment.
   void LowerQuota(uint32_t blocks);
@@ -45,8 +49,10 @@ class Subscription {
   // Whether the poller has found an impossible cursor.
   bool Cheated() const;
 
-  // Stops delivering, and frees every block that the reader held.
+  // Both stop delivering, and free every block that the reader held. They are as Queue::Detach and
+  // Queue::Leave.
   void Stop(std::optional<shm::EndReason> reason);
+  std::optional<Place> Leave(std::optional<shm::EndReason> reason = std::nullopt);
 
   Queue& queue() const { return queue_; }
   uint32_t quota_blocks() const { return quota_blocks_; }
@@ -56,12 +62,11 @@ class Subscription {
   const Reader* reader() const { return reader_.get(); }
 
  private:
-  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries, bool spans);
+  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
 
   Queue& queue_;
   uint32_t quota_blocks_;
   const uint32_t ring_entries_;
-  const bool spans_;
   const std::shared_ptr<RingMemory> memory_ = std::make_shared<RingMemory>();
   shm::RingWriter writer_;  // Until the reader takes it over.
   std::unique_ptr<Reader> reader_;

@@ -105,6 +105,7 @@ struct InterfaceInfo {
 struct InterfaceCounters {
   std::optional<uint64_t> port_drops;
   std::optional<uint64_t> out_of_buffer;
+  std::optional<uint64_t> link_drops;
   uint64_t link_downs = 0;
   uint64_t device_failures = 0;
 };

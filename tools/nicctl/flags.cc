@@ -352,22 +352,39 @@ class CommandLine {
   }
 
   void DeclareReadingCommands() {
-    CLI::App* app = DeclareLocal("capture", "Write a flow's packets to a pcap file",
+    CLI::App* app = DeclareLocal("capture", "Write a flow's packets to a pcap or pcapng file",
                                  [this] { return Capture(global_, capture_); });
     AddText(app, "FLOW", "", capture_.flow, "The flow")->required();
-    AddText(app, "-w,--write", "FILE", capture_.file, "The file, or - for standard output")
+    AddText(app, "-w,--write", "FILE", capture_.file,
+            "The file (pcapng if it ends in .pcapng), or - for standard output")
         ->required();
     AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture_.count,
               "Stop after this many packets");
+    const auto set_duration = [this](const std::string& text) {
+      double& seconds = capture_.duration_seconds;
+      if (!absl::SimpleAtod(text, &seconds) || !(seconds >= 0.001 && seconds <= 1e9))
+        throw CLI::ValidationError("--duration", "must be a number of seconds, from 0.001 to 1e9");
+    };
+    app->add_option_function<std::string>("--duration", set_duration, "Stop after this long")
+        ->type_name("SECONDS");
+    AddText(app, "--filter", "BPF", capture_.filter, "Write only what matches, as in tcpdump");
+    AddText(app, "--name", "LABEL", capture_.name, "Show as this in stats, and keep its place");
+    app->add_flag("--resume", capture_.resume, "Go on from where this --name left off");
+    app->add_flag("--wait", capture_.wait, "Wait for nicd and the flow, if they are not there yet");
+    AddSize(app, "--quota", capture_.quota_bytes, "Reserve this much of each queue's pool");
     AddNumber(app, "--queue", "queue", 0, shm::kMaxQueues - 1, capture_.queue,
               "Read only this queue");
     AddNumber(app, "-s,--snap-length", "snap length", 14, 262144, capture_.snap_length,
               "Keep only this many bytes of each packet");
     AddSize(app, "--rotate-size", capture_.rotate_bytes, "Start a new file rather than pass SIZE");
     AddNumber(app, "--rotate-seconds", "number of seconds", 1, 366 * 86400, capture_.rotate_seconds,
-              "Start a new file after this long");
+              "Start a new file after this long; FILE may have strftime fields");
     AddNumber(app, "--keep", "file count", 1, 1'000'000, capture_.keep_files,
               "When rotating, delete all but the newest N files");
+    AddText(app, "-z,--on-close", "PROGRAM", capture_.on_close,
+            "Run this on each finished file, with its name as the last argument");
+    AddList(app, "--on-close-arg", "WORD", capture_.on_close_arguments,
+            "An argument for that program, before the name (repeat for more)");
   }
 
   void DeclareSendingCommands() {

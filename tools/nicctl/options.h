@@ -80,6 +80,13 @@ struct CaptureOptions {
   uint64_t rotate_bytes = 0;
   uint32_t rotate_seconds = 0;
   uint32_t keep_files = 0;
+  double duration_seconds = 0;
+  uint64_t quota_bytes = 0;
+  std::string name, filter;
+  bool resume = false;
+  bool wait = false;
+  std::string on_close;  // A program.
+  std::vector<std::string> on_close_arguments;
 };
 
 struct SendOptions {

@@ -78,14 +78,18 @@ enum nicd_flag {
   NICD_NOTICE = NICD_RESET | NICD_GAP | NICD_END
 };
 
+/* More may be added. Nobody can count those marked so: nicd_gap_lost gives 0. */
 enum nicd_gap_reason {
-  NICD_GAP_RING_FULL = 0,
-  NICD_GAP_QUOTA = 1,
+  NICD_GAP_RING_FULL = 0, /* The reader fell too far behind, for want of room in its ring. */
+  NICD_GAP_QUOTA = 1,     /* Likewise, holding its whole quota. */
   NICD_GAP_RECEIVE_ERROR = 2,
-  /* Nobody can count these losses: nicd_gap_lost gives 0. */
-  NICD_GAP_QUEUE_RESET = 3,
-  NICD_GAP_LINK_DOWN = 4,
-  NICD_GAP_DEVICE_FAILURE = 5
+  NICD_GAP_QUEUE_RESET = 3,    /* Uncounted. */
+  NICD_GAP_LINK_DOWN = 4,      /* Uncounted. */
+  NICD_GAP_DEVICE_FAILURE = 5, /* Uncounted. */
+  NICD_GAP_NO_BUFFER = 6,      /* The card or the kernel dropped them, because nicd was late. */
+  NICD_GAP_OVERRUN = 7,     /* Uncounted: packets were dropped so, and some may be this queue's. */
+  NICD_GAP_OVERWRITTEN = 8, /* Before this reader resumed. */
+  NICD_GAP_SKIPPED = 9      /* By a nicd_skip that could not return their number. */
 };
 
 enum nicd_end_reason {
@@ -135,9 +139,13 @@ NICD_API const char* nicd_end_reason_name(uint32_t reason);
 typedef struct nicd_reader nicd_reader;
 
 enum nicd_option_flag {
-  NICD_ONE_QUEUE = 1 << 0,   /* Read only `queue`, rather than all of the flow's queues. */
-  NICD_NO_RECONNECT = 1 << 1 /* When the daemon goes, END rather than wait for the next one. */
+  NICD_ONE_QUEUE = 1 << 0,    /* Read only `queue`, rather than all of the flow's queues. */
+  NICD_NO_RECONNECT = 1 << 1, /* When the daemon goes, END rather than wait for the next one. */
+  /* Go on from the first packet that this user's last reader of this name did not release. */
+  NICD_RESUME = 1 << 2
 };
+
+#define NICD_MAX_NAME_BYTES 63
 
 /* Structs that begin with `size` may grow. Set it to sizeof the struct; 0 elsewhere is a default.
  */
@@ -149,6 +157,7 @@ typedef struct nicd_options {
   uint32_t queue;
   uint32_t ring_entries; /* Rounded up to a power of two. Default: sized to the quota. */
   int64_t timeout_ns;    /* For the daemon's answer. Default: 5 s. */
+  const char* name; /* Printable ASCII. It shows in statistics, and the daemon keeps its place. */
 } nicd_options;
 
 #define NICD_FOREVER ((int64_t)-1) /* As is any negative time-out. */
@@ -200,6 +209,10 @@ NICD_API int nicd_fd(const nicd_reader* reader);
  * anything to receive, however long ago it came. Returns 1 if there is already, otherwise 0. */
 NICD_API int nicd_arm(nicd_reader* reader);
 
+/* Discards all that waits to be received, gaps included, so that the next packet is a fresh one.
+ * `skipped` gets the number of packets, lost ones included. What is held stays held. */
+NICD_API int nicd_skip(nicd_reader* reader, uint64_t* skipped);
+
 /* ---- Releasing ---- */
 
 /* Gives back everything received so far, in constant time for each queue. */
@@ -227,6 +240,14 @@ static inline size_t nicd_packet_length(const nicd_entry* first) {
 
 /* Copies up to `capacity` bytes, starting `offset` bytes into the frame. Returns their number. */
 NICD_API int nicd_packet_copy(const nicd_entry* first, size_t offset, void* to, size_t capacity);
+
+#define NICD_NO_INDEX UINT64_MAX
+
+/* Stores the index of each entry's packet in its queue, or NICD_NO_INDEX for a notice. The entries
+ * must be held. Every reader of a queue sees the same indexes, which start again after a RESET, and
+ * a gap skips as many as it counts. */
+NICD_API int nicd_get_indexes(nicd_reader* reader, const nicd_entry* entries, size_t count,
+                              uint64_t* indexes);
 
 /* Fixed, like nicd_entry. Offsets count from the start of the frame, across links. */
 typedef struct nicd_udp {
@@ -297,6 +318,8 @@ typedef struct nicd_info {
   uint32_t flow_queues;
   uint32_t regions;
   uint32_t protocol_version;
+  uint32_t resumed_queues; /* Those in which NICD_RESUME found a place. The rest began afresh. */
+  uint32_t reserved;
 } nicd_info;
 
 NICD_API int nicd_get_info(nicd_reader* reader, nicd_info* info);
@@ -315,6 +338,30 @@ typedef struct nicd_totals {
 } nicd_totals;
 
 NICD_API int nicd_get_totals(nicd_reader* reader, nicd_totals* totals);
+
+#define NICD_ALL_QUEUES UINT32_MAX
+
+/* The daemon's counters, since nicd_attach or the last RESET for the reader, and since the flow was
+ * built for the queue. docs/counters.md defines them. */
+typedef struct nicd_counters {
+  uint32_t size;
+  uint32_t reserved;
+  uint64_t delivered;  /* Packets put in the reader's ring. */
+  uint64_t dropped;    /* Packets that it has lost, though it may have yet to come to the gap. */
+  uint64_t lag;        /* Packets from the first that it has not released to the present. */
+  uint64_t behind;     /* Those of them that are not yet in its ring, and so can be overwritten. */
+  uint64_t held_bytes; /* Of its quota. */
+  uint64_t queue_received;
+  uint64_t queue_bytes;
+  uint64_t queue_errors;
+  uint64_t queue_no_buffer;
+  uint64_t queue_uncounted_gaps;
+  uint64_t queue_readers;
+} nicd_counters;
+
+/* For one of the reader's queues, or their sums. Like nicd_skip, it asks the daemon and waits for
+ * the answer, and fails with NICD_E_DOWN while the reader is not attached. */
+NICD_API int nicd_get_counters(nicd_reader* reader, uint32_t queue, nicd_counters* counters);
 
 #ifdef __cplusplus
 }

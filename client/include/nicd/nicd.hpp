@@ -147,6 +147,8 @@ struct ReaderOptions {
   bool reconnect = true;
   std::chrono::nanoseconds attach_timeout = {};
   size_t batch_entries = 256;  // The most that one receive returns.
+  std::string name = {};
+  bool resume = false;
 };
 
 // Failures throw Error. A Batch and its Packets last until the next receive, and the bytes they
@@ -159,6 +161,8 @@ class Reader {
     plain.size = sizeof plain;
     if (options.queue) plain.flags |= NICD_ONE_QUEUE;
     if (!options.reconnect) plain.flags |= NICD_NO_RECONNECT;
+    if (options.resume) plain.flags |= NICD_RESUME;
+    plain.name = options.name.c_str();
     plain.run_dir = options.run_dir.c_str();
     plain.quota_bytes = options.quota_bytes;
     plain.queue = options.queue.value_or(0);
@@ -192,12 +196,32 @@ class Reader {
   }
   void Release(Packet packet) { Release(packet.links()); }
 
+  // Discards all that waits to be received. Returns the number of packets.
+  uint64_t Skip() {
+    uint64_t skipped = 0;
+    Check(nicd_skip(get(), &skipped));
+    return skipped;
+  }
+
+  // Of a held packet, in its queue. See nicd_get_indexes.
+  uint64_t IndexOf(Packet packet) const {
+    uint64_t index = 0;
+    Check(nicd_get_indexes(get(), packet.links().data(), 1, &index));
+    return index;
+  }
+
   // See nicd_fd and nicd_arm.
   int fd() const { return Check(nicd_fd(get())); }
   bool Arm() { return Check(nicd_arm(get())) != 0; }
 
   nicd_info info() const { return Get(nicd_get_info); }
   nicd_totals totals() const { return Get(nicd_get_totals); }
+  nicd_counters counters(uint32_t queue = NICD_ALL_QUEUES) const {
+    nicd_counters counters = {};
+    counters.size = sizeof counters;
+    Check(nicd_get_counters(get(), queue, &counters));
+    return counters;
+  }
   std::vector<nicd_region> regions() const {
     std::vector<nicd_region> regions(info().regions);
     for (uint32_t i = 0; i < regions.size(); ++i) {

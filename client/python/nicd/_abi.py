@@ -9,7 +9,8 @@ import numpy as np
 
 RESET, GAP, END = 1 << 13, 1 << 14, 1 << 15
 NOTICE = RESET | GAP | END
-ONE_QUEUE, NO_RECONNECT = 1, 2
+ONE_QUEUE, NO_RECONNECT, RESUME = 1, 2, 4
+ALL_QUEUES = 2**32 - 1
 SEND_RECONNECT = 1
 MEMORY_HOST = 0
 MAX_LINKS = 32
@@ -32,7 +33,7 @@ class Failure(ctypes.Structure):
 class Options(ctypes.Structure):
     _fields_ = [("size", c_uint32), ("flags", c_uint32), ("run_dir", c_char_p),
                 ("quota_bytes", c_uint64), ("queue", c_uint32), ("ring_entries", c_uint32),
-                ("timeout_ns", c_int64)]
+                ("timeout_ns", c_int64), ("name", c_char_p)]
 
 
 class Region(ctypes.Structure):
@@ -44,13 +45,22 @@ class Info(ctypes.Structure):
     _fields_ = [("size", c_uint32), ("state", c_uint32), ("flow_id", c_uint64),
                 ("quota_bytes", c_uint64), ("ring_entries", c_uint32), ("clock", c_uint32),
                 ("queues", c_uint32), ("flow_queues", c_uint32), ("regions", c_uint32),
-                ("protocol_version", c_uint32)]
+                ("protocol_version", c_uint32), ("resumed_queues", c_uint32),
+                ("reserved", c_uint32)]
 
 
 class Totals(ctypes.Structure):
     _fields_ = [("size", c_uint32), ("reserved", c_uint32), ("delivered", c_uint64),
                 ("lost", c_uint64), ("resets", c_uint64), ("lost_by_reason", c_uint64 * 16),
                 ("gaps_by_reason", c_uint64 * 16)]
+
+
+class Counters(ctypes.Structure):
+    _fields_ = [("size", c_uint32), ("reserved", c_uint32), ("delivered", c_uint64),
+                ("dropped", c_uint64), ("lag", c_uint64), ("behind", c_uint64),
+                ("held_bytes", c_uint64), ("queue_received", c_uint64), ("queue_bytes", c_uint64),
+                ("queue_errors", c_uint64), ("queue_no_buffer", c_uint64),
+                ("queue_uncounted_gaps", c_uint64), ("queue_readers", c_uint64)]
 
 
 class SendOptions(ctypes.Structure):
@@ -87,6 +97,8 @@ _declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
 _declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
 _declare("nicd_detach", None, c_void_p)
 _declare("nicd_fd", c_int, c_void_p)
+_declare("nicd_get_counters", c_int, c_void_p, c_uint32, c_void_p)
+_declare("nicd_get_indexes", c_int, c_void_p, c_void_p, c_size_t, c_void_p)
 _declare("nicd_get_info", c_int, c_void_p, c_void_p)
 _declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)
 _declare("nicd_get_totals", c_int, c_void_p, c_void_p)
@@ -103,4 +115,5 @@ _declare("nicd_sender_flush", c_int, c_void_p, c_int64)
 _declare("nicd_sender_get_info", c_int, c_void_p, c_void_p)
 _declare("nicd_sender_last_error", c_char_p, c_void_p)
 _declare("nicd_sender_open", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
+_declare("nicd_skip", c_int, c_void_p, c_void_p)
 _declare("nicd_unpin_regions", None, c_void_p)

@@ -34,6 +34,14 @@ class Lease:
                 entries = self._entries
                 check(reader, _abi.lib.nicd_release(reader, entries.ctypes.data, len(entries)))
 
+    def indexes(self, entries: NDArray[np.void]) -> NDArray[np.uint64]:
+        self.require()
+        found = np.empty(len(entries), np.uint64)
+        with self._handle.use() as reader:
+            check(reader, _abi.lib.nicd_get_indexes(reader, entries.ctypes.data, len(entries),
+                                                    found.ctypes.data))
+        return found
+
     def require(self) -> None:
         if self._released or self._handle.closed:
             raise ReleasedError("these packets were released, by a later receive or by close; "
@@ -104,6 +112,12 @@ class Batch:
     @property
     def flags(self) -> NDArray[np.uint16]:
         return np.asarray(self._heads["flags"])
+
+    @cached_property
+    def indexes(self) -> NDArray[np.uint64]:
+        """In the queue: every reader sees the same, and a gap skips as many as it counts."""
+        first = self._lease.indexes(self._entries[:1])[0]
+        return np.arange(len(self), dtype=np.uint64) + np.uint64(first)
 
     @cached_property
     def lengths(self) -> NDArray[np.uint32]:
@@ -188,6 +202,11 @@ class Packet:
             return None
         udp = found[self.index]
         return self.data[int(udp["offset"]):][:int(udp["length"])]
+
+    @property
+    def queue_index(self) -> int:
+        """Its index in its queue. `index` is its row in the batch."""
+        return int(self.batch.indexes[self.index])
 
     @property
     def flags(self) -> Flag:

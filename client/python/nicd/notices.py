@@ -36,6 +36,10 @@ class GapReason(_Reason):
     QUEUE_RESET = 3
     LINK_DOWN = 4
     DEVICE_FAILURE = 5
+    NO_BUFFER = 6
+    OVERRUN = 7
+    OVERWRITTEN = 8
+    SKIPPED = 9
 
 
 class EndReason(_Reason):
@@ -85,3 +89,20 @@ class Totals:
     delivered: int
     lost: int
     resets: int
+
+
+@dataclass(frozen=True)
+class Counters:
+    """The daemon's counters for a reader and its queues, as in nicd_counters."""
+
+    delivered: int
+    dropped: int
+    lag: int
+    behind: int
+    held_bytes: int
+    queue_received: int
+    queue_bytes: int
+    queue_errors: int
+    queue_no_buffer: int
+    queue_uncounted_gaps: int
+    queue_readers: int

@@ -7,7 +7,8 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from ctypes import byref, c_void_p, sizeof
+from ctypes import byref, c_uint64, c_void_p, sizeof
+from dataclasses import fields
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ._abi import lib
 from ._handle import Handle, check, map_pools
 from .batch import Batch, Lease, Packet
 from .errors import StreamError, UsageError, from_status
-from .notices import End, EndReason, Gap, GapReason, Notice, Reset, Totals
+from .notices import Counters, End, EndReason, Gap, GapReason, Notice, Reset, Totals
 
 
 def _within(name: str, value: int, least: int, most: int) -> int:
@@ -43,12 +44,14 @@ class Reader:
 
     def __init__(self, flow: str, *, run_dir: str | os.PathLike[str] = "",
                  queue: int | None = None, quota_bytes: int = 0, ring_entries: int = 0,
-                 reconnect: bool = True, batch_entries: int = 1024) -> None:
+                 reconnect: bool = True, batch_entries: int = 1024, name: str = "",
+                 resume: bool = False) -> None:
         self._scratch = np.empty(
             _within("batch_entries", batch_entries, _abi.MAX_LINKS, 1 << 20), _abi.ENTRY)
         flags = (0 if queue is None else _abi.ONE_QUEUE) | (0 if reconnect else _abi.NO_RECONNECT)
         options = _abi.Options(
-            size=sizeof(_abi.Options), flags=flags, run_dir=_c_string(run_dir),
+            size=sizeof(_abi.Options), flags=flags | (_abi.RESUME if resume else 0),
+            run_dir=_c_string(run_dir), name=_c_string(name),
             queue=_within("queue", queue or 0, 0, 2**32 - 1),
             quota_bytes=_within("quota_bytes", quota_bytes, 0, 2**64 - 1),
             ring_entries=_within("ring_entries", ring_entries, 0, 2**32 - 1))
@@ -59,6 +62,9 @@ class Reader:
         self._handle = Handle(pointer.value, lib.nicd_detach)
         self._fd = check(pointer.value, lib.nicd_fd(pointer))
         self._pools = map_pools(pointer.value)
+        info = _abi.Info(size=sizeof(_abi.Info))
+        check(pointer.value, lib.nicd_get_info(pointer, byref(info)))
+        self.resumed = bool(info.resumed_queues)  # Whether `resume` found a place.
         self._receiving = threading.Lock()
         self._pending: deque[Batch | Notice] = deque()
         self._current: Batch | None = None
@@ -71,7 +77,10 @@ class Reader:
         self.close()
 
     def close(self) -> None:
-        """Releases everything. A receive that is waiting raises ClosedError."""
+        """Releases everything. A receive that is waiting raises ClosedError.
+
+        A named reader's place is at the first batch that was not released before this.
+        """
         self._handle.close()
         self._pools = {}
 
@@ -80,6 +89,29 @@ class Reader:
         with self._handle.use() as reader:
             check(reader, lib.nicd_get_totals(reader, byref(totals)))
         return Totals(totals.delivered, totals.lost, totals.resets)
+
+    def counters(self, queue: int | None = None) -> Counters:
+        """Asks the daemon, about one of the reader's queues or all of them."""
+        counters = _abi.Counters(size=sizeof(_abi.Counters))
+        wanted = _abi.ALL_QUEUES if queue is None else _within("queue", queue, 0, 2**31)
+        with self._handle.use() as reader:
+            check(reader, lib.nicd_get_counters(reader, wanted, byref(counters)))
+            lib.nicd_arm(reader)  # Asking may have taken the wake-up of a receive that is waiting.
+        return Counters(*(getattr(counters, field.name) for field in fields(Counters)))
+
+    def skip(self) -> int:
+        """Discards all that waits to be received. Returns the number of packets, lost ones too."""
+        skipped = c_uint64()
+        with self._sole_receiver(), self._handle.use() as reader:
+            check(reader, lib.nicd_skip(reader, byref(skipped)))
+            count = skipped.value + len(self._unread)
+            self._unread.clear()
+            while self._pending and isinstance(item := self._pending[0], (Batch, Gap)):
+                self._pending.popleft()
+                count += item.lost if isinstance(item, Gap) else len(item)
+                if isinstance(item, Batch):
+                    item.release()
+            return count
 
     def receive(self, timeout: float | None = None) -> Batch | Notice | None:
         """Releases the last batch unless it is held. None if nothing came in `timeout` seconds."""

@@ -52,6 +52,7 @@ Session::~Session() {
   watch_ = {};
   if (flow_ == nullptr) return;
   flow_->Detach(id_);
+  if (!attachment_.name.empty()) flow_->names().Unuse(NameKey());
   if (RingBytes() > MemoryWorkers::kLargeBytes) {
     std::vector<std::shared_ptr<RingMemory>> rings;
     for (const auto& [index, lane] : attachment_.lanes) rings.push_back(lane->memory());
@@ -81,7 +82,8 @@ absl::Status Session::Start() {
   return Watch();
 }
 
-void Session::Close(Farewell farewell) {
+void Session::Close(std::optional<Farewell> eviction) {
+  Farewell farewell = eviction.value_or(Farewell());
   if (state_ == State::kAttached) {
     flow_->EndReading(id_);
     // A client that wrote nonsense for one queue is detached from all.
@@ -93,7 +95,8 @@ void Session::Close(Farewell farewell) {
     }
     // The words come first, so that a client finds them when it reads its END.
     if (!farewell.why.empty()) socket_->Refuse(RefusalOf(farewell), farewell.why);
-    for (const auto& [index, lane] : attachment_.lanes) lane->Stop(farewell.reason);
+    for (const auto& [index, lane] : attachment_.lanes)
+      eviction ? lane->Stop(farewell.reason) : LeaveLane(index, *lane, farewell.reason);
     log::Debug("flow ", request_.name, ": pid ", peer_.pid, " detached");
   } else if (farewell.reason) {
     socket_->Refuse(RefusalOf(farewell),
@@ -130,7 +133,12 @@ void Session::OnReadable() {
   const ssize_t bytes = socket_->Receive(&message, sizeof message,
                                          {&dmabuf, state_ == State::kAwaitingMemory ? 1U : 0U});
   if (bytes < 0 && errno == EAGAIN) return;
-  if (bytes <= 0 || state_ == State::kAttached) return Close();
+  if (bytes <= 0) return Close();
+  if (state_ == State::kAttached) {
+    shm::Question question;
+    std::memcpy(static_cast<void*>(&question), &message, sizeof question);
+    return OnQuestion(question);
+  }
   if (state_ == State::kSending) return sender_->Wake();
   Result failure =
       Failure{Refusal::kMalformed, "nicd expected another message; use its client library"};
@@ -162,10 +170,11 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
   const bool sends = request.type == shm::MessageType::kSend;
   const bool brings_memory = request.type == shm::MessageType::kReadInto;
   if ((request.type != shm::MessageType::kRead && !sends && !brings_memory) ||
-      bytes < sizeof request || request.name[shm::kMaxNameBytes] != '\0') {
+      bytes < offsetof(shm::Request, label) || request.name[shm::kMaxNameBytes] != '\0') {
     return Failure{Refusal::kMalformed, "nicd cannot read this request; use its client library"};
   }
   request_ = request;
+  if (version < shm::kSpanVersion) request_.flags = request_.label[0] = 0;
   acceptance_.version = version;
   return Serve();
 }
@@ -225,6 +234,7 @@ Session::Result Session::ServeReader() {
   attachment_.has_default_quota = request_.quota_bytes == 0;
   flow_->Attach(id_, attachment_, grant);
   acceptance_.flow_id = wanted.id;
+  if (Result failure = TakeName()) return failure;
   if (!brings_memory) return Admit();
   state_ = State::kAwaitingMemory;
   return std::nullopt;
@@ -307,7 +317,9 @@ Session::Result Session::OnMapped() {
 }
 
 Session::Result Session::StartReading() {
-  for (const auto& [index, lane] : attachment_.lanes) lane->Start(socket_->get(), id_);
+  if (Result failure = CheckResumable()) return failure;
+  for (const auto& [index, lane] : attachment_.lanes)
+    acceptance_.resumed += StartLane(index, *lane);
   flow_->BeginReading(id_);
   state_ = State::kAttached;
   deadline_ = {};

@@ -16,6 +16,10 @@ class Session {
  public:
   static constexpr Nanos kHandshakeTime = 10 * kSecond;
 
+  // A reader that asks more often waits for its answers.
+  static constexpr uint32_t kQuestionsPerPeriod = 256;
+  static constexpr Nanos kQuestionPeriod = 100 * kMillisecond;
+
   // `destroy` must destroy this session.
   Session(uint64_t id, ClientSocket socket, Peer peer, const Table& table, MemoryWorkers workers,
           std::function<void()> destroy);
@@ -56,13 +60,19 @@ class Session {
   Result Subscribe();
   Result OnMapped();
   Result StartReading();
+  Result TakeName();
+  Result CheckResumable() const;
+  bool StartLane(uint32_t queue, Subscription& lane);
+  void LeaveLane(uint32_t queue, Subscription& lane, std::optional<shm::EndReason> reason);
+  void OnQuestion(const shm::Question& question);
+  ReaderNames::Key NameKey() const { return {peer_.uid, attachment_.name}; }
   const InterfaceEntry* FindInterface() const;
   Result ServeSender();
   Result OfferToSender();
   Result StartSending();
   uint64_t RingBytes() const;
   void Evict(const Farewell& farewell);
-  void Close(Farewell farewell = {});
+  void Close(std::optional<Farewell> eviction = std::nullopt);
 
   const uint64_t id_;
   // A worker keeps it open for as long as the card may use the client's memory.
@@ -77,6 +87,8 @@ class Session {
   Flow* flow_ = nullptr;
   bool backs_flow_ = false;
   Attachment attachment_;
+  uint32_t questions_ = 0;  // In the period that ends at `period_end_`.
+  Nanos period_end_ = 0;
   std::optional<SenderHandle> sender_;
   EventLoop::Handle step_;
   EventLoop::Handle watch_;

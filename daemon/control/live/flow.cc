@@ -46,6 +46,26 @@ void Flow::Detach(uint64_t id) {
   attachments_.erase(id);
 }
 
+void Flow::InheritNames(EventLoop& control, const Flow& old) {
+  // With another number of queues, any of them may have what a name used to read.
+  const bool same_queues = old.queues().size() == queues().size();
+  const auto keep = [&](const ReaderNames::Key& key, uint32_t old_queue, Nanos lifetime) {
+    for (uint32_t queue = 0; queue < queues().size(); ++queue) {
+      if ((same_queues && queue != old_queue) || names_.Find(key, queue) != nullptr) continue;
+      names_.Keep(control, key, queues(), queue, {.outages = BitOf(shm::GapReason::kQueueReset)},
+                  lifetime);
+    }
+  };
+  for (const auto& [id, attachment] : old.attachments_) {
+    if (attachment->name.empty()) continue;
+    for (const auto& [queue, lane] : attachment->lanes)
+      keep({attachment->peer.uid, attachment->name}, queue, ReaderNames::kLifetime);
+  }
+  for (const auto& [key, name] : old.names_.all()) {
+    for (const auto& [queue, kept] : name.kept) keep(key, queue, kept.expiry - Now());
+  }
+}
+
 void Flow::BeginReading(uint64_t id) {
   if (reading_.insert(id).second) interface_->driver().CountReaders(+1);
 }
@@ -64,6 +84,7 @@ std::shared_ptr<QueueSet> Flow::Close(absl::FunctionRef<Farewell(const Peer&)> f
     const auto evict = attachment.evict;
     evict(farewell(attachment.peer));
   }
+  names_.Clear();
   return std::move(queues_);
 }
 

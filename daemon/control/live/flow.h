@@ -9,6 +9,7 @@
 
 #include "daemon/control/live/intake.h"
 #include "daemon/control/live/interface.h"
+#include "daemon/control/live/reader_names.h"
 #include "daemon/dataplane/subscription.h"
 
 namespace nicd {
@@ -27,6 +28,7 @@ struct Attachment {
   std::function<void(const Farewell&)> evict;
   int32_t queue = shm::kAllQueues;  // As it asked.
   bool has_default_quota = true;
+  std::string name;  // Empty if it has none.
 };
 
 class Flow {
@@ -55,6 +57,12 @@ class Flow {
   void Attach(uint64_t id, Attachment& attachment, const Grant& grant);
   void Detach(uint64_t id);
   const std::map<uint64_t, Attachment*>& attachments() const { return attachments_; }
+
+  ReaderNames& names() { return names_; }
+
+  // For a flow that is built in place of `old`: each name gets a place at the start of each queue
+  // that it read, after a gap of unknown size.
+  void InheritNames(EventLoop& control, const Flow& old);
 
   // Whether all who have ever attached would be allowed by `grant` too.
   bool IsKnownOnlyTo(const Grant& grant) const { return grant.Includes(used_); }
@@ -92,6 +100,7 @@ class Flow {
   std::optional<Grant> expected_;
   std::map<uint64_t, Attachment*> attachments_;
   std::set<uint64_t> reading_;
+  ReaderNames names_;
 };
 
 }  // namespace nicd

@@ -92,8 +92,9 @@ void Blueprint::AddTo(Demand& demand) const {
   demand.table_bytes += options.queues * PoolGeometry().TableBytes();
   const uint32_t tables_apart = HostBytes() == 0 ? 1 : 0;
   constexpr uint64_t kBytesPerBlock = 24;
-  demand.heap_bytes += options.queues * (sizeof(Queue) + sizeof(QueuePage) +
-                                         Blocks() * kBytesPerBlock + plan.driver_bytes);
+  demand.heap_bytes +=
+      options.queues * (sizeof(Queue) + sizeof(QueuePage) + Blocks() * kBytesPerBlock +
+                        History::EntriesFor(Blocks()) * sizeof(History::Entry) + plan.driver_bytes);
   demand.descriptors += uint64_t{options.queues} * (tables_apart + plan.driver_descriptors);
   demand.mappings += uint64_t{options.queues} * (tables_apart + plan.driver_mappings);
 }

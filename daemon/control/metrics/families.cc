@@ -35,6 +35,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"interface_up", kGauge, "Whether the interface is up."},
     {"interface_dropped_port_packets", kCounter, "Frames the port discarded before steering."},
     {"interface_dropped_out_of_buffer_packets", kCounter, "Packets that found no buffer posted."},
+    {"interface_dropped_link_packets", kCounter, "The device's rx_dropped, the kernel's own too."},
     {"interface_link_downs", kCounter, "Times the link went down."},
     {"interface_device_failures", kCounter, "Times the device failed or was removed."},
     {"sender_poller", kGauge, "The poller that serves the sender."},
@@ -47,10 +48,19 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"flow_received_packets", kCounter, "Packets that reached the flow's queues."},
     {"flow_received_bytes", kCounter, "Bytes of the flow's good packets."},
     {"flow_matched_packets", kCounter, "Packets that matched the flow's rules in the card."},
+    {"flow_dropped_packets", kCounter, "Counted loss of every kind, departed readers' included."},
+    {"flow_uncounted_gaps", kCounter, "Losses of unknown size."},
     {"queue_poller", kGauge, "The poller that serves the queue."},
     {"queue_received_packets", kCounter, "Packets that reached the queue, errors included."},
     {"queue_received_bytes", kCounter, "Bytes of the queue's good packets."},
     {"queue_dropped_error_packets", kCounter, "Packets that completed with an error."},
+    {"queue_dropped_no_buffer_packets", kCounter, "Packets dropped before the queue, and counted."},
+    {"queue_dropped_ring_packets", kCounter, "Packets that any reader lost to a full ring."},
+    {"queue_dropped_quota_packets", kCounter, "Packets that any reader lost to a full quota."},
+    {"queue_dropped_overwritten_packets", kCounter,
+     "Packets that named readers came too late for."},
+    {"queue_overruns", kCounter, "Drops before the queue whose share cannot be told."},
+    {"queue_history_packets", kGauge, "How far back the history reaches."},
     {"queue_unread_packets", kCounter, "Good packets that arrived with no reader attached."},
     {"queue_resets", kCounter, "Times the queue was reset or rebuilt after a fault."},
     {"queue_block_bytes", kGauge, "The size of a block."},
@@ -63,11 +73,18 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"reader_dropped_ring_packets", kCounter, "Packets lost because the ring was full."},
     {"reader_dropped_quota_packets", kCounter, "Packets lost because the whole quota was held."},
     {"reader_dropped_error_packets", kCounter, "The queue's errors since the reader attached."},
+    {"reader_dropped_no_buffer_packets", kCounter,
+     "Packets dropped before the queue, and counted."},
+    {"reader_dropped_overwritten_packets", kCounter, "Packets overwritten before it resumed."},
+    {"reader_skipped_packets", kCounter, "Packets of the history that it asked to skip."},
+    {"reader_behind_packets", kGauge, "Packets that wait for it in the history."},
     {"reader_lag_descriptors", kGauge, "Descriptors published and not yet released."},
     {"reader_ring_entries", kGauge, "The length of the reader's ring."},
     {"reader_held_blocks", kGauge, "Blocks charged to the reader."},
     {"reader_quota_blocks", kGauge, "The most blocks that the reader can hold."},
     {"reader_wakeups", kCounter, "Wake-ups sent to the reader."},
+    {"place_behind_packets", kGauge, "Packets since a named reader that is away left off."},
+    {"place_expires_in_ns", kGauge, "Time until its place is forgotten."},
     {"poller_core", kGauge, "The core that the poller is pinned to."},
     {"poller_spins", kGauge, "Whether the poller spins when idle."},
     {"poller_queues", kGauge, "Queues placed on the poller."},
@@ -127,7 +144,8 @@ void AddRow(Families& families, const Message& row, Labels labels) {
     if (field->is_repeated()) continue;
     const std::string& label = i == 0 ? scope : field->name();
     if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
-      labels.push_back({label, row.GetReflection()->GetString(row, field)});
+      const std::string text = row.GetReflection()->GetString(row, field);
+      if (label != "name" || !text.empty()) labels.push_back({label, text});
     } else if (i == 0 || label == "pid" || label == "uid") {
       labels.push_back({label, absl::StrCat(Number(row, field))});
     } else if (!field->has_presence() || row.GetReflection()->HasField(row, field)) {

@@ -400,7 +400,13 @@ void Transaction::Finish() {
     });
   }
   handover::Finish(batch_.flows);
-  control.Call([&] { Publish(); });
+  control.Call([&] {
+    for (const FlowStep* step : batch_.flows) {
+      if (step->closes() && step->builds() && step->live)
+        step->live->InheritNames(control, *step->before.live);
+    }
+    Publish();
+  });
   // Letting a reader go takes a moment of its poller's, so other work gets a turn between flows.
   for (FlowStep* step : batch_.flows) {
     if (!step->before.up || step->action() == Action::kNone) continue;

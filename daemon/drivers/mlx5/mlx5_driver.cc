@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "absl/container/flat_hash_set.h"
+#include "daemon/drivers/mlx5/auditor.h"
 #include "daemon/drivers/mlx5/port_watch.h"
 #include "daemon/drivers/mlx5/receiver.h"
 #include "daemon/drivers/mlx5/transmitter.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr Nanos kRetryInterval = 100 * kMillisecond;
 // Keeps a queue that fails again and again from taking over the worker.
 constexpr Nanos kRepairSpacing = 10 * kMillisecond;
+// Likewise for one that is overloaded. An audit interrupts its poller several times.
+constexpr Nanos kAuditSpacing = kMillisecond;
 
 constexpr uint32_t kLargestMtu = 9978;
 // mlx5e sets the port to the MTU plus MLX5E_ETH_HARD_MTU: a header, one tag, and the FCS.
@@ -64,7 +67,7 @@ class Mlx5Driver final : public Driver {
   InterfaceCounters ReadCounters() override {
     LookAtPort();
     counters_.out_of_buffer = watch_.ReadOutOfBuffer(port_);
-    counters_.port_drops = watch_.ReadPortDrops(port_);
+    LookForPortDrops();
     return counters_;
   }
 
@@ -110,11 +113,16 @@ class Mlx5Driver final : public Driver {
     if (layout.block_bytes() != queues.front()->pool().block_bytes()) {
       return absl::UnavailableError("the MTU changed while the flow was being added; try again");
     }
+    LookForPortDrops();  // Earlier ones do not concern this flow.
     auto receiver = std::make_unique<Mlx5Receiver>(
         Mlx5Receiver::Setup{options, queues, layout, options_.relaxed_ordering, alarm_.get(),
-                            [this](Mlx5Receiver* gone) { receivers_.erase(gone); }});
+                            [this](Mlx5Receiver* gone) {
+                              auditor_.Remove(*gone);
+                              receivers_.erase(gone);
+                            }});
     NICD_RETURN_IF_ERROR(receiver->Build(*card_));
     receivers_.insert(receiver.get());
+    auditor_.Add(*receiver);
     return receiver;
   }
 
@@ -178,9 +186,18 @@ class Mlx5Driver final : public Driver {
   void KeepLooking() {
     look_timer_ = host_.loop.After(PortWatch::kInterval, [this] {
       LookAtPort();
-      watch_.ReadOutOfBuffer(port_);
+      LookForPortDrops();
+      auditor_.Review();
       KeepLooking();
     });
+  }
+
+  // The port discards frames before it steers them, so they may have been any flow's.
+  void LookForPortDrops() {
+    counters_.port_drops = watch_.ReadPortDrops(port_);
+    if (counters_.port_drops.value_or(0) <= announced_port_drops_) return;
+    announced_port_drops_ = *counters_.port_drops;
+    for (Mlx5Receiver* receiver : receivers_) receiver->ReportLoss(shm::GapReason::kOverrun);
   }
 
   void LookAtPort(bool loss_announced = false) {
@@ -199,6 +216,10 @@ class Mlx5Driver final : public Driver {
     eventfd_t ignored = 0;
     eventfd_read(alarm_.get(), &ignored);
     ScheduleRepair(last_repair_ + kRepairSpacing - Now());
+    audit_timer_ = host_.loop.After(last_audit_ + kAuditSpacing - Now(), [this] {
+      auditor_.Audit();
+      last_audit_ = Now();
+    });
   }
 
   void OnEvents() {
@@ -278,6 +299,7 @@ class Mlx5Driver final : public Driver {
     if (!card_->LinkIsUp().has_value()) return false;
     bool whole = true;
     for (Mlx5Receiver* receiver : receivers_) whole &= receiver->Repair(*card_);
+    auditor_.Audit();
     for (Mlx5Transmitter* transmitter : transmitters_) {
       transmitter->SetLink(link_up_);
       whole &= transmitter->Repair(*card_);
@@ -301,12 +323,16 @@ class Mlx5Driver final : public Driver {
 
   InterfaceCounters counters_;
   PortWatch watch_;
+  uint64_t announced_port_drops_ = 0;
+  Auditor auditor_{host_.loop, [this] { return watch_.ReadOutOfBuffer(port_); }};
+  Nanos last_audit_ = 0;
 
   shm::Fd alarm_;
   Nanos last_repair_ = 0;
   EventLoop::Handle alarm_watch_;
   EventLoop::Handle event_watch_;
   EventLoop::Handle repair_timer_;
+  EventLoop::Handle audit_timer_;
   EventLoop::Handle look_timer_;
 };
 

@@ -36,6 +36,8 @@ class ReceiveQueue {
 
   bool failed() const { return marked_failed_ || ring_->failed(); }
   void MarkFailed() { marked_failed_ = true; }
+  bool doubtful() const { return ring_->doubtful(); }
+  void ClearDoubtful() { ring_->ClearDoubtful(); }
 
   // Delivers what has completed, so that a gap reported next comes after it.
   void CatchUp() {

@@ -82,7 +82,7 @@ void Mlx5Receiver::RemoveRules(std::span<const uint32_t> ids) {
 
 void Mlx5Receiver::ReleaseTags(std::span<const uint32_t> ids) {
   if (!tags_.mirror()) return;
-  for (const auto& queue : queues_) queue->CatchUp();
+  CatchUp();
   for (const uint32_t id : ids) tags_.Release(id);
 }
 
@@ -104,8 +104,24 @@ std::optional<uint64_t> Mlx5Receiver::Matched() {
   return matched_before_ + matched_;
 }
 
-void Mlx5Receiver::ReportLoss(shm::GapReason reason) {
+void Mlx5Receiver::CatchUp() {
   for (const auto& queue : queues_) queue->CatchUp();
+}
+
+bool Mlx5Receiver::IsDoubtful() const {
+  return std::ranges::any_of(queues_, &ReceiveQueue::doubtful);
+}
+
+void Mlx5Receiver::ClearDoubtful() {
+  for (const auto& queue : queues_) queue->ClearDoubtful();
+}
+
+bool Mlx5Receiver::IsWhole() const {
+  return steering_ && std::ranges::none_of(queues_, &ReceiveQueue::failed);
+}
+
+void Mlx5Receiver::ReportLoss(shm::GapReason reason) {
+  CatchUp();
   for (const auto& queue : setup_.queues) queue->poller().Run([&] { queue->ReportLoss(reason); });
 }
 
@@ -118,6 +134,8 @@ void Mlx5Receiver::Blame(const void* object, bool needs_rebuild) {
 }
 
 bool Mlx5Receiver::Repair(Card& card) {
+  if (IsWhole()) return true;
+  ++repairs_;
   const std::string& name = setup_.options.name;
   for (size_t i = 0; i < queues_.size() && !needs_rebuild_; ++i) {
     if (!queues_[i]->failed()) continue;

@@ -36,7 +36,20 @@ class Mlx5Receiver final : public Receiver {
   // Lets go of every object on the card.
   void Dismantle(absl::Status why);
 
+  // Delivers what has completed.
+  void CatchUp();
   void ReportLoss(shm::GapReason reason);
+
+  // Whether a queue has raised a doubt since the last clearing.
+  bool IsDoubtful() const;
+  void ClearDoubtful();
+  Queues queues() const { return setup_.queues; }
+  bool delays_drops() const { return setup_.options.delay_drop; }
+
+  // While a queue is out of order, packets match and are not received. `repairs` tells that one
+  // was.
+  bool IsWhole() const;
+  uint64_t repairs() const { return repairs_; }
 
   // Notes an error event, if `object` is this flow's. Only a new CQ cures a CQ's.
   void Blame(const void* object, bool needs_rebuild);
@@ -54,6 +67,7 @@ class Mlx5Receiver final : public Receiver {
   std::map<uint32_t, Rule> rules_;
   absl::Status health_;
   bool needs_rebuild_ = false;
+  uint64_t repairs_ = 0;
   uint64_t matched_before_ = 0;  // By counters that have been dismantled.
   uint64_t matched_ = 0;         // The last reading of the present one.
   std::vector<std::unique_ptr<ReceiveQueue>> queues_;

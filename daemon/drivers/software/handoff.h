@@ -22,7 +22,7 @@ class Handoff {
   // A record that starts near the end runs on into spare lines, and so is always in one piece.
   static constexpr uint64_t kMemoryBytes = kBytes + kLongestFrame + 64;
 
-  // The frame's bytes follow it.
+  // The frame's bytes follow it. One with no packer tells of a loss, whose count is `nanoseconds`.
   struct alignas(32) Record {
     Packer* packer;
     uint64_t nanoseconds;
@@ -55,6 +55,11 @@ class Handoff {
     *to = record;
     std::memcpy(to + 1, frame, record.length);
     written_ += BytesFor(record.length);
+  }
+
+  void PutLoss(uint64_t packets) {
+    *At(written_) = {.nanoseconds = packets};
+    written_ += BytesFor(0);
   }
 
   void Publish() {

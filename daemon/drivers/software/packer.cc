@@ -8,7 +8,7 @@ bool Packer::Prepare(uint32_t length, bool lossless) {
   if (length > block_end_ - offset_ || next_ == table_end_) {
     Pool& pool = queue_.pool();
     DropBlock();
-    block_ = pool.Take();
+    block_ = queue_.TakeBlock();
     offset_ = pool.OffsetOf(block_);
     block_end_ = offset_ + pool.block_bytes();
     first_ = next_ = limit_ = pool.OpenTable(block_).data();

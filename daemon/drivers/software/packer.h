@@ -53,6 +53,8 @@ class alignas(shm::kApart) Packer {
   void DropBlock();
 
  private:
+  friend class Sorter;
+
   static constexpr uint64_t kStridesAhead = 16;
 
   // In the block's table: first_ <= next_ <= limit_ <= table_end_.
@@ -68,6 +70,7 @@ class alignas(shm::kApart) Packer {
   const uint32_t stride_bytes_;
   BlockId block_ = kNoBlock;
   bool has_burst_ = false;
+  Packer* sibling_ = nullptr;  // The next on its sorter.
 };
 
 }  // namespace nicd::software

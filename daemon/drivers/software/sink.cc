@@ -13,23 +13,28 @@ Sink::Sink(Stage& stage, const FlowOptions& options, Queues queues)
     while (&stage_.sorters_[sorter]->poller() != &packer.queue().poller()) ++sorter;
     routes_.push_back({&packer, sorter});
   }
-  stage_.sorter().poller().Run([this] {
-    next_ = std::exchange(stage_.sinks_, this);
-    if (!stage_.ended_) return;
-    for (Packer& packer : packers_) packer.queue().End(*stage_.ended_);
-  });
+  stage_.CountQueues(static_cast<int>(queue_count_));
+  for (const Route& route : routes_) {
+    Sorter& sorter = *stage_.sorters_[route.sorter];
+    sorter.poller().Run([&] {
+      sorter.Enlist(*route.packer);
+      if (stage_.ended_) route.packer->queue().End(*stage_.ended_);
+    });
+  }
 }
 
 Sink::~Sink() {
   std::vector<Rule> rules;
   for (const auto& [id, rule] : rules_) rules.push_back(rule);
   Remove(rules);
-  for (Packer& packer : packers_) packer.queue().poller().Run([&] { packer.DropBlock(); });
-  stage_.sorter().poller().Run([this] {
-    Sink** link = &stage_.sinks_;
-    while (*link != this) link = &(*link)->next_;
-    *link = next_;
-  });
+  for (const Route& route : routes_) {
+    Sorter& sorter = *stage_.sorters_[route.sorter];
+    sorter.poller().Run([&] {
+      route.packer->DropBlock();
+      sorter.Delist(*route.packer);
+    });
+  }
+  stage_.CountQueues(-static_cast<int>(queue_count_));
 }
 
 Sink::Entries Sink::EntriesOf(std::span<const Rule> rules) {
@@ -92,10 +97,10 @@ absl::Status Sink::SetHashPorts(bool hash_ports) {
   return absl::OkStatus();
 }
 
-// Nothing is lost between matching and the queue.
+// Nothing is lost between the stage's matching and the queue.
 std::optional<uint64_t> Sink::Matched() {
   uint64_t matched = 0;
-  for (const Packer& packer : packers_) matched += packer.queue().page()->Read().head.received;
+  for (const Packer& packer : packers_) matched += packer.queue().page()->Read().head.index();
   return matched;
 }
 

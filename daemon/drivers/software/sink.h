@@ -33,8 +33,6 @@ class Sink final : public Receiver {
   Route RouteFor(uint32_t hash) const {
     return routes_[queue_count_ == 1 ? 0 : QueueOfHash(hash, queue_count_)];
   }
-  std::span<Packer> packers() { return packers_; }
-  Sink* next() const { return next_; }
 
  private:
   using Entries = Stage::Entries;
@@ -49,7 +47,6 @@ class Sink final : public Receiver {
   std::vector<Route> routes_;  // By queue.
   Stage& stage_;
   std::map<uint32_t, Rule> rules_;
-  Sink* next_ = nullptr;
 };
 
 }  // namespace nicd::software

@@ -66,7 +66,7 @@ void Sorter::SetLayers(std::span<const std::unique_ptr<Classifier>> layers) {
 void Sorter::FinishBursts() {
   for (size_t i = 0; i < open_count_; ++i) open_[i]->Finish();
   open_count_ = 0;
-  if (!std::exchange(has_handed_off_, false)) return;
+  if (!hands_off_) return;
   for (Handoff* handoff : outgoing_) {
     if (handoff != nullptr) handoff->Publish();
   }
@@ -114,7 +114,6 @@ size_t Sorter::Offer(std::span<const Frame> frames, bool lossless, uint64_t time
       if (way.route.packer == nullptr) continue;
       if (way.route.sorter != index_) {
         outgoing_[way.route.sorter]->Put(RecordOf(frame, parsed, way, time_shift), frame.data);
-        has_handed_off_ = true;
         continue;
       }
       if (way.route.packer->Ready(frame.length) && frame.length > 0) {
@@ -128,6 +127,36 @@ size_t Sorter::Offer(std::span<const Frame> frames, bool lossless, uint64_t time
   return done;
 }
 
+void Sorter::Delist(Packer& packer) {
+  Packer** link = &packers_;
+  while (*link != &packer) link = &(*link)->sibling_;
+  *link = packer.sibling_;
+}
+
+void Sorter::ReportDrops(uint64_t frames) {
+  const uint64_t packets = stage_queues_ == 1 ? frames : 0;
+  for (Handoff* handoff : outgoing_) {
+    if (handoff != nullptr) handoff->PutLoss(packets);
+  }
+  TakeDrops(packets);
+}
+
+// `packets` is 0 unless all of them were for one queue.
+void Sorter::TakeDrops(uint64_t packets) {
+  FinishBursts();
+  ReportLoss(packets != 0 ? shm::GapReason::kNoBuffer : shm::GapReason::kOverrun, packets);
+}
+
+void Sorter::ReportLoss(shm::GapReason reason, uint64_t packets) {
+  for (Packer* packer = packers_; packer != nullptr; packer = packer->sibling_)
+    packer->queue().ReportLoss(reason, packets);
+}
+
+void Sorter::End(shm::EndReason reason) {
+  for (Packer* packer = packers_; packer != nullptr; packer = packer->sibling_)
+    packer->queue().End(reason);
+}
+
 uint64_t Sorter::HandoffRoom() {
   uint64_t room = UINT64_MAX;
   for (Handoff* handoff : outgoing_) {
@@ -138,6 +167,7 @@ uint64_t Sorter::HandoffRoom() {
 
 bool Sorter::Poll() {
   const auto pack = [this](const Handoff::Record& record) {
+    if (record.packer == nullptr) return TakeDrops(record.nanoseconds);
     if (open_count_ == kOpenBursts) FinishBursts();
     Prepare(*record.packer, record.length, /*lossless=*/false);
     PutOrLose(record, record.data());

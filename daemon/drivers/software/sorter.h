@@ -38,6 +38,14 @@ class Sorter final : public Task {
   // Where there are other sorters no flow is a mirror, and the frames must fit HandoffRoom.
   size_t Offer(std::span<const Frame> frames, bool lossless, uint64_t time_shift = 0);
 
+  // The source has dropped frames here, before anyone could match them, so every queue of the stage
+  // gets a gap. HandoffRoom must have room for an empty frame.
+  void ReportDrops(uint64_t frames);
+
+  // For each queue of this sorter's own.
+  void ReportLoss(shm::GapReason reason, uint64_t packets = 0);
+  void End(shm::EndReason reason);
+
   // For frames that each take Handoff::BytesFor their length.
   uint64_t HandoffRoom();
 
@@ -45,7 +53,13 @@ class Sorter final : public Task {
   Nanos Arm() override { return 0; }  // Where there are several pollers, none sleeps.
 
   void SetLayers(std::span<const std::unique_ptr<Classifier>> layers);
-  void SendTo(const Sorter& other, Handoff& handoff) { outgoing_[other.index_] = &handoff; }
+  void SetStageQueues(uint32_t queues) { stage_queues_ = queues; }
+  void Enlist(Packer& packer) { packer.sibling_ = std::exchange(packers_, &packer); }
+  void Delist(Packer& packer);
+  void SendTo(const Sorter& other, Handoff& handoff) {
+    outgoing_[other.index_] = &handoff;
+    hands_off_ = true;
+  }
   void TakeFrom(const Sorter& other, Handoff& handoff) { incoming_[other.index_] = &handoff; }
 
  private:
@@ -54,16 +68,19 @@ class Sorter final : public Task {
   bool Deliver(const Frame& frame, const Parsed& parsed, bool lossless, uint64_t time_shift);
   bool Prepare(Packer& packer, uint32_t length, bool lossless);
   void FinishBursts();
+  void TakeDrops(uint64_t packets);
 
   Poller& poller_;
   const uint32_t index_;
   std::array<Classifier::View*, kLayers> layers_ = {};  // Those that have patterns.
   size_t layer_count_ = 0;
+  Packer* packers_ = nullptr;  // A linked list.
+  uint32_t stage_queues_ = 0;  // Of all sorters.
 
   // By the other sorter's index.
   std::array<Handoff*, kMaxSorters> outgoing_ = {};
   std::array<Handoff*, kMaxSorters> incoming_ = {};
-  bool has_handed_off_ = false;  // Since the bursts were last finished.
+  bool hands_off_ = false;
 
   // Bursts are open only within a call.
   std::array<Packer*, kOpenBursts> open_ = {};

@@ -103,23 +103,20 @@ void Stage::ListLayers() {
   for (const auto& sorter : sorters_) sorter->poller().Run([&] { sorter->SetLayers(layers_); });
 }
 
+void Stage::CountQueues(int change) {
+  queues_ += change;
+  for (const auto& sorter : sorters_)
+    sorter->poller().Run([&] { sorter->SetStageQueues(queues_); });
+  Flush();  // A count that is being handed off is for the one queue that there was.
+}
+
 void Stage::ReportLoss(shm::GapReason reason) {
-  for (const auto& sorter : sorters_) {
-    sorter->poller().Run([&] {
-      for (Sink* sink = sinks_; sink != nullptr; sink = sink->next()) {
-        for (Packer& packer : sink->packers()) {
-          if (&packer.queue().poller() == &sorter->poller()) packer.queue().ReportLoss(reason);
-        }
-      }
-    });
-  }
+  for (const auto& sorter : sorters_) sorter->poller().Run([&] { sorter->ReportLoss(reason); });
 }
 
 void Stage::End(shm::EndReason reason) {
   ended_ = reason;
-  for (Sink* sink = sinks_; sink != nullptr; sink = sink->next()) {
-    for (Packer& packer : sink->packers()) packer.queue().End(reason);
-  }
+  sorter().End(reason);
 }
 
 }  // namespace nicd::software

@@ -59,6 +59,7 @@ class Stage {
   void Add(const Entries& entries);
   void Remove(const Entries& entries);
   void ListLayers();
+  void CountQueues(int change);
 
   const shm::Clock clock_;
   const std::optional<uint32_t> numa_node_;
@@ -72,7 +73,7 @@ class Stage {
   uint32_t sources_ = 0;  // The first so many sorters can hand frames off.
   uint32_t polled_ = 0;   // The first so many are tasks of their pollers.
 
-  Sink* sinks_ = nullptr;  // A linked list, which is changed on the first poller.
+  uint32_t queues_ = 0;
   std::optional<shm::EndReason> ended_;
 };
 

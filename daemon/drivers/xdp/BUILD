@@ -48,3 +48,14 @@ cc_test(
         "@gtest",
     ],
 )
+
+cc_test(
+    name = "drops_test",
+    size = "small",
+    srcs = ["drops_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":xdp",
+        "@gtest",
+    ],
+)

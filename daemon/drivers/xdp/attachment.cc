@@ -1,5 +1,7 @@
 #include "daemon/drivers/xdp/attachment.h"
 
+#include <algorithm>
+
 #include "daemon/drivers/netdev.h"
 #include "daemon/drivers/xdp/maps.h"
 
@@ -105,16 +107,26 @@ bool Attachment::Covers(const Link& link) const {
          (scatter_ || link.mtu <= kLargestUnscatteredMtu);
 }
 
-uint64_t Attachment::Drops() const {
-  uint64_t drops = 0;
-  for (const auto& task : tasks_) drops += task->socket().Drops();
-  return drops;
+SocketDrops Attachment::Drops() const {
+  SocketDrops sums;
+  for (const auto& task : tasks_) {
+    const SocketDrops drops = task->socket().Drops();
+    sums.frames += drops.frames;
+    if (task->socket().mode().zero_copy) sums.failed_refills += drops.failed_refills;
+  }
+  return sums;
+}
+
+void Attachment::LookForDrops() {
+  if (std::ranges::any_of(tasks_, &ReceiveTask::HasUnreportedDrops)) Drain();
 }
 
 void Attachment::Drain() {
   for (const auto& task : tasks_) {
     const uint32_t mark = task->Mark();
-    for (bool done = mark == task->socket().rx().consumed(); !done;) {
+    if (mark == task->socket().rx().consumed() && !task->HasUnreportedDrops()) continue;
+    task->poller().Run([&] { task->NoteDrops(mark); });
+    for (bool done = false; !done;) {
       task->poller().Run([&] { done = task->DrainTo(mark); });
       if (!done) stage_.Flush();
     }

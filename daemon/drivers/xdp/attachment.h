@@ -29,11 +29,14 @@ class Attachment {
 
   Socket& send_socket() { return tasks_.front()->socket(); }
 
-  uint64_t Drops() const;
+  SocketDrops Drops() const;  // The sums. Failed refills count only in zero-copy.
 
-  // Delivers the frames that the program has already taken.
+  // Delivers the frames that the program has already taken, and a gap for those that were dropped.
   void Drain();
-  // The same, after taking the program off the device.
+  // The same, if the kernel has dropped any that no poller has noticed, such as one that was too
+  // long.
+  void LookForDrops();
+  // As Drain, after taking the program off the device.
   void Stop();
 
  private:

@@ -61,6 +61,7 @@ Link ParseLink(Bytes message) {
           .mtu = Read<uint32_t>(field(IFLA_MTU)),
           .carrier_losses = Read<uint32_t>(field(IFLA_CARRIER_DOWN_COUNT)),
           .missed = Read<rtnl_link_stats64>(field(IFLA_STATS64)).rx_missed_errors,
+          .dropped = Read<rtnl_link_stats64>(field(IFLA_STATS64)).rx_dropped,
           .ethernet = info.ifi_type == ARPHRD_ETHER || info.ifi_type == ARPHRD_LOOPBACK,
           .up = (info.ifi_flags & IFF_LOWER_UP) != 0};
 }

@@ -20,7 +20,8 @@ struct Link {
   uint32_t master = 0;
   uint32_t mtu = 0;
   uint32_t carrier_losses = 0;
-  uint64_t missed = 0;  // Frames that the device had no room for.
+  uint64_t missed = 0;   // Frames that the device had no room for.
+  uint64_t dropped = 0;  // By some drivers for the same reason, and by the kernel for many.
   bool ethernet = false;
   bool up = false;  // And with a carrier.
 };

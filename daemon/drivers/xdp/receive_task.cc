@@ -9,6 +9,10 @@ namespace {
 constexpr uint32_t kBurst = 64;
 constexpr uint32_t kLongestFrame = software::Handoff::kLongestFrame;
 
+// The kernel runs out of chunks before the ring looks full: it shows frames a batch at a time, and
+// a long frame needs many chunks.
+constexpr uint32_t kNearlyFull = Socket::kReceiveChunks - 128;
+
 }  // namespace
 
 ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter)
@@ -17,7 +21,17 @@ ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter)
 bool ReceiveTask::Poll() {
   Ring<xdp_desc>& rx = socket_.rx();
   Ring<uint64_t>& fill = socket_.fill();
-  const uint32_t count = std::min(rx.produced() - position_, kBurst);
+  const uint32_t produced = rx.produced();
+  // Any frames were dropped where the chunks ran out, before the last poll gave some back.
+  if (const uint32_t start = std::exchange(last_start_, position_); produced - start >= kNearlyFull)
+      [[unlikely]] {
+    NoteDrops(start + std::min(produced - start, Socket::kReceiveChunks));
+  }
+  uint32_t count = std::min(produced - position_, kBurst);
+  if (gap_count_ != 0) [[unlikely]] {
+    if (IsAtGap()) return ReportGap();
+    count = std::min(count, HasReached(gaps_[0].position) ? 1 : gaps_[0].position - position_);
+  }
   if (count == 0) {
     if (fill.needs_wakeup()) socket_.WakeReceive();
     return false;
@@ -49,6 +63,23 @@ bool ReceiveTask::Poll() {
   return position_ != first;
 }
 
+void ReceiveTask::NoteDrops(uint32_t position) {
+  const uint64_t drops = socket_.Drops().frames;
+  if (drops <= noted_drops_) return;
+  const bool follows =
+      gap_count_ == 0 || static_cast<int32_t>(position - gaps_[gap_count_ - 1].position) > 0;
+  if (follows && gap_count_ < gaps_.size()) gaps_[gap_count_++] = {position, 0};
+  gaps_[gap_count_ - 1].frames += drops - std::exchange(noted_drops_, drops);
+}
+
+bool ReceiveTask::ReportGap() {
+  if (sorter_.HandoffRoom() < software::Handoff::BytesFor(0)) return false;
+  sorter_.ReportDrops(gaps_[0].frames);
+  reported_drops_ += gaps_[0].frames;
+  std::shift_left(gaps_.begin(), gaps_.begin() + gap_count_--, 1);
+  return true;
+}
+
 void ReceiveTask::Gather(const xdp_desc& piece, uint64_t nanoseconds) {
   const uint32_t at = std::min(gathered_, kLongestFrame);
   std::memcpy(whole_.data() + at, socket_.At(piece.addr), std::min(piece.len, kLongestFrame - at));
@@ -62,7 +93,7 @@ void ReceiveTask::Gather(const xdp_desc& piece, uint64_t nanoseconds) {
 }
 
 bool ReceiveTask::DrainTo(uint32_t mark) {
-  while (static_cast<int32_t>(mark - position_) > 0) {
+  while (!HasReached(mark) || IsAtGap()) {
     if (!Poll()) return false;
   }
   return true;

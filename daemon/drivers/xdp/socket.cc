@@ -113,13 +113,11 @@ bool Socket::IsBound() const { return recv(fd(), nullptr, 0, MSG_DONTWAIT) == 0 
 
 int Socket::WakeSend() const { return send(fd(), nullptr, 0, MSG_DONTWAIT) < 0 ? errno : 0; }
 
-uint64_t Socket::Drops() const {
+SocketDrops Socket::Drops() const {
   xdp_statistics counters = {};
   socklen_t length = sizeof counters;
   getsockopt(fd(), SOL_XDP, XDP_STATISTICS, &counters, &length);
-  // When the kernel copies, rx_dropped already includes an empty fill ring.
-  return counters.rx_dropped + counters.rx_ring_full +
-         (mode_.zero_copy ? counters.rx_fill_ring_empty_descs : 0);
+  return SocketDrops::Of(counters);
 }
 
 }  // namespace nicd::xdp

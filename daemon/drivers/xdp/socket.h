@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "daemon/drivers/xdp/drops.h"
 #include "daemon/util/status.h"
 #include "shm/fd.h"
 
@@ -91,8 +92,7 @@ class Socket {
   // Has the kernel look at the transmit ring. Returns 0, or the errno.
   int WakeSend() const;
 
-  // Frames that the kernel dropped for want of a chunk or of room in the ring.
-  uint64_t Drops() const;
+  SocketDrops Drops() const;
 
  private:
   Socket() = default;

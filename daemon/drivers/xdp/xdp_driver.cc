@@ -79,8 +79,11 @@ class XdpDriver final : public Driver, private software::Selector {
 
   InterfaceCounters ReadCounters() override {
     InterfaceCounters counters = counters_;
-    counters.out_of_buffer = earlier_drops_ + (attachment_ ? attachment_->Drops() : 0);
-    if (const auto link = FindLink(link_.name); link.ok()) counters.port_drops = link->missed;
+    counters.out_of_buffer = earlier_drops_ + (attachment_ ? attachment_->Drops().frames : 0);
+    if (const auto link = FindLink(link_.name); link.ok()) {
+      counters.port_drops = link->missed;
+      counters.link_drops = link->dropped;
+    }
     return counters;
   }
 
@@ -104,6 +107,8 @@ class XdpDriver final : public Driver, private software::Selector {
 
   absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
                                                  Queues queues) override {
+    // Earlier drops do not concern this flow.
+    if (const auto link = FindLink(link_.name); link.ok() && attachment_) LookForDrops(*link);
     return std::make_unique<XdpReceiver>(stage_.Open(options, queues), health_);
   }
 
@@ -149,6 +154,7 @@ class XdpDriver final : public Driver, private software::Selector {
 
   absl::Status Attach() {
     NICD_ASSIGN_OR_RETURN(attachment_, Attachment::Create(link_, rx_mode_, filter_, stage_));
+    device_drops_ = {link_.missed, link_.dropped};
     send_queue_.SetSocket(&attachment_->send_socket());
     if (const absl::Status status = multicast_.Bind(link_.name); !status.ok()) {
       log::Warn(link_.name, ": ", status.message());
@@ -160,9 +166,17 @@ class XdpDriver final : public Driver, private software::Selector {
   void Detach(shm::GapReason reason) {
     attachment_->Stop();
     stage_.ReportLoss(reason);
-    earlier_drops_ += attachment_->Drops();
+    earlier_drops_ += attachment_->Drops().frames;
     send_queue_.SetSocket(nullptr);
     attachment_.reset();
+  }
+
+  void LookForDrops(const Link& link) {
+    attachment_->LookForDrops();
+    const DeviceDrops drops = {link.missed, link.dropped, attachment_->Drops().failed_refills};
+    if (!drops.HasOverrunSince(std::exchange(device_drops_, drops))) return;
+    attachment_->Drain();
+    stage_.ReportLoss(shm::GapReason::kOverrun);
   }
 
   void Check() {
@@ -191,6 +205,7 @@ class XdpDriver final : public Driver, private software::Selector {
       attachment_->Drain();
       stage_.ReportLoss(shm::GapReason::kLinkDown);
     }
+    if (attachment_) LookForDrops(*link);
     if (attachment_ && !attachment_->Covers(*link)) Detach(shm::GapReason::kQueueReset);
     link_ = *link;
     if (!attachment_) NICD_RETURN_IF_ERROR(Attach());
@@ -209,6 +224,7 @@ class XdpDriver final : public Driver, private software::Selector {
   absl::Status health_;
   InterfaceCounters counters_;
   uint64_t earlier_drops_ = 0;
+  DeviceDrops device_drops_;  // As last seen.
   shm::Fd events_;
   EventLoop::Handle watch_;
   EventLoop::Handle timer_;

@@ -19,7 +19,7 @@ constexpr uint32_t kQuotaBlocks = 56;
 class Sender final : public Role, Task {
  public:
   explicit Sender(const std::string& run_dir) : listener_(run_dir) {
-    while (posted_.size() + 1 < kPostedBlocks) posted_.push_back(queue_.pool().Take());
+    while (posted_.size() + 1 < kPostedBlocks) posted_.push_back(queue_.TakeBlock());
     Require(poller_->Add(*this));
   }
 
@@ -75,7 +75,7 @@ class Sender final : public Role, Task {
 
   void NextBlock() {
     queue_.pool().Drop(block_);
-    posted_.push_back(queue_.pool().Take());
+    posted_.push_back(queue_.TakeBlock());
     block_ = posted_.front();
     posted_.pop_front();
     next_ = queue_.pool().OpenTable(block_).data();
@@ -102,7 +102,7 @@ class Sender final : public Role, Task {
                Must(Pool::Create({kPoolBytes, kBlockBytes, kBlockBytes / kStrideBytes}, {})),
                {kPostedBlocks, shm::Clock::kNone}};
   std::unique_ptr<Subscription> lane_;
-  BlockId block_ = queue_.pool().Take();
+  BlockId block_ = queue_.TakeBlock();
   shm::Descriptor* next_ = queue_.pool().OpenTable(block_).data();
   std::deque<BlockId> posted_;  // Behind block_, as on a card.
   uint32_t used_ = 0;

@@ -1,6 +1,16 @@
 cc_library(
     name = "capture",
-    srcs = ["capture.cc"],
+    srcs = [
+        "capture.cc",
+        "filter.cc",
+        "filter.h",
+        "recorder.cc",
+        "recorder.h",
+        "stop.cc",
+        "stop.h",
+        "summary.cc",
+        "summary.h",
+    ],
     hdrs = ["capture.h"],
     visibility = ["//tools/nicctl:__pkg__"],
     deps = [
@@ -9,28 +19,48 @@ cc_library(
         "//tools/nicctl:options",
         "//tools/nicctl/output:text",
         "@absl",
+        "@pcap",
     ],
 )
 
 cc_library(
     name = "output",
-    srcs = ["output.cc"],
-    hdrs = ["output.h"],
+    srcs = [
+        "file_names.cc",
+        "finisher.cc",
+        "output.cc",
+    ],
+    hdrs = [
+        "file_names.h",
+        "finisher.h",
+        "output.h",
+    ],
     deps = [
         ":pcap_writer",
         "//tools/nicctl:options",
+        "//tools/nicctl/output:text",
         "@absl",
     ],
 )
 
 cc_library(
     name = "pcap_writer",
-    srcs = ["pcap_writer.cc"],
-    hdrs = ["pcap_writer.h"],
+    srcs = [
+        "pcap_writer.cc",
+        "pcapng.cc",
+        "reopen.cc",
+        "reopen.h",
+    ],
+    hdrs = [
+        "pcap_writer.h",
+        "pcapng.h",
+    ],
     visibility = ["//tools:__subpackages__"],
     deps = [
+        "//:version",
         "//shm",
         "@absl",
+        "@pcap",
     ],
 )
 

@@ -1,12 +1,9 @@
 #include "tools/nicctl/capture/output.h"
 
-#include <algorithm>
 #include <cstring>
 #include <filesystem>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 
 namespace nicd::ctl {
 namespace {
@@ -19,27 +16,18 @@ bool Rotates(const CaptureOptions& options) {
   return options.rotate_bytes != 0 || options.rotate_seconds != 0;
 }
 
-std::string Numbered(fs::path path, uint64_t number) {
-  return path.replace_filename(absl::StrCat(
-      path.stem().string(), "-", absl::Dec(number, absl::kZeroPad6), path.extension().string()));
+bool HasTimedNames(const CaptureOptions& options) {
+  return Rotates(options) && FileNames::HasTimeFields(options.file);
 }
 
-// A directory that cannot be listed counts as empty: opening a file in it gives the better error.
-uint64_t FirstUnusedNumber(const fs::path& path) {
-  uint64_t unused = 0;
-  std::error_code error;
-  for (fs::directory_iterator at(path.has_parent_path() ? path.parent_path() : ".", error), end;
-       at != end; at.increment(error)) {
-    const std::string name = at->path().filename();
-    absl::string_view digits = name;
-    int64_t number = 0;
-    if (absl::ConsumePrefix(&digits, path.stem().string() + "-") &&
-        absl::ConsumeSuffix(&digits, path.extension().string()) &&
-        absl::SimpleAtoi(digits, &number) && number >= 0) {
-      unused = std::max(unused, static_cast<uint64_t>(number) + 1);
-    }
-  }
-  return unused;
+// So that a mistake shows before the wait for a flow, and not after it.
+absl::Status CheckDirectory(const CaptureOptions& options) {
+  if (options.file == "-" || HasTimedNames(options) || access(options.file.c_str(), W_OK) == 0)
+    return absl::OkStatus();
+  const fs::path directory = fs::path(options.file).parent_path() / ".";
+  if (access(directory.c_str(), W_OK) == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("cannot write ", options.file, ": ", std::strerror(errno)));
 }
 
 }  // namespace
@@ -54,64 +42,91 @@ absl::Status Output::Check(const CaptureOptions& options) {
   if (options.rotate_bytes != 0 && options.rotate_bytes < kMinRotateBytes) {
     return absl::InvalidArgumentError("--rotate-size is at least 4 KiB: give a unit, as in 100M");
   }
-  return absl::OkStatus();
+  if (options.on_close.empty()) {
+    if (!options.on_close_arguments.empty())
+      return absl::InvalidArgumentError("--on-close-arg needs --on-close");
+  } else if (options.file == "-") {
+    return absl::InvalidArgumentError("--on-close is for files: give -w a file's name");
+  } else if (absl::Status status = Finisher::Check(options.on_close); !status.ok()) {
+    return status;
+  }
+  return options.wait ? CheckDirectory(options) : absl::OkStatus();
 }
 
 absl::StatusOr<Output> Output::Open(const CaptureOptions& options) {
   Output output(options);
-  if (Rotates(options)) {
-    output.oldest_number_ = output.next_number_ = FirstUnusedNumber(options.file);
+  if (!options.on_close.empty()) {
+    std::vector<std::string> command = options.on_close_arguments;
+    command.insert(command.begin(), options.on_close);
+    output.finisher_ = std::make_unique<Finisher>(std::move(command));
   }
   if (absl::Status status = output.OpenNext(); !status.ok()) return status;
   return output;
 }
 
-absl::Status Output::MakeRoom(size_t length, std::chrono::nanoseconds now) {
-  if (FileIsDone(length, now)) {
-    if (absl::Status status = Close(); !status.ok()) return status;
-    if (absl::Status status = OpenNext(); !status.ok()) return status;
-  }
-  if (!first_packet_at_) first_packet_at_ = now;
-  return writer_->full() ? writer_->Flush() : absl::OkStatus();
+bool Output::IsFullFor(size_t length, const pcapng::Loss* before) const {
+  return options_.rotate_bytes != 0 && writer_->has_packets() &&
+         writer_->SizeWith(length, before) > options_.rotate_bytes;
 }
 
-absl::Status Output::Close() {
+absl::Status Output::Rotate() {
+  const absl::Status status = Close({});
+  return status.ok() ? OpenNext() : status;
+}
+
+absl::Status Output::Close(std::span<const pcapng::Loss> losses) {
   if (!writer_) return absl::OkStatus();
+  for (const pcapng::Loss& loss : losses) writer_->CountLastLoss(loss);
   absl::Status status = writer_->Close();
   closed_packets_ += writer_->written_packets();
+  if (finisher_) finisher_->Run(writer_->path());
   writer_.reset();
-  first_packet_at_.reset();
   return status;
 }
 
-bool Output::FileIsDone(size_t length, std::chrono::nanoseconds now) const {
-  if (!first_packet_at_) return false;
-  const std::chrono::seconds period(options_.rotate_seconds);
-  return (options_.rotate_bytes != 0 && writer_->SizeWith(length) > options_.rotate_bytes) ||
-         (options_.rotate_seconds != 0 && now - *first_packet_at_ >= period);
+absl::StatusOr<std::string> Output::NextInSeries() {
+  // Deleting comes first, so that the disk needs room for no more than the files kept.
+  if (options_.keep_files != 0 && kept_.size() == options_.keep_files) {
+    if (finisher_) {
+      finisher_->Delete(kept_.front());
+    } else if (absl::Status status = DeleteFile(kept_.front()); !status.ok()) {
+      return status;
+    }
+    kept_.pop_front();
+  }
+  const std::string path =
+      names_.Next(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
+  if (options_.keep_files != 0) kept_.push_back(path);
+  std::error_code ignored;  // Opening the file gives the better error.
+  if (fs::path(path).parent_path() != fs::path(options_.file).parent_path())
+    fs::create_directories(fs::path(path).parent_path(), ignored);
+  return path;
 }
 
 absl::Status Output::OpenNext() {
-  // Deleting comes first, so that the disk needs room for no more than the files kept.
-  if (options_.keep_files != 0 && next_number_ - oldest_number_ == options_.keep_files) {
-    const std::string oldest = Numbered(options_.file, oldest_number_++);
-    if (unlink(oldest.c_str()) != 0 && errno != ENOENT) {
-      return absl::DataLossError(
-          absl::StrCat("cannot delete ", oldest, ": ", std::strerror(errno)));
-    }
-  }
   const bool rotates = Rotates(options_);
-  const std::string path = rotates ? Numbered(options_.file, next_number_++) : options_.file;
+  const absl::StatusOr<std::string> path = rotates ? NextInSeries() : options_.file;
+  if (!path.ok()) return path.status();
+  if (options_.rotate_seconds != 0) {
+    // The periods do not drift, unless a file has ended early or a whole period late.
+    const std::chrono::seconds period(options_.rotate_seconds);
+    const Clock::time_point now = Clock::now();
+    rotation_ = (rotation_ <= now && now - rotation_ < period ? rotation_ : now) + period;
+  }
   absl::StatusOr<PcapWriter> writer = PcapWriter::Open(
-      path, options_.snap_length != 0 ? options_.snap_length : PcapWriter::kSnapLength);
+      *path,
+      {.snap_length = options_.snap_length != 0 ? options_.snap_length : PcapWriter::kSnapLength,
+       .append = options_.resume,
+       .flow = options_.flow,
+       .filter = options_.filter});
   if (writer.ok()) {
     writer_.emplace(*std::move(writer));
     return absl::OkStatus();
   }
   // A file without its header would spoil a series that is otherwise readable.
   std::error_code error;
-  if (rotates && fs::is_regular_file(path, error) && fs::is_empty(path, error)) {
-    fs::remove(path, error);
+  if (rotates && fs::is_regular_file(*path, error) && fs::is_empty(*path, error)) {
+    fs::remove(*path, error);
   }
   return writer.status();
 }

@@ -1,9 +1,13 @@
-// Where a capture goes: one file or pipe, or a numbered series of files.
+// Where a capture goes: one file or pipe, or a series of files.
 #pragma once
 
 #include <chrono>
+#include <deque>
+#include <memory>
 #include <optional>
 
+#include "tools/nicctl/capture/file_names.h"
+#include "tools/nicctl/capture/finisher.h"
 #include "tools/nicctl/capture/pcap_writer.h"
 #include "tools/nicctl/options.h"
 
@@ -11,35 +15,39 @@ namespace nicd::ctl {
 
 class Output {
  public:
+  using Clock = std::chrono::steady_clock;
+
   // Whether the flags make sense together. Touches no file.
   static absl::Status Check(const CaptureOptions& options);
   static absl::StatusOr<Output> Open(const CaptureOptions& options);
 
-  // Comes before each Append: flushes, or starts the next file, as needed. `now` is monotonic.
-  // After a failure only Close may follow.
-  absl::Status MakeRoom(size_t length, std::chrono::nanoseconds now);
+  // The present file. After a failure only Close may follow.
+  PcapWriter& file() { return *writer_; }
 
-  // These are as in PcapWriter, over all the files.
-  std::span<uint8_t> Append(uint64_t nanoseconds, size_t length) {
-    return writer_->Append(nanoseconds, length);
-  }
-  absl::Status Flush() { return writer_->Flush(); }
-  absl::Status Close();
-  int fd() const { return writer_->fd(); }
+  // Whether Rotate must come before this record, and when it must come in any case.
+  bool IsFullFor(size_t length, const pcapng::Loss* before) const;
+  Clock::time_point rotation() const { return rotation_; }
+  absl::Status Rotate();
+
+  // `losses` are those that no packet follows.
+  absl::Status Close(std::span<const pcapng::Loss> losses);
+  absl::Status WaitForProgram() { return finisher_ ? finisher_->Wait() : absl::OkStatus(); }
+
   uint64_t written_packets() const {
     return closed_packets_ + (writer_ ? writer_->written_packets() : 0);
   }
 
  private:
-  explicit Output(const CaptureOptions& options) : options_(options) {}
-  bool FileIsDone(size_t length, std::chrono::nanoseconds now) const;
+  explicit Output(const CaptureOptions& options) : options_(options), names_(options.file) {}
   absl::Status OpenNext();
+  absl::StatusOr<std::string> NextInSeries();
 
   CaptureOptions options_;
+  FileNames names_;
+  std::deque<std::string> kept_;  // With --keep: this run's files, oldest first.
+  std::unique_ptr<Finisher> finisher_;
   std::optional<PcapWriter> writer_;
-  std::optional<std::chrono::nanoseconds> first_packet_at_;  // Of the present file.
-  uint64_t oldest_number_ = 0;
-  uint64_t next_number_ = 0;
+  Clock::time_point rotation_ = Clock::time_point::max();
   uint64_t closed_packets_ = 0;
 };
 

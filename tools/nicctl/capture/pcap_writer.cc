@@ -5,9 +5,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "tools/nicctl/capture/reopen.h"
 
 namespace nicd::ctl {
 namespace {
@@ -37,42 +41,81 @@ PcapWriter::PcapWriter(shm::Fd fd, std::string path, size_t snap_length)
     : fd_(std::move(fd)),
       path_(std::move(path)),
       snap_length_(std::min(snap_length, kSnapLength)),
-      buffer_(kFlushBytes + sizeof(RecordHeader) + kSnapLength) {}
+      is_pcapng_(absl::EndsWithIgnoreCase(path_, ".pcapng")),
+      buffer_(kFlushBytes + kSnapLength + 2 * pcapng::kMostTrailerBytes),
+      statistics_{.start_ns = static_cast<uint64_t>(absl::GetCurrentTimeNanos())} {}
 
-absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path, size_t snap_length) {
-  PcapWriter writer(shm::Fd(), path, snap_length);
-  writer.fd_.Reset(path == "-"
-                       ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                       : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path) { return Open(path, {}); }
+
+absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path, const Options& options) {
+  PcapWriter writer(shm::Fd(), path, options.snap_length);
+  const FileHeader header = {.snap_length = static_cast<uint32_t>(writer.snap_length_)};
+  bool appends = false;
+  if (options.append && path != "-") {
+    const absl::StatusOr<bool> found = PrepareToAppend(
+        path, writer.is_pcapng_ ? pcapng::kSectionType : header.magic, header.snap_length);
+    if (!found.ok()) return found.status();
+    appends = *found;
+  }
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (appends ? O_APPEND : O_TRUNC);
+  writer.fd_.Reset(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                               : open(path.c_str(), flags, 0666));
   if (!writer.fd_) return writer.Failure(errno);
   if (isatty(writer.fd_.get())) {
     return absl::InvalidArgumentError(
         "will not write packets to a terminal: name a file, or pipe into tcpdump -r -");
   }
-  const FileHeader header = {.snap_length = static_cast<uint32_t>(writer.snap_length_)};
-  std::memcpy(writer.buffer_.data(), &header, sizeof header);
-  writer.used_ = sizeof header;
+  if (writer.is_pcapng_) {
+    writer.AppendBytes(pcapng::Header(header.snap_length, options.flow, options.filter));
+  } else if (!appends) {
+    writer.AppendBytes({reinterpret_cast<const char*>(&header), sizeof header});
+  }
   if (absl::Status status = writer.Flush(); !status.ok()) return status;
   return writer;
 }
 
-std::span<uint8_t> PcapWriter::Append(uint64_t nanoseconds, size_t length) {
+void PcapWriter::AppendBytes(std::string_view bytes) {
+  used_ += bytes.copy(reinterpret_cast<char*>(&buffer_[used_]), bytes.size());
+}
+
+size_t PcapWriter::RecordBytes(size_t length, const pcapng::Loss* before) const {
+  const size_t captured = std::min(length, snap_length_);
+  return is_pcapng_ ? pcapng::PacketBytes(captured, before) : sizeof(RecordHeader) + captured;
+}
+
+std::span<uint8_t> PcapWriter::Append(uint64_t nanoseconds, size_t length,
+                                      const pcapng::Loss* before) {
+  const auto captured = static_cast<uint32_t>(std::min(length, snap_length_));
+  uint8_t* const record = &buffer_[used_];
+  used_ += RecordBytes(length, before);
+  ++buffered_packets_;
+  if (before != nullptr) Count(*before);
+  if (is_pcapng_) return pcapng::WritePacket(record, nanoseconds, captured, length, before);
+
   constexpr uint64_t kSecond = 1'000'000'000;
   const RecordHeader header = {
       .seconds = static_cast<uint32_t>(nanoseconds / kSecond),
       .nanoseconds = static_cast<uint32_t>(nanoseconds % kSecond),
-      .captured_length = static_cast<uint32_t>(std::min(length, snap_length_)),
+      .captured_length = captured,
       .length = static_cast<uint32_t>(length),
   };
-  uint8_t* record = &buffer_[used_];
   std::memcpy(record, &header, sizeof header);
-  used_ += sizeof header + header.captured_length;
-  ++buffered_packets_;
-  return {record + sizeof header, header.captured_length};
+  return {record + sizeof header, captured};
 }
 
-uint64_t PcapWriter::SizeWith(size_t length) const {
-  return written_bytes_ + used_ + sizeof(RecordHeader) + std::min(length, snap_length_);
+void PcapWriter::Count(const pcapng::Loss& loss) {
+  statistics_.dropped += loss.packets;
+  statistics_.unknown_losses += loss.unknown.empty() ? 0 : 1;
+}
+
+void PcapWriter::CountLastLoss(const pcapng::Loss& loss) {
+  Count(loss);
+  if (!loss.unknown.empty()) statistics_.last_unknown = loss.unknown;
+}
+
+uint64_t PcapWriter::SizeWith(size_t length, const pcapng::Loss* before) const {
+  return written_bytes_ + used_ + RecordBytes(length, before) +
+         (is_pcapng_ ? pcapng::kMostTrailerBytes : 0);
 }
 
 absl::Status PcapWriter::Flush() {
@@ -87,33 +130,40 @@ absl::Status PcapWriter::Flush() {
       poll(&writable, 1, -1);
     } else if (errno != EINTR) {
       absl::Status failure = Failure(errno);
-      KeepWholeRecords(done);
+      failed_ = true;
+      KeepWholeRecords(done, packets);
       return failure;
     }
   }
   written_bytes_ += bytes;
-  written_packets_ += packets;
+  statistics_.written += packets;
   return absl::OkStatus();
 }
 
 absl::Status PcapWriter::Close() {
   absl::Status status = Flush();
+  // A file that lacks some packets gets no statistics, which would vouch for it.
+  if (is_pcapng_ && !failed_) {
+    statistics_.end_ns = absl::GetCurrentTimeNanos();
+    AppendBytes(pcapng::Trailer(statistics_));
+    status = Flush();
+  }
   if (close(fd_.Release()) != 0) status.Update(Failure(errno));
   return status;
 }
 
-void PcapWriter::KeepWholeRecords(size_t bytes_written) {
+void PcapWriter::KeepWholeRecords(size_t bytes_written, uint64_t packets) {
   off_t partial = static_cast<off_t>(bytes_written);
-  // Until something has been written, the buffer holds the file's header and no record.
-  for (size_t at = 0; written_bytes_ != 0 && at < bytes_written;) {
-    RecordHeader header;
-    std::memcpy(&header, &buffer_[at], sizeof header);
-    const size_t record_bytes = sizeof header + header.captured_length;
+  // A header or a trailer is flushed alone.
+  for (size_t at = 0; packets != 0 && at < bytes_written;) {
+    std::array<uint32_t, 3> words;  // A block's length is its second, and a record's its third.
+    std::memcpy(&words, &buffer_[at], sizeof words);
+    const size_t record_bytes = is_pcapng_ ? words[1] : sizeof(RecordHeader) + words[2];
     at += record_bytes;
     if (at > bytes_written) break;
     partial -= static_cast<off_t>(record_bytes);
     written_bytes_ += record_bytes;
-    ++written_packets_;
+    ++statistics_.written;
   }
   // A pipe or a device cannot be cut, and standard output may hold more than our bytes.
   struct stat file;

@@ -89,12 +89,13 @@ std::string FlowDetails(const v1::Flow& flow) {
 }
 
 std::string InterfaceCounters(const v1::Stats& stats) {
-  Table table = {"INTERFACE", "DROP-PORT", "DROP-NO-BUFFER", "LINK-DOWNS", "FAILURES"};
+  Table table = {"INTERFACE", "DROP-PORT", "DROP-NO-BUFFER", "DROP-LINK", "LINK-DOWNS", "FAILURES"};
   for (const v1::InterfaceStats& port : stats.interfaces()) {
     table.Add(
         {port.name(), IfPresent(port.has_dropped_port_packets(), port.dropped_port_packets()),
          IfPresent(port.has_dropped_out_of_buffer_packets(), port.dropped_out_of_buffer_packets()),
-         port.link_downs(), port.device_failures()});
+         IfPresent(port.has_dropped_link_packets(), port.dropped_link_packets()), port.link_downs(),
+         port.device_failures()});
   }
   return table.Render();
 }
@@ -112,31 +113,51 @@ std::string SenderCounters(const v1::Stats& stats) {
   return table.Render();
 }
 
-std::string FlowCounters(const v1::Stats& stats) {
-  Table flows = {"FLOW", "INTERFACE", "MATCHED", "PACKETS", "BYTES"};
-  Table queues = {"FLOW",   "QUEUE",      "POLLER", "PACKETS",  "BYTES",
-                  "UNREAD", "DROP-ERROR", "RESETS", "DETACHED", "FREE-BLOCKS"};
-  Table readers = {"FLOW",      "QUEUE",      "PID",        "UID", "PROCESS",    "DELIVERED",
-                   "DROP-RING", "DROP-QUOTA", "DROP-ERROR", "LAG", "HELD-BLOCKS"};
+std::string ReaderCounters(const v1::Stats& stats) {
+  Table readers = {"FLOW",      "QUEUE",     "PID",        "UID",        "READER",
+                   "DELIVERED", "DROP-RING", "DROP-QUOTA", "DROP-ERROR", "DROP-OTHER",
+                   "LAG",       "BEHIND",    "HELD-BLOCKS"};
+  Table places = {"FLOW", "QUEUE", "UID", "AWAY", "BEHIND", "OVERWRITTEN", "EXPIRES-S"};
   for (const v1::FlowStats& flow : stats.flows()) {
-    flows.Add({flow.name(), flow.interface(),
-               IfPresent(flow.has_matched_packets(), flow.matched_packets()),
-               flow.received_packets(), flow.received_bytes()});
     for (const v1::QueueStats& queue : flow.queues()) {
-      queues.Add({flow.name(), queue.queue(), queue.poller(), queue.received_packets(),
-                  queue.received_bytes(), queue.unread_packets(), queue.dropped_error_packets(),
-                  queue.resets(), queue.detached_readers(),
-                  absl::StrCat(queue.free_blocks(), "/", queue.total_blocks())});
       for (const v1::ReaderStats& reader : queue.readers()) {
-        readers.Add({flow.name(), queue.queue(), reader.pid(), reader.uid(), reader.process(),
+        readers.Add({flow.name(), queue.queue(), reader.pid(), reader.uid(),
+                     reader.name().empty() ? reader.process() : reader.name(),
                      reader.delivered_packets(), reader.dropped_ring_packets(),
                      reader.dropped_quota_packets(), reader.dropped_error_packets(),
+                     reader.dropped_no_buffer_packets() + reader.dropped_overwritten_packets(),
                      absl::StrCat(reader.lag_descriptors(), "/", reader.ring_entries()),
+                     reader.behind_packets(),
                      absl::StrCat(reader.held_blocks(), "/", reader.quota_blocks())});
+      }
+      for (const v1::PlaceStats& place : queue.places()) {
+        places.Add({flow.name(), queue.queue(), place.uid(), place.name(), place.behind_packets(),
+                    place.behind_packets() > queue.history_packets() ? "yes" : "no",
+                    place.expires_in_ns() / 1'000'000'000});
       }
     }
   }
-  return Paragraphs({flows.Render(), queues.Render(), readers.Render()});
+  return Paragraphs({readers.Render(), places.Render()});
+}
+
+std::string FlowCounters(const v1::Stats& stats) {
+  Table flows = {"FLOW", "INTERFACE", "MATCHED", "PACKETS", "BYTES", "DROPPED", "UNCOUNTED-GAPS"};
+  Table queues = {"FLOW",       "QUEUE",          "POLLER",   "PACKETS", "BYTES",    "UNREAD",
+                  "DROP-ERROR", "DROP-NO-BUFFER", "OVERRUNS", "RESETS",  "DETACHED", "FREE-BLOCKS"};
+  for (const v1::FlowStats& flow : stats.flows()) {
+    flows.Add({flow.name(), flow.interface(),
+               IfPresent(flow.has_matched_packets(), flow.matched_packets()),
+               flow.received_packets(), flow.received_bytes(), flow.dropped_packets(),
+               flow.uncounted_gaps()});
+    for (const v1::QueueStats& queue : flow.queues()) {
+      queues.Add({flow.name(), queue.queue(), queue.poller(), queue.received_packets(),
+                  queue.received_bytes(), queue.unread_packets(), queue.dropped_error_packets(),
+                  queue.dropped_no_buffer_packets(), queue.overruns(), queue.resets(),
+                  queue.detached_readers(),
+                  absl::StrCat(queue.free_blocks(), "/", queue.total_blocks())});
+    }
+  }
+  return Paragraphs({flows.Render(), queues.Render(), ReaderCounters(stats)});
 }
 
 std::string PollerCounters(const v1::Stats& stats) {

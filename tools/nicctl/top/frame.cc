@@ -101,7 +101,8 @@ class Rates {
          RateIf(flow.has_matched_packets() && (old.has_matched_packets() || old.name().empty()),
                 old.matched_packets(), flow.matched_packets()),
          Rate(old.received_packets(), flow.received_packets()),
-         BitRate(old.received_bytes(), flow.received_bytes())});
+         BitRate(old.received_bytes(), flow.received_bytes()),
+         Rate(old.dropped_packets(), flow.dropped_packets()), flow.uncounted_gaps()});
     for (const v1::QueueStats& queue : flow.queues()) {
       AddQueue(absl::StrCat(flow.name(), "/", queue.queue()),
                Earlier(old.queues(), queue, &v1::QueueStats::queue), queue);
@@ -115,11 +116,11 @@ class Rates {
                  queue.detached_readers()});
     for (const v1::ReaderStats& reader : queue.readers()) {
       const auto& was = Earlier(old.readers(), reader, &v1::ReaderStats::id);
-      readers_.Add({reader.process(), reader.pid(), name,
+      readers_.Add({reader.name().empty() ? reader.process() : reader.name(), reader.pid(), name,
                     Rate(was.delivered_packets(), reader.delivered_packets()),
                     Rate(was.dropped_ring_packets(), reader.dropped_ring_packets()),
                     Rate(was.dropped_quota_packets(), reader.dropped_quota_packets()),
-                    Scaled(static_cast<double>(reader.lag_descriptors())),
+                    Scaled(static_cast<double>(reader.lag_descriptors() + reader.behind_packets())),
                     Percent(static_cast<double>(reader.held_blocks()),
                             static_cast<double>(reader.quota_blocks()))});
     }
@@ -137,7 +138,7 @@ class Rates {
   const v1::Stats& now_;
   const double seconds_;
   Table ports_ = {"INTERFACE", "DROP-PORT/s", "DROP-NO-BUFFER/s", "LINK-DOWNS", "FAILURES"};
-  Table flows_ = {"FLOW", "INTERFACE", "MATCHED/s", "PKT/s", "BIT/s"};
+  Table flows_ = {"FLOW", "INTERFACE", "MATCHED/s", "PKT/s", "BIT/s", "DROP/s", "UNCOUNTED"};
   Table queues_ = {"QUEUE", "POLLER", "PKT/s", "UNREAD/s", "DROP-ERROR/s", "RESETS", "DETACHED"};
   Table readers_ = {"READER", "PID", "QUEUE", "PKT/s", "RING/s", "QUOTA/s", "LAG", "HELD"};
   Table senders_ = {"SENDER", "PID", "INTERFACE", "PKT/s", "BIT/s", "REFUSED/s", "PENDING"};

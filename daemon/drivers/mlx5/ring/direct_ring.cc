@@ -104,8 +104,8 @@ bool DirectRing::Poll() {
     TakeFiller(left);
   cq_.Publish();
   Publish(first, at_.next - first);
-  if (at_.stride == layout_.strides_per_wqe) [[unlikely]]
-    FinishBlock();
+  if (at_.stride >= attend_from_) [[unlikely]]
+    AfterBurst();
   return true;
 }
 
@@ -122,7 +122,10 @@ bool DirectRing::Poll() {
   cq_.Advance(1);
 }
 
-[[gnu::noinline, gnu::flatten]] void DirectRing::FinishBlock() { Refill(*this); }
+[[gnu::noinline, gnu::flatten]] void DirectRing::AfterBurst() {
+  if (at_.stride == layout_.strides_per_block()) Refill(*this);
+  if (compressed_.unread == 0 && cq_.Peek() == nullptr) NoteCaughtUp();
+}
 
 // ---- Any completion, in any mode ----
 
@@ -170,8 +173,8 @@ void DirectRing::Receive() {
   if (outcome == Outcome::kBadPacket) queue_.ReportLoss(shm::GapReason::kReceiveError, 1);
   if (outcome == Outcome::kBroken || outcome == Outcome::kStopped) {
     Fail(outcome == Outcome::kStopped ? Failure::kCard : Failure::kSense);
-  } else if (at_.stride == block_end) {
-    FinishBlock();
+  } else if (at_.stride >= attend_from_) {
+    AfterBurst();
   }
 }
 

@@ -44,7 +44,7 @@ class DirectRing final : public RxRing {
   bool HasEight() const;
   void TakeEights(const shm::Descriptor* end);
   void TakeFiller(uint32_t strides_left);
-  void FinishBlock();
+  void AfterBurst();
 
   bool ReceiveAny();
   template <RxMode kMode>

@@ -23,14 +23,27 @@ void RxRing::Start() {
   failure_.store(Failure::kNone, std::memory_order_relaxed);
   running_ = true;
   for (uint32_t slot = 0; slot < posted_.size(); ++slot) {
-    posted_[slot] = queue_.pool().Take();
+    posted_[slot] = queue_.TakeBlock();
     Post(slot, posted_[slot]);
   }
   EnterBlock(0);
+  NoteCaughtUp();
+}
+
+// The card drops a packet that finds no buffer without a word. That can have happened only just
+// before a block that was posted late, as this one may have been.
+void RxRing::RaiseDoubt() {
+  blocks_in_time_ = 0;
+  queue_.RaiseDoubt();
+  if (!doubtful_.exchange(true)) eventfd_write(alarm_fd_, 1);
 }
 
 void RxRing::CatchUp() {
-  for (uint32_t polls = layout_.most_completions(); polls > 0 && Poll();) --polls;
+  // No more than the CQ holds, or a flood would never let it end.
+  const uint64_t limit = queue_.received() + layout_.most_completions();
+  for (uint32_t polls = layout_.most_completions();
+       polls > 0 && queue_.received() < limit && Poll();)
+    --polls;
 }
 
 void RxRing::Halt() {

@@ -22,7 +22,7 @@ class RxRing : public Task {
     uint32_t lkey;
     ibv_context* clock_context;  // Null if the device has no clock.
     ibv_comp_channel* channel;   // Null if the poller never sleeps.
-    int alarm_fd;                // An eventfd, written when the ring fails.
+    int alarm_fd;                // An eventfd, written when the ring fails or raises a doubt.
     const RuleTags& tags;
     uint32_t payload_lkey = 0;  // In a split.
   };
@@ -47,6 +47,10 @@ class RxRing : public Task {
   bool stopped_by_card() const {
     return failure_.load(std::memory_order_relaxed) == Failure::kCard;
   }
+  // Set when the ring raises a doubt in its queue. Only the first one after a clearing has an
+  // alarm.
+  bool doubtful() const { return doubtful_; }
+  void ClearDoubtful() { doubtful_ = false; }
   uint32_t events() const { return events_; }  // Once off the poller: for ibv_ack_cq_events.
 
  protected:
@@ -76,10 +80,18 @@ class RxRing : public Task {
   // The card has filled the oldest block: swaps it for a free one, and moves on to the next.
   // `ring` is this one, as its final type.
   [[gnu::always_inline]] void Refill(auto& ring) {
-    Pool& pool = queue_.pool();
-    pool.Drop(block_);
-    ring.Post(oldest_, posted_[oldest_] = pool.Take());
+    queue_.pool().Drop(block_);
+    ring.Post(oldest_, posted_[oldest_] = queue_.TakeBlock());
     EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
+    attend_from_ = 0;
+    if (blocks_in_time_-- == 0) [[unlikely]]
+      RaiseDoubt();
+  }
+
+  // The CQ is empty, so the card is still in the oldest block, and has all the others in time.
+  void NoteCaughtUp() {
+    blocks_in_time_ = layout_.posted_blocks - 1;
+    attend_from_ = layout_.strides_per_block();
   }
 
   // Writes the links of a frame that starts in `stride`; returns their end.
@@ -105,6 +117,8 @@ class RxRing : public Task {
   bool running_ = false;
   const bool mirror_;
   BlockId block_ = kNoBlock;  // The oldest that is posted.
+  // A burst that ends at this stride or beyond needs a Refill, or a look at whether it caught up.
+  uint32_t attend_from_ = 0;
   BlockCursor at_;
   // No stride gives more than its share of descriptors, so only vector stores need to heed this.
   shm::Descriptor* table_end_ = nullptr;
@@ -115,6 +129,8 @@ class RxRing : public Task {
   DeviceClock clock_;
 
  private:
+  [[gnu::noinline, gnu::cold]] void RaiseDoubt();
+
   void EnterBlock(uint32_t slot) {
     oldest_ = slot;
     block_ = posted_[slot];
@@ -126,10 +142,13 @@ class RxRing : public Task {
 
   std::vector<BlockId> posted_;
   uint32_t oldest_ = 0;
+  uint32_t blocks_in_time_ =
+      0;  // How many after the oldest were posted before the card wanted them.
   const uint64_t pool_address_;  // As the card knows it.
   ibv_comp_channel* const channel_;
   uint32_t events_ = 0;
   const int alarm_fd_;
+  std::atomic<bool> doubtful_ = false;
   std::atomic<Failure> failure_ = Failure::kNone;
 };
 

@@ -58,6 +58,7 @@ bool VerbsRing::Poll() {
   std::array<Completion, kMaxCompletions> completions;
   const uint32_t count = objects_.extended != nullptr ? PollExtended(completions.data(), most)
                                                       : PollPlain(completions.data(), most);
+  if (count < most) NoteCaughtUp();
   if (count == 0) return false;
 
   shm::Descriptor* first = at_.next;

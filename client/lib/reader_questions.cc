@@ -1,0 +1,60 @@
+// The calls for which a reader asks the daemon, and waits.
+#include "client/lib/error.h"
+#include "client/lib/reader.h"
+
+namespace nicd::lib {
+namespace {
+
+// A full ring has no room for the gap that a skip leaves, until it has been emptied.
+constexpr int kSkipRounds = 3;
+
+}  // namespace
+
+int Reader::Ask(shm::MessageType type, const Lane& lane) {
+  if (attachment_->verdict.version < shm::kSpanVersion)
+    return Fail(&error_, NICD_E_VERSION, "this nicd answers no reader's questions; upgrade it");
+  if (state_ != State::kStreaming && state_ != State::kEnded)
+    return Fail(&error_, NICD_E_DOWN, "the reader is waiting for nicd; receive until its RESET");
+  return connection_.Ask(type, lane.queue(), DeadlineAfter(timeout_), &error_);
+}
+
+int Reader::Skip(uint64_t* skipped) {
+  *skipped = 0;
+  for (Lane& lane : lanes_) {
+    for (int round = 0; round < kSkipRounds; ++round) {
+      const int status = Ask(shm::MessageType::kSkip, lane);
+      // Then there is no history, and the ring is all that waits.
+      const bool alone = status == NICD_E_VERSION || status == NICD_E_DOWN;
+      if (status != NICD_OK && !alone) return status;
+      *skipped += lane.Discard(alone ? lane.RefreshHead() : connection_.answer().head, tally_);
+      if (alone || connection_.answer().owes_gap == 0) break;
+    }
+  }
+  return NICD_OK;
+}
+
+int Reader::AddCounters(uint32_t queue, nicd_counters& sums) {
+  bool found = false;
+  for (const Lane& lane : lanes_) {
+    if (queue != NICD_ALL_QUEUES && queue != lane.queue()) continue;
+    if (const int status = Ask(shm::MessageType::kAskCounters, lane); status != NICD_OK)
+      return status;
+    found = true;
+    const shm::Answer& answer = connection_.answer();
+    sums.delivered += answer.delivered;
+    sums.dropped += answer.dropped;
+    sums.lag += answer.lag;
+    sums.behind += answer.behind;
+    sums.held_bytes += answer.held_bytes;
+    sums.queue_received += answer.received;
+    sums.queue_bytes += answer.received_bytes;
+    sums.queue_errors += answer.errors;
+    sums.queue_no_buffer += answer.no_buffer;
+    sums.queue_uncounted_gaps += answer.uncounted_gaps;
+    sums.queue_readers += answer.readers;
+  }
+  return found ? NICD_OK
+               : Fail(&error_, NICD_E_ARGUMENT, "this reader does not read queue %u", queue);
+}
+
+}  // namespace nicd::lib

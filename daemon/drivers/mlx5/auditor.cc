@@ -1,0 +1,149 @@
+#include "daemon/drivers/mlx5/auditor.h"
+
+#include <algorithm>
+
+namespace nicd::mlx5 {
+namespace {
+
+// Linux serves a port's counters from a copy for 10 ms and a tick, so a case stays open for longer.
+constexpr Nanos kFollowUp = 25 * kMillisecond;
+
+// To be sure that no other flow has lost packets, each must be brought up to date.
+constexpr size_t kMostFlowsToRuleOut = 32;
+
+}  // namespace
+
+void Auditor::Add(Mlx5Receiver& receiver) {
+  cases_.emplace(&receiver, Case{&receiver, std::vector<QueueState>(receiver.queues().size())});
+}
+
+void Auditor::Remove(Mlx5Receiver& receiver) {
+  const auto found = cases_.find(&receiver);
+  if (found == cases_.end()) return;
+  receiver.CatchUp();
+  if (found->second.open || receiver.IsDoubtful()) {
+    Audit();
+    muddled_ = true;  // The port's counter may have yet to show the last of its drops.
+  }
+  cases_.erase(found);
+}
+
+// Returns how many packets the flow has received.
+uint64_t Auditor::CatchUp(Case& flow, uint64_t QueueState::*doubts) {
+  flow.receiver->CatchUp();
+  uint64_t received = 0;
+  for (size_t i = 0; i < flow.queues.size(); ++i) {
+    Queue& queue = *flow.receiver->queues()[i];
+    queue.poller().Run([&] {
+      received += queue.received();
+      flow.queues[i].*doubts = queue.doubts();
+    });
+  }
+  return received;
+}
+
+// What had matched when the counter was read, and was not lost, is received by the second count.
+void Auditor::Examine(std::span<Case* const> cases) {
+  for (Case* flow : cases) flow->received_before = CatchUp(*flow, &QueueState::asked);
+  port_total_ = read_port_drops_();
+  for (Case* flow : cases) {
+    const std::optional<uint64_t> matched = flow->receiver->Matched();
+    const uint64_t received = CatchUp(*flow, &QueueState::raised);
+    for (QueueState& queue : flow->queues) queue.suspect |= queue.raised != queue.settled;
+    flow->shortfall.reset();
+    if (!matched) continue;
+    // With delay drop, a packet that has matched may still be waiting in the card.
+    const bool may_wait = flow->receiver->delays_drops() && received != flow->received_before;
+    flow->shortfall = {may_wait ? 0 : static_cast<int64_t>(*matched - received),
+                       static_cast<int64_t>(*matched - flow->received_before)};
+  }
+}
+
+void Auditor::Audit() {
+  std::vector<Case*> open;
+  for (auto& [receiver, flow] : cases_) {
+    flow.open |= receiver->IsDoubtful() || flow.repairs != receiver->repairs();
+    if (!flow.open) continue;
+    receiver->ClearDoubtful();
+    open.push_back(&flow);
+  }
+  if (open.empty()) return;
+  Examine(open);
+
+  bool only_one = open.size() == 1 && !muddled_ && cases_.size() <= kMostFlowsToRuleOut;
+  for (auto& [receiver, flow] : cases_) {
+    if (!only_one || flow.open) continue;
+    receiver->CatchUp();
+    only_one = !receiver->IsDoubtful();
+  }
+  std::optional<int64_t> port_drops;
+  if (port_total_) port_drops = static_cast<int64_t>(*port_total_) - explained_;
+  for (Case* flow : open) Judge(*flow, port_drops, only_one);
+}
+
+void Auditor::Judge(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect) {
+  const auto is_waiting = [](const QueueState& queue) { return queue.raised != queue.settled; };
+  const bool has_doubts = std::ranges::any_of(flow.queues, is_waiting);
+  if (has_doubts || !follow_up_due_) {
+    follow_up_due_ = true;
+    ++follow_ups_;
+    follow_up_ = loop_.After(kFollowUp, [this] { FollowUp(); });
+  }
+
+  // Readers have heard of an outage, and of the tail of a loss of unknown size, already.
+  const uint64_t repairs = flow.receiver->repairs();
+  const bool was_repaired = std::exchange(flow.repairs, repairs) != repairs;
+  if (was_repaired || !flow.receiver->IsWhole() || (flow.unknown && !has_doubts)) {
+    if (flow.shortfall) flow.ledger.WriteOff(*flow.shortfall);
+    flow.shortfall.reset();
+    if (!has_doubts) return;
+  }
+  const auto suspects = std::ranges::count(flow.queues, true, &QueueState::suspect);
+  if (suspects == 0) return;
+  std::optional<uint64_t> lost = flow.ledger.Judge({flow.shortfall, port_drops, is_only_suspect});
+  explained_ += static_cast<int64_t>(lost.value_or(0));
+  muddled_ |= !lost;
+  if (suspects > 1 && lost != 0) lost.reset();  // The card counts by flow, not by queue.
+  flow.unknown = !lost;
+
+  for (size_t i = 0; i < flow.queues.size(); ++i) {
+    QueueState& state = flow.queues[i];
+    if (!state.suspect || (!lost && has_doubts && !is_waiting(state))) continue;
+    Queue& queue = *flow.receiver->queues()[i];
+    queue.poller().Run([&] { queue.SettleDoubts(state.settled = state.asked, lost); });
+  }
+}
+
+// Closes the cases, unless there is a new doubt.
+void Auditor::FollowUp() {
+  const uint64_t before = follow_ups_;
+  Audit();
+  if (follow_ups_ != before) return;
+  for (auto& [receiver, flow] : cases_) {
+    flow.open = flow.unknown = false;
+    for (QueueState& queue : flow.queues) queue.suspect = false;
+  }
+  follow_up_due_ = muddled_ = false;
+  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));
+}
+
+void Auditor::Review() {
+  if (follow_up_due_) return;  // That reads the counter too, and so notes when it wraps.
+  port_total_ = read_port_drops_();
+  if (static_cast<int64_t>(port_total_.value_or(explained_)) == explained_) return;
+  std::vector<Case*> all;
+  for (auto& [receiver, flow] : cases_) all.push_back(&flow);
+  Examine(all);
+  bool anyone = false;
+  for (Case* flow : all) {
+    if (flow->receiver->IsWhole() && flow->shortfall && flow->ledger.ProvesLoss(*flow->shortfall) &&
+        std::ranges::none_of(flow->queues, &QueueState::suspect)) {
+      for (QueueState& queue : flow->queues) queue.suspect = true;
+    }
+    anyone |= flow->open = std::ranges::any_of(flow->queues, &QueueState::suspect);
+  }
+  if (anyone) return Audit();
+  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));  // Another program's.
+}
+
+}  // namespace nicd::mlx5
