@@ -20,8 +20,11 @@ if nm -D --undefined-only "$library" | grep -E ' (_Z|pthread_create|clone)'; the
 cat >"$TEST_TMPDIR/user.c" <<'C'
 #include <nicd/send.h>
 int main(void) {
+  /* The size of release 0.1.0, with nonsense after it. */
+  const nicd_options old = {.size = 40, .name = "\n"};
   nicd_reader* reader;
-  return nicd_attach("feed", NULL, &reader, NULL) != NICD_E_NO_DAEMON;
+  return nicd_attach("feed", NULL, &reader, NULL) != NICD_E_NO_DAEMON ||
+         nicd_attach("feed", &old, &reader, NULL) != NICD_E_NO_DAEMON;
 }
 C
 for form in "$library" libnicd.a; do

@@ -90,8 +90,10 @@ TEST_F(AttachTest, RefusesBadArguments) {
   EXPECT_EQ(nicd_attach(std::string(64, 'x').c_str(), &options_, &reader_, nullptr),
             NICD_E_ARGUMENT);
   for (const auto edit :
-       {+[](nicd_options& o) { o.size = 0; }, +[](nicd_options& o) { o.flags = 4; },
-        +[](nicd_options& o) { o.queue = 1; }, +[](nicd_options& o) { o.ring_entries = -1; }}) {
+       {+[](nicd_options& o) { o.size = 0; }, +[](nicd_options& o) { o.flags = 8; },
+        +[](nicd_options& o) { o.flags = NICD_RESUME; },
+        +[](nicd_options& o) { o.name = "caf\xc3\xa9"; }, +[](nicd_options& o) { o.queue = 1; },
+        +[](nicd_options& o) { o.ring_entries = -1; }}) {
     options_ = daemon_.options();
     edit(options_);
     EXPECT_EQ(TryAttach(), NICD_E_ARGUMENT);

@@ -42,6 +42,14 @@ struct Losses {
   ByReason packets = {};
 };
 
+// The bits of the reasons that have no count.
+inline constexpr uint32_t kOutages = [] {
+  uint32_t bits = 0;
+  for (uint32_t i = 0; i < shm::kGapReasons; ++i)
+    bits |= IsCounted(shm::GapReason{i}) ? 0 : 1U << i;
+  return bits;
+}();
+
 // Calls `visit` with the reason of each bit.
 inline void ForEachReason(uint32_t reasons, auto visit) {
   for (; reasons != 0; reasons &= reasons - 1)

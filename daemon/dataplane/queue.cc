@@ -63,10 +63,9 @@ bool Queue::CanPublish(BlockId block, uint32_t count) {
   return std::ranges::all_of(readers(), [&](Reader* r) { return r->CanTake(block, count); });
 }
 
-void Queue::CountLoss(shm::GapReason reason, uint64_t packets, uint64_t index) {
+void Queue::CountLoss(shm::GapReason reason, uint64_t packets) {
   if (!IsCounted(reason)) {
     ++counters_.uncounted[reason];
-    last_outage_[reason] = index;
   } else if (reason == shm::GapReason::kNoBuffer) {
     counters_.no_buffer += packets;
   } else {
@@ -78,8 +77,12 @@ void Queue::CountLoss(shm::GapReason reason, uint64_t packets, uint64_t index) {
 void Queue::ReportLoss(shm::GapReason reason, uint64_t packets) {
   history_.ReachIndex(counters_.index());
   if (recording_ && history_.empty()) Push(counters_.index());
-  if (!history_.empty()) history_.AddLoss(history_.end() - 1, reason, packets);
-  CountLoss(reason, packets, counters_.index());
+  if (history_.empty()) {
+    forgotten_[reason] = counters_.index() + 1;
+  } else {
+    history_.AddLoss(history_.end() - 1, reason, packets);
+  }
+  CountLoss(reason, packets);
   for (Reader* reader : current_readers()) reader->Lose(reason, packets);
   poller_.Schedule(*this);
 }

@@ -22,6 +22,7 @@ struct Place {
   uint64_t index = 0;       // Of the first packet that it did not release.
   uint32_t outages = 0;     // A bit for each reason of an uncounted gap that it did not release.
   ByReason uncounted = {};  // The queue's counters of those, when it left.
+  bool rebuilt = false;     // It left a queue that this one has replaced.
 };
 
 class Queue final : public Afterwork, public Publisher {
@@ -116,7 +117,7 @@ class Queue final : public Afterwork, public Publisher {
   bool IsBehind(const Reader& reader) const { return SlotOf(reader) >= current_count_; }
 
   void FanOut(const Burst& burst);
-  void CountLoss(shm::GapReason reason, uint64_t packets, uint64_t index);
+  void CountLoss(shm::GapReason reason, uint64_t packets);
   void Remove(Reader& reader, std::optional<shm::EndReason> reason);
   Nanos Settle(Nanos now) override;
   void PublishCounters() override;
@@ -127,6 +128,7 @@ class Queue final : public Afterwork, public Publisher {
   void FallBehind(uint32_t slot, History::Cursor cursor);
   void Rejoin(uint32_t slot);
   void Resume(Reader& reader, const Place& place);
+  void OweMissedOutages(Reader& reader, const Place& place, uint64_t first_entry);
   Burst RestOfSpan(Reader& reader) const;
   void PassEntry(Reader& reader, shm::GapReason span_reason);
   bool Replay(Reader& reader);
@@ -156,7 +158,7 @@ class Queue final : public Afterwork, public Publisher {
 
   std::optional<uint64_t> kept_from_;  // The oldest place of a named reader that is away.
   uint32_t kept_patience_ = 0;         // As a reader's.
-  ByReason last_outage_ = {};          // The index at the latest uncounted loss.
+  ByReason forgotten_ = {};  // 1 more than the index at the latest outage that the history lacks.
 
   uint64_t doubts_ = 0;
   std::optional<uint64_t> first_doubt_;  // The entry of the history that no reader may pass.

@@ -25,7 +25,7 @@ void Queue::SettleDoubts(uint64_t last, std::optional<uint64_t> lost) {
   if (lost) {
     if (*lost != 0 && first_doubt_) {
       history_.AddLoss(*first_doubt_, kNoBuffer, *lost);
-      CountLoss(kNoBuffer, *lost, 0);
+      CountLoss(kNoBuffer, *lost);
     } else if (*lost != 0) {
       ReportLoss(kNoBuffer, *lost);
     }
@@ -35,7 +35,7 @@ void Queue::SettleDoubts(uint64_t last, std::optional<uint64_t> lost) {
       if (history_[entry].doubt == 0 || (history_[entry].losses.reasons & BitOf(kOverrun)) != 0)
         continue;
       history_.AddLoss(entry, kOverrun, 0);
-      CountLoss(kOverrun, 0, history_[entry].index);
+      CountLoss(kOverrun, 0);
     }
     if (!first_doubt_) ReportLoss(kOverrun);
   }

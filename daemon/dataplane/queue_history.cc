@@ -63,32 +63,40 @@ void Queue::Resume(Reader& reader, const Place& place) {
   const uint64_t oldest = history_.empty() ? counters_.index() : history_.oldest().index;
   const uint64_t start = std::max(place.index, oldest);
   reader.StartAt(place.index);
+  if (place.rebuilt) reader.Lose(GapReason::kQueueReset, 0);
   if (start != place.index) reader.Lose(GapReason::kOverwritten, start - place.index);
 
-  // An outage further on is met on the way. Any other that is news goes first.
-  for (uint32_t i = 0; i < shm::kGapReasons; ++i) {
-    const GapReason reason{i};
-    const bool is_news =
-        (place.outages & BitOf(reason)) != 0 || place.uncounted[i] != counters_.uncounted[i];
-    if (is_news && last_outage_[i] <= start) reader.Lose(reason, 0);
-  }
   poller_.Schedule(*this);
-  if (history_.empty()) return;
 
+  History::Cursor cursor =
+      history_.empty() ? History::Cursor{history_.end()} : history_.Find(start);
   reader.backlog().obstacle = GapReason::kOverwritten;
-  History::Cursor cursor = history_.Find(start);
   if (first_doubt_ && cursor.entry >= *first_doubt_) {
     cursor = {*first_doubt_};
-  } else if (const History::Entry& entry = history_[cursor.entry]; start >= entry.span_end()) {
-    Losses rest = entry.losses;
-    ForEachReason(rest.reasons, [&](GapReason reason) {
-      if (!IsCounted(reason) && last_outage_[reason] <= start) rest.reasons ^= BitOf(reason);
-    });
-    Owe(reader, rest, start - entry.span_end());
+  } else if (!history_.empty() && start >= history_[cursor.entry].span_end()) {
+    const History::Entry& entry = history_[cursor.entry];
+    Owe(reader, {entry.losses.reasons & ~kOutages, entry.losses.packets}, start - entry.span_end());
     cursor = {cursor.entry + 1};
   }
+  OweMissedOutages(reader, place, cursor.entry);
   if (cursor.entry == history_.end()) return reader.backlog().obstacle.reset();
   FallBehind(SlotOf(reader), cursor);
+}
+
+// Those since the place, but before the entry at which the reader goes on. An outage takes no
+// index, so one that lies right at the place is owed only if the last reader had not dealt with its
+// kind.
+void Queue::OweMissedOutages(Reader& reader, const Place& place, uint64_t first_entry) {
+  uint32_t passed = 0;
+  for (uint64_t entry = first_entry;
+       entry != history_.begin() && history_[--entry].end() >= place.index;)
+    passed |= history_[entry].losses.reasons;
+  ForEachReason(kOutages, [&](GapReason reason) {
+    const bool is_news = (place.outages & BitOf(reason)) != 0 ||
+                         place.uncounted[reason] != counters_.uncounted[reason];
+    if (is_news && ((passed & BitOf(reason)) != 0 || forgotten_[reason] > place.index))
+      reader.Lose(reason, 0);
+  });
 }
 
 void Queue::KeepFrom(std::optional<uint64_t> index) {
@@ -214,6 +222,8 @@ void Queue::EvictOldest() {
     PassEntry(reader, ObstacleOf(reader));
     if (reader.backlog().cursor.entry == history_.end()) Rejoin(slot);
   }
+  ForEachReason(history_.oldest().losses.reasons & kOutages,
+                [this](GapReason reason) { forgotten_[reason] = history_.oldest().end() + 1; });
   history_.Pop();
 }
 

@@ -150,10 +150,7 @@ uint32_t Reader::UnreleasedOutages() {
     const shm::Descriptor& slot = ring_.UnreleasedSlot(--left);
     if ((slot.flags & shm::kGap) != 0) reasons |= BitOf(static_cast<GapReason>(slot.rule));
   }
-  ForEachReason(reasons, [&](GapReason reason) {
-    if (IsCounted(reason)) reasons ^= BitOf(reason);
-  });
-  return reasons;
+  return reasons & kOutages;
 }
 
 inline void Reader::DropOldestCharge() {

@@ -26,6 +26,8 @@ cc_test(
     srcs = [
         "features_test.cc",
         "kernel_test.cc",
+        "names_test.cc",
+        "overload_test.cc",
         "recovery_test.cc",
     ],
     copts = ["-O1"],

@@ -69,10 +69,18 @@ cc_test(
 cc_test(
     name = "capture_test",
     size = "medium",
-    srcs = ["capture_test.cc"],
+    srcs = [
+        "capture.h",
+        "capture_test.cc",
+        "reader_test.cc",
+        "recorder_test.cc",
+    ],
     copts = COPTS,
+    tags = ["asan"],
     deps = [
         ":fixture",
+        "//client:nicd",
+        "@absl",
         "@pcap",
     ],
 )

@@ -50,7 +50,7 @@ class StoppedReader : public EndToEnd {
  protected:
   // Nothing is sent between its resuming and its hearing of the loss.
   v1::ReaderStats StopAndResume(const nicd_options& limits) {
-    AddFlow();
+    AddFlow({"--buffer", "4M", "--readers", "2"});
     Reader stopped(nicd_.Client(), kFlow, {.attach = limits});
     Reader other(nicd_.Client(), kFlow);
     stopped.process().Pause();

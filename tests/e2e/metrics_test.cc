@@ -38,7 +38,11 @@ class Metrics : public EndToEnd {
     const std::string interface = AddFlow().spec().interface();
     const std::string run_dir = nicd_.run_dir();
     Checked(prctl(PR_SET_NAME, "a\"} 1\\\x1b\xff"), "prctl");
-    const nicd_options options = {.size = sizeof options, .run_dir = run_dir.c_str()};
+    nicd_options options = {.size = sizeof options, .run_dir = run_dir.c_str(), .name = "\"} 2\\"};
+    ASSERT_EQ(nicd_attach(kFlow, &options, &reader_, nullptr), NICD_OK);
+    nicd_detach(reader_);
+    ASSERT_TRUE(NoReaders());
+    options.name = "b\"} 3\\n";
     ASSERT_EQ(nicd_attach(kFlow, &options, &reader_, nullptr), NICD_OK);
     const nicd_send_options send = {.size = sizeof send, .run_dir = run_dir.c_str()};
     ASSERT_EQ(nicd_sender_open(interface.c_str(), &send, &sender_, nullptr), NICD_OK);
@@ -58,6 +62,8 @@ class Metrics : public EndToEnd {
 TEST_F(Metrics, AgreeWithStatsAndPassPromtool) {
   ASSERT_NO_FATAL_FAILURE(Populate());
   const std::string text = Scrape();
+  EXPECT_TRUE(Contains(text, R"(,name="b\"} 3\\n"} 25)"));
+  EXPECT_TRUE(Contains(text, R"(,place="\"} 2\\",uid=)"));
   EXPECT_TRUE(Contains(text, R"(nicd_flow_up{flow="udp-12345",interface="mlx5_0"} 1)"));
   EXPECT_TRUE(Contains(
       text, R"(nicd_queue_received_bytes_total{flow="udp-12345",interface="mlx5_0",queue="0"} )" +

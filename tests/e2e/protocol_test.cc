@@ -128,7 +128,7 @@ TEST_P(EachProtocol, AnImpossibleCursorDetachesItsWriterAlone) {
   EXPECT_TRUE(client.HungUp());
   const shm::Descriptor last = client.Newest();
   shm::Descriptor end = shm::EndDescriptor(shm::EndReason::kBadCursor);
-  if (GetParam() != 1) end.nanoseconds = client.head() - 1;  // Its position.
+  if (GetParam() != 1) end.length = end.nanoseconds = client.head() - 1;  // Its index and position.
   EXPECT_EQ(std::memcmp(&last, &end, sizeof end), 0);
   const v1::QueueStats queue = nicd_.Queue(kFlow);
   EXPECT_EQ(queue.detached_readers(), 1);

@@ -112,6 +112,36 @@ TEST_F(Upgrade, ItsReaderAndTodaysShareAQueueOfEitherDaemon) {
   }
 }
 
+TEST_F(Upgrade, ItsReaderTakesAGapOfANewReasonAndRidesOutAPause) {
+  nicd().AddFlow({"--name", "f", "--udp", "12345", "--buffer", "8M"});
+  SwitchToTheNewDaemon();
+  Process old(Old({"capture", "f", "-w", nicd().dir() / "old.pcap", "-c", "3000"}),
+              nicd().Client());
+  ASSERT_TRUE(WaitUntil([&] { return Contains(old.err(), "listening"); }));
+  old.Pause();
+  Offer(Stream(0, 2000));
+  nicd().model().Inject({nicsim::Fault::kPortDrops, 1});
+  ASSERT_TRUE(WaitUntil([&] { return nicd().Queue("f").overruns() == 1; }));
+  Offer(Stream(2000, 1000));
+  old.Signal(SIGCONT);
+  const Outcome outcome = old.Wait();
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_TRUE(Contains(outcome.err, "3000 packets written, 0 lost"));
+}
+
+TEST_F(Upgrade, ItsDaemonTakesANameAndASkipButCannotResume) {
+  nicd().AddFlow({"--name", "f", "--udp", "12345", "--buffer", "1M"});
+  const std::string run_dir = nicd().run_dir();
+  client::Reader reader("f", {.run_dir = run_dir, .name = "r"});
+  Offer(Stream(0, 5));
+  ASSERT_TRUE(WaitUntil([&] { return nicd().Queue("f").received_packets() == 5; }));
+  EXPECT_THROW(reader.counters(), client::Error);
+  EXPECT_EQ(reader.Skip(), 5);
+  EXPECT_TRUE(
+      FailsWith(nicd().Nicctl({"capture", "f", "--name", "r", "--resume", "-w", "/dev/null"}),
+                {"upgrade it to resume"}));
+}
+
 TEST_F(Upgrade, TodaysClientsWorkWithItsDaemonWhichNeverTakesADryRunForAChange) {
   nicd().AddFlow({"--name", "f", "--udp", "1", "--buffer", "1M"});
   Reader& reader = Read("f");

@@ -179,14 +179,44 @@ TEST_F(Xdp, JoinsGroups) {
   EXPECT_TRUE(reader_->Receives(10));
 }
 
-TEST_F(Xdp, CountsWhatTheKernelDrops) {
+TEST_F(Xdp, WhatTheKernelDropsIsAnExactGapInItsPlace) {
   Open();
+  nicd_->process().Pause();
+  Send(Stream(0, 10'000, {}, 80, 80));
+  nicd_->process().Signal(SIGCONT);
+  ASSERT_TRUE(WaitUntil([&] { return reader_->tally().delivered > 0; }));
+  Send(Stream(10'000, 50));
+  EXPECT_TRUE(reader_->AccountsFor(10'050));
+  EXPECT_EQ(reader_->tally().gaps[NICD_GAP_NO_BUFFER], 1);
+  EXPECT_EQ(reader_->tally().lost, 10'000 - 2048);
+  EXPECT_EQ(Counters().dropped_out_of_buffer_packets(), reader_->tally().lost);
+  EXPECT_EQ(nicd_->Queue(kFlow).dropped_no_buffer_packets(), reader_->tally().lost);
+}
+
+TEST_F(Xdp, ARingThatWasJustFullIsNoGap) {
+  Open();
+  nicd_->process().Pause();
+  Send(Stream(0, 2048, {}, 80, 80));
+  nicd_->process().Signal(SIGCONT);
+  EXPECT_TRUE(reader_->Receives(2048));
+  EXPECT_EQ(nicd_->Stats().flows(0).uncounted_gaps(), 0);
+}
+
+TEST_F(Xdp, DropsThatSeveralFlowsMayShareHaveNoCountAndSpareALaterFlow) {
+  if (const auto cores = TwoCores())
+    nicd_.emplace(DaemonOptions{.model = false, .flags = {"--cores", *cores}});
+  Open();
+  nicd_->AddFlow({"--name", "other", "--udp", "7"});
+  const Reader other(nicd_->Client(), "other");
   nicd_->process().Pause();
   Send(Stream(0, 3000, {}, 80, 80));
   nicd_->process().Signal(SIGCONT);
-  const uint64_t dropped = Counters().dropped_out_of_buffer_packets();
-  EXPECT_GT(dropped, 0);
-  EXPECT_TRUE(reader_->Receives(3000 - dropped));
+  nicd_->AddFlow({"--name", "later", "--udp", "8"});
+  EXPECT_TRUE(Told(NICD_GAP_OVERRUN));
+  EXPECT_TRUE(WaitUntil([&] { return other.tally().gaps[NICD_GAP_OVERRUN] == 1; }));
+  Send(Stream(3000, 50));
+  EXPECT_TRUE(reader_->Receives(2048 + 50));
+  EXPECT_EQ(nicd_->Queue("later").overruns(), 0);
 }
 
 TEST_F(Xdp, ALinkThatGoesDownIsAGap) {

@@ -4,11 +4,16 @@ package(default_testonly = True)
 cc_library(
     name = "rig",
     srcs = ["rig.cc"],
-    hdrs = ["rig.h"],
+    hdrs = [
+        "rig.h",
+        "setup.h",
+        "wire.h",
+    ],
     copts = ["-O0"],
     deps = [
         "//proto:nicd_grpc",
         "//tests/support:daemon",
+        "//tests/support:frames",
         "//tools/nicsim:remote",
         "@grpc",
     ],
@@ -22,19 +27,24 @@ cc_test(
         "campaign.h",
         "clients.cc",
         "clients.h",
+        "ledger.cc",
+        "ledger.h",
         "main.cc",
         "stream.cc",
         "stream.h",
+        "traffic.cc",
+        "wire.cc",
     ],
     args = [
         "--packets=3000000",
-        "--faults=500",
+        "--faults=560",
     ],
     deps = [
         ":rig",
         "//client:nicd",
         "//shm",
         "//tests/support:frames",
+        "//tests/support:network",
         "//tests/support:process",
     ],
 )

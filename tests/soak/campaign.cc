@@ -21,55 +21,76 @@ using nicsim::Fault;
 constexpr char kOtherFlow[] = "other";
 constexpr uint16_t kOtherPort = 7;
 constexpr uint64_t kOtherBytes = 1 << 20;
-constexpr int64_t kReadWaitNs = 2'000'000;
 
 // Allocators keep some of what is freed, so private memory has a bound rather than an exact count.
 constexpr int64_t kMaxGrowthKib = 32 << 10;
 
 }  // namespace
 
-Campaign::Campaign(const Plan& plan) : plan_(plan), random_(plan.seed), stream_(plan.seed) {
-  Require(rig_.AddFlow(kFlow, kStreamPort, 1, 32 << 20), "the stream's flow was refused");
+Campaign::Campaign(const Setup& setup, const Plan& plan)
+    : setup_(setup),
+      plan_(plan),
+      history_packets_(kPoolBytes / 2 / setup.pool_bytes_per_packet),
+      random_(plan.seed),
+      stream_(plan.seed) {
+  Require(rig_.AddFlow(kFlow, kStreamPort, 1, kPoolBytes), "the stream's flow was refused");
   bystander_ = TryAttach(run_dir_, kFlow);
   Require(bystander_ != nullptr, "the bystander was refused");
 }
 
 std::vector<Campaign::Kind> Campaign::Kinds() {
+  const bool card = rig_.has_card();
+  const bool wire = setup_.driver != Setup::Driver::kFile;  // A file neither sends nor overruns.
   return {
-      {"reader killed", 80, [this] { KillClient(false); }},
-      {"reader stopped or continued", 70, [this] { StopClient(false); }},
-      {"sender killed", 50, [this] { KillClient(true); }},
-      {"sender stopped or continued", 40, [this] { StopClient(true); }},
+      {"reader killed", 70, [this] { KillClient(false); }},
+      {"reader stopped or continued", 60, [this] { StopClient(false); }},
+      {"sender killed", 40, [this] { KillClient(true); }, wire},
+      {"sender stopped or continued", 30, [this] { StopClient(true); }, wire},
       {"scribbling reader", 25, [this] { Scribbler(false); }},
-      {"scribbling sender", 25, [this] { Scribbler(true); }},
-      {"flow added and removed", 20, [this] { ChangeFlow(); }},
-      {"rule added and removed", 25, [this] { ChangeRule(); }},
-      {"garbage on attach.sock", 60, [this] { Garbage(false); }},
-      {"garbage on control.sock", 40, [this] { Garbage(true); }},
+      {"scribbling sender", 20, [this] { Scribbler(true); }, wire},
+      {"flow added and removed", 15, [this] { ChangeFlow(); }},
+      {"rule added and removed", 20, [this] { ChangeRule(); }},
+      {"reload", 8, [this] { Reload(); }},
+      {"set-flow in place", 8, [this] { ChangeInPlace(); }},
+      {"set-flow with a rebuild", 1, [this] { Rebuild(); }},
+      {"overload", 15, [this] { Overload(); }, wire},
+      {"bystander paused", 8, [this] { Pause(false); }},
+      {"bystander paused beyond the history", 2, [this] { Pause(true); }},
+      {"bystander skips", 6, [this] { Skip(); }},
+      {"named reader restarted", 30, [this] { RestartNamedReader(); }},
+      {"garbage on attach.sock", 50, [this] { Garbage(false); }},
+      {"garbage on control.sock", 27, [this] { Garbage(true); }},
       {"flood on attach.sock", 6, [this] { Flood(false); }},
       {"flood on control.sock", 4, [this] { Flood(true); }},
       {"descriptors exhausted", 2, [this] { ExhaustDescriptors(); }},
-      {"card: failed creation", 10, [this] { FailCreation(); }},
-      {"card: receive error", 20, [this] { ReceiveError(); }},
-      {"card: send queue stopped", 8, [this] { SendError(); }},
-      {"card: receive queue stopped", 5, [this] { Outage(Fault::kRxFatal, {}); }},
-      {"card: CQ overrun", 4, [this] { Outage(Fault::kCqOverrun, {}); }},
-      {"card: link down", 4, [this] { Outage(Fault::kLinkDown, Fault::kLinkUp); }},
-      {"card: device failure", 1, [this] { Outage(Fault::kDeviceFatal, Fault::kDeviceReturn); }},
+      {"card: failed creation", 10, [this] { FailCreation(); }, card},
+      {"card: receive error", 20, [this] { ReceiveError(); }, card},
+      {"card: send queue stopped", 8, [this] { SendError(); }, card},
+      {"card: receive queue stopped", 5, [this] { Outage(Fault::kRxFatal, {}); }, card},
+      {"card: CQ overrun", 4, [this] { Outage(Fault::kCqOverrun, {}); }, card},
+      {"card: link down", 4, [this] { Outage(Fault::kLinkDown, Fault::kLinkUp); }, card},
+      {"card: device failure", 1, [this] { Outage(Fault::kDeviceFatal, Fault::kDeviceReturn); },
+       card},
       {"daemon killed", 1, [this] { KillDaemon(); }},
   };
 }
 
 void Campaign::Run() {
-  const std::vector<Kind> kinds = Kinds();
-  std::vector<const Kind*> deck;  // Dealt to its end, so that even a short run has every kind.
-  for (const Kind& kind : kinds) deck.insert(deck.end(), kind.weight, &kind);
+  std::vector<Kind> kinds = Kinds();
+  std::erase_if(kinds, [](const Kind& kind) { return !kind.possible; });
+  // The first deck has one card of each kind, so that even a short run has them all.
+  std::vector<const Kind*> deck;
+  for (const Kind& kind : kinds) deck.push_back(&kind);
+  std::ranges::shuffle(deck, random_);
   const Clock::time_point start = Clock::now();
   BeginLife();
   for (uint64_t fault = 1; fault <= plan_.faults; ++fault) {
-    const size_t card = (fault - 1) % deck.size();
-    if (card == 0) std::ranges::shuffle(deck, random_);
-    const Kind& kind = *deck[card];
+    if (deck.empty()) {
+      for (const Kind& kind : kinds) deck.insert(deck.end(), kind.weight, &kind);
+      std::ranges::shuffle(deck, random_);
+    }
+    const Kind& kind = *deck.back();
+    deck.pop_back();
     try {
       kind.strike();
     } catch (const std::exception& error) {
@@ -77,55 +98,13 @@ void Campaign::Run() {
                                "): " + error.what());
     }
     ++struck_[kind.name];
-    if (fault % deck.size() != 0 && fault != plan_.faults) continue;
-    std::cerr << fault << " faults, " << stream_.offered() << " packets, "
+    if (fault % 1000 != 0 && fault != plan_.faults) continue;
+    std::cerr << setup_.name << ": " << fault << " faults, " << stream_.offered() << " packets, "
               << (Clock::now() - start) / std::chrono::seconds(1) << " s\n";
   }
   EndLife();
   rig_.Stop();
   Report();
-}
-
-void Campaign::Offer(size_t count) {
-  Require(rig_.card().ReceiveLossless(stream_.Next(count)) == count, "the card ran out of buffers");
-}
-
-void Campaign::ReadUntil(const std::function<bool()>& done, const char* otherwise) {
-  for (const auto deadline = Clock::now() + test::kPatience; !done();) {
-    Require(ledger_.Read(bystander_.get(), kReadWaitNs), "the bystander got END");
-    Require(Clock::now() < deadline, otherwise);
-  }
-}
-
-void Campaign::Traffic() {
-  for (uint64_t left = (plan_.packets + plan_.faults - 1) / plan_.faults; left > 0;) {
-    const size_t count = std::min<uint64_t>(left, Stream::kBatch);
-    Offer(count);
-    ReadUntil([this] { return ledger_.Reached(stream_.offered()); }, "packets went missing");
-    left -= count;
-  }
-  const Ledger::Counts& now = ledger_.counts();
-  Require(now.in_gaps == excused_.in_gaps && now.outages == excused_.outages &&
-              now.resets == excused_.resets,
-          "the bystander lost packets while the card and the daemon were up");
-  for (const nicsim::Frame& frame : rig_.card().TakeSent()) {
-    Require(LeftIntact(frame), "a sender's frame left the card corrupt");
-    ++frames_sent_;
-  }
-}
-
-// Offers single packets until one gets through. From then on, none may be lost.
-void Campaign::Recover() {
-  const uint64_t before = stream_.offered();
-  ReadUntil(
-      [&] {
-        if (stream_.offered() > before && ledger_.Reached(stream_.offered())) return true;
-        rig_.card().Receive(stream_.Next(1));
-        return false;
-      },
-      "the stream did not come back");
-  excused_ = ledger_.counts();
-  Traffic();
 }
 
 void Campaign::StartReader(Slot& slot) {
@@ -173,7 +152,7 @@ void Campaign::ChangeFlow() {
   const ReaderHandle idle = TryAttach(run_dir_, kOtherFlow);
   Require(idle != nullptr, "a reader was refused");
   const test::Frame frame = test::FrameBuilder({.dst_port = kOtherPort}).Numbered(0, 1000);
-  rig_.card().Receive(std::vector(50, frame));
+  rig_.wire().Offer(std::vector<test::Bytes>(50, frame), /*lossless=*/false);
   Traffic();
   Require(rig_.RemoveFlow(kOtherFlow), "a flow could not be removed");
 }
@@ -184,6 +163,27 @@ void Campaign::ChangeRule() {
   if (!id) throw std::runtime_error("a rule was refused");
   Traffic();
   Require(rig_.RemoveRule(kFlow, *id), "a rule could not be removed");
+}
+
+void Campaign::Reload() {
+  Require(rig_.Reload("[[flow]]\nudp = 8\nbuffer = '1M'\n"), "a reload was refused");
+  Traffic();
+  Require(rig_.Reload(""), "a reload was refused");
+}
+
+void Campaign::ChangeInPlace() {
+  Require(rig_.SetMaxReaders(kFlow, 8), "a change in place was refused");
+  Traffic();
+  Require(rig_.SetMaxReaders(kFlow, 0), "a change in place was refused");
+}
+
+void Campaign::Rebuild() {
+  for (const uint64_t bytes : {kPoolBytes + (2 << 20), kPoolBytes}) {
+    Require(rig_.SetBuffer(kFlow, bytes), "a rebuild was refused");
+    ReadUntil([&] { return ledger_.counts().resets > excused_.resets; },
+              "the bystander got no RESET");
+    Recover();
+  }
 }
 
 void Campaign::FailCreation() {
@@ -225,9 +225,9 @@ void Campaign::Outage(Fault::Kind fault, std::optional<Fault::Kind> cure) {
 void Campaign::KillDaemon() {
   EndLife();
   StartReader(readers_[0]);
-  StartSender(senders_[0]);
+  if (setup_.driver != Setup::Driver::kFile) StartSender(senders_[0]);
   Traffic();
-  Offer(Stream::kBatch);  // In flight when it dies.
+  Offer(Wire::kLosslessFrames);  // In flight when it dies.
   rig_.KillAndRestart();
   const uint64_t resets = excused_.resets + 1;
   ReadUntil([&] { return ledger_.counts().resets >= resets; }, "the bystander got no RESET");
@@ -301,6 +301,8 @@ void Campaign::BeginLife() {
 }
 
 void Campaign::EndLife() {
+  named_.reset();
+  name_is_kept_ = false;
   for (Slot& slot : readers_) Kill(slot);
   for (Slot& slot : senders_) Kill(slot);
   if (!test::WaitUntil([this] { return rig_.Holdings() == first_holdings_; })) {
@@ -313,19 +315,25 @@ void Campaign::EndLife() {
 
 void Campaign::Report() const {
   const Ledger::Counts& counts = ledger_.counts();
-  Require(counts.delivered + counts.in_gaps + counts.skipped == stream_.offered(),
-          "the bystander's account does not add up");
-  std::cout << "Passed, against a model, with seed " << plan_.seed << ".\n";
+  Require(
+      counts.delivered + counts.in_gaps + counts.skipped + counts.uncounted == stream_.offered(),
+      "the bystander's account does not add up");
+  std::cout << setup_.name << ": passed with seed " << plan_.seed
+            << (rig_.has_card() ? ", against a model" : "") << ".\n";
   for (const auto& [name, count] : struck_) std::cout << count << "\t" << name << "\n";
   std::cout << "\n"
             << stream_.offered() << "\tpackets offered\n"
             << counts.delivered << "\treached the bystander intact\n"
-            << counts.in_gaps << "\twere in counted gaps, from the card's faults\n"
-            << counts.skipped << "\twere lost in " << counts.outages << " announced outages and "
-            << counts.resets << " restarts\n"
+            << counts.no_buffer << "\twere in counted gaps, from overload\n"
+            << counts.in_gaps - counts.no_buffer << "\twere in other counted gaps\n"
+            << counts.skipped << "\twere skipped on request\n"
+            << counts.uncounted << "\twere lost in " << counts.outages
+            << " announced losses of unknown size and " << counts.resets << " RESETs\n"
+            << counts.off_place << "\tgaps stood off their place\n"
+            << named_ledger_.counts().delivered << "\treached the named readers\n"
             << frames_sent_ << "\tframes left the card\n\n"
             << "Every daemon ended with " << first_holdings_ << ".\n"
-            << "Private memory grew by at most " << most_growth_kib_ << " KiB in one life.\n";
+            << "Private memory grew by at most " << most_growth_kib_ << " KiB in one life.\n\n";
 }
 
 }  // namespace nicd::soak

@@ -13,13 +13,13 @@ namespace nicd::soak {
 
 struct Plan {
   uint64_t seed = 1;
-  uint64_t packets = 100'000'000;  // At least this many.
-  uint64_t faults = 10'000;
+  uint64_t packets = 1'000'000'000;  // At least this many.
+  uint64_t faults = 100'000;
 };
 
 class Campaign {
  public:
-  explicit Campaign(const Plan& plan);
+  Campaign(const Setup& setup, const Plan& plan);
 
   void Run();
 
@@ -28,7 +28,10 @@ class Campaign {
     const char* name;
     int weight;  // Its cards in the deck. Dear faults have few.
     std::function<void()> strike;
+    bool possible = true;  // On this setup.
   };
+  static constexpr uint64_t kPoolBytes = 16 << 20;
+
   using Slot = std::optional<Child>;
 
   std::vector<Kind> Kinds();
@@ -37,7 +40,9 @@ class Campaign {
   // Offers this fault's share of the stream, and requires that the bystander lose none of it.
   void Traffic();
   void Offer(size_t count);
+  void OfferUnread(uint64_t count);
   void ReadUntil(const std::function<bool()>& done, const char* otherwise);
+  void ReadToThePresent();
   void Recover();
 
   void StartReader(Slot& slot);
@@ -48,6 +53,14 @@ class Campaign {
   void Scribbler(bool sender);
   void ChangeFlow();
   void ChangeRule();
+  void Reload();
+  void ChangeInPlace();
+  void Rebuild();
+  void Overload();
+  void Pause(bool beyond_history);
+  void Skip();
+  void RestartNamedReader();
+  void AttachNamedReader();
   void FailCreation();
   void ReceiveError();
   void SendError();
@@ -62,13 +75,18 @@ class Campaign {
   void EndLife();
   void Report() const;
 
+  const Setup& setup_;
   const Plan plan_;
+  const uint64_t history_packets_;  // So many surely fit the pool.
   std::mt19937_64 random_;
-  Rig rig_;
+  Rig rig_{setup_};
   const std::string run_dir_ = rig_.run_dir();
   Stream stream_;
   Ledger ledger_{stream_, 0};
   ReaderHandle bystander_{nullptr, nicd_detach};
+  Ledger named_ledger_{stream_, std::nullopt};  // Of all the readers that have had the name.
+  ReaderHandle named_{nullptr, nicd_detach};
+  bool name_is_kept_ = false;
   std::array<Slot, 2> readers_;
   std::array<Slot, 2> senders_;
 

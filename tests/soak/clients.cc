@@ -98,8 +98,11 @@ void Child::Wait() {
   Require(status == 0, "a client failed");
 }
 
-ReaderHandle TryAttach(const std::string& run_dir, const char* flow) {
-  const nicd_options options = {.size = sizeof options, .run_dir = run_dir.c_str()};
+ReaderHandle TryAttach(const std::string& run_dir, const char* flow, const char* name) {
+  const nicd_options options = {.size = sizeof options,
+                                .flags = name != nullptr ? NICD_RESUME : 0U,
+                                .run_dir = run_dir.c_str(),
+                                .name = name};
   nicd_reader* reader = nullptr;
   nicd_attach(flow, &options, &reader, nullptr);
   return {reader, nicd_detach};

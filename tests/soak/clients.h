@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "tests/soak/stream.h"
+#include "tests/soak/ledger.h"
 
 namespace nicd::soak {
 
@@ -33,7 +33,8 @@ class Child {
 };
 
 using ReaderHandle = std::unique_ptr<nicd_reader, decltype(&nicd_detach)>;
-ReaderHandle TryAttach(const std::string& run_dir, const char* flow);  // Null if refused.
+// Null if refused. With a name, it resumes.
+ReaderHandle TryAttach(const std::string& run_dir, const char* flow, const char* name = nullptr);
 
 // These two carry on until they are killed.
 void ReadForever(const std::string& run_dir, const Stream& stream);

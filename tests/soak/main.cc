@@ -1,17 +1,27 @@
 #include <getopt.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <iostream>
 
 #include "tests/soak/campaign.h"
+#include "tests/support/network.h"
 
+namespace nicd::soak {
 namespace {
 
 constexpr uint64_t kMaxNumber = 1'000'000'000'000;
 
-std::optional<nicd::soak::Plan> ParsePlan(int argc, char** argv) {
-  nicd::soak::Plan plan;
+struct Arguments {
+  Plan plan;
+  std::vector<const Setup*> setups;
+};
+
+std::optional<Arguments> Parse(int argc, char** argv) {
+  Arguments arguments;
+  Plan& plan = arguments.plan;
   const option flags[] = {{"seed", required_argument, nullptr, 's'},
                           {"packets", required_argument, nullptr, 'p'},
                           {"faults", required_argument, nullptr, 'f'},
@@ -24,22 +34,42 @@ std::optional<nicd::soak::Plan> ParsePlan(int argc, char** argv) {
     if (error != std::errc() || stop != end || value == 0 || value > kMaxNumber)
       return std::nullopt;
   }
-  return optind == argc ? std::optional(plan) : std::nullopt;
+  for (const Setup& setup : kSetups) {
+    if (optind == argc || std::find(argv + optind, argv + argc, setup.name) != argv + argc)
+      arguments.setups.push_back(&setup);
+  }
+  if (optind != argc && std::ssize(arguments.setups) != argc - optind) return std::nullopt;
+  for (uint64_t* total : {&plan.packets, &plan.faults})
+    *total = (*total - 1) / arguments.setups.size() + 1;
+  return arguments;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  const std::optional<nicd::soak::Plan> plan = ParsePlan(argc, argv);
-  if (!plan) {
-    std::cerr << "usage: soak [--seed N] [--packets N] [--faults N], each from 1 to 10^12\n";
+int Main(int argc, char** argv) {
+  const std::optional<Arguments> arguments = Parse(argc, argv);
+  if (!arguments) {
+    std::cerr << "usage: soak [--seed N] [--packets N] [--faults N] [SETUP...]\n"
+                 "Each N is from 1 to 10^12, and the setups share the last two. They are:";
+    for (const Setup& setup : kSetups) std::cerr << " " << setup.name;
+    std::cerr << "\n";
     return 2;
   }
-  try {
-    nicd::soak::Campaign(*plan).Run();
-  } catch (const std::exception& error) {
-    std::cerr << "soak: failed with seed " << plan->seed << ": " << error.what() << "\n";
-    return 1;
+  for (const Setup* setup : arguments->setups) {
+    if (setup->driver == Setup::Driver::kXdp && (geteuid() != 0 || !test::Network::Available())) {
+      std::cout << "SKIPPED: needs root: a network namespace and an XDP program\n";
+      continue;
+    }
+    try {
+      Campaign(*setup, arguments->plan).Run();
+    } catch (const std::exception& error) {
+      std::cerr << "soak: " << setup->name << " failed with seed " << arguments->plan.seed << ": "
+                << error.what() << "\n";
+      return 1;
+    }
   }
   return 0;
 }
+
+}  // namespace
+}  // namespace nicd::soak
+
+int main(int argc, char** argv) { return nicd::soak::Main(argc, argv); }

@@ -1,8 +1,11 @@
 #include "tests/soak/rig.h"
 
 #include <grpcpp/create_channel.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 
 #include "proto/nicd.grpc.pb.h"
@@ -24,11 +27,12 @@ struct Rig::Parts {
     Require(
         status.error_code() != grpc::DEADLINE_EXCEEDED && status.error_code() != grpc::UNAVAILABLE,
         "a control call got no answer");
-    Require(daemon.process().Running(), "the daemon died");
+    Require(daemon->process().Running(), "the daemon died");
     return status.ok() ? std::optional(reply) : std::nullopt;
   }
 
-  test::Daemon daemon;
+  test::TempDir dir;
+  std::optional<test::Daemon> daemon;
   std::unique_ptr<Stub> stub;
 };
 
@@ -55,10 +59,22 @@ uint64_t SharedBytes(pid_t pid) {
 
 }  // namespace
 
-Rig::Rig() : parts_(std::make_unique<Parts>()) { Connect(); }
+Rig::Rig(const Setup& setup) : setup_(setup), parts_(std::make_unique<Parts>()) {
+  Declare("");
+  parts_->daemon.emplace(
+      test::DaemonOptions{.model = has_card(), .flags = {"--config", parts_->dir / "nicd.toml"}});
+  Connect();
+}
+
 Rig::~Rig() = default;
 
+void Rig::Declare(const std::string& flows) const {
+  std::ofstream(parts_->dir / "nicd.toml") << "[[interface]]\nname = '" << kInterface << "'\n"
+                                           << wire_->Describe() << flows;
+}
+
 void Rig::Connect() {
+  wire_->Connect(has_card() ? &card() : nullptr);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL,
                    1);  // Or it inherits the last one's backoff.
@@ -67,27 +83,29 @@ void Rig::Connect() {
 }
 
 void Rig::KillAndRestart() {
-  Require(card().Violations().empty(), "the daemon broke a rule of the card");
-  parts_->daemon.Kill();
-  parts_->daemon.Start();
+  Require(!has_card() || card().Violations().empty(), "the daemon broke a rule of the card");
+  parts_->daemon->Kill();
+  wire_->Disconnect();
+  parts_->daemon->Start();
   Connect();
 }
 
 void Rig::Stop() {
   parts_->stub.reset();
-  parts_->daemon.Stop();
+  parts_->daemon->Stop();
   Require(!testing::Test::HasFailure(), "the daemon did not stop cleanly");
 }
 
-pid_t Rig::pid() { return parts_->daemon.process().pid(); }
-std::string Rig::run_dir() const { return parts_->daemon.run_dir(); }
-nicsim::Simulator& Rig::card() { return parts_->daemon.model(); }
+pid_t Rig::pid() { return parts_->daemon->process().pid(); }
+std::string Rig::run_dir() const { return parts_->daemon->run_dir(); }
+nicsim::Simulator& Rig::card() { return parts_->daemon->model(); }
 
 bool Rig::AddFlow(const std::string& name, uint16_t port, uint32_t queues, uint64_t buffer_bytes) {
   v1::AddFlowRequest request;
   v1::FlowSpec& spec = *request.mutable_spec();
   spec.set_name(name);
   spec.set_queues(queues);
+  spec.set_compress(setup_.compress);
   spec.set_buffer_bytes(buffer_bytes);
   SetUdp(*spec.add_rules(), port, port);
   return parts_->Call(&Stub::AddFlow, request).has_value();
@@ -114,7 +132,36 @@ bool Rig::RemoveRule(const std::string& flow, uint32_t id) {
   return parts_->Call(&Stub::RemoveRules, request).has_value();
 }
 
-bool Rig::AnswersANewConnection() { return parts_->daemon.Nicctl({"list-flows"}).status == 0; }
+bool Rig::SetMaxReaders(const std::string& flow, uint32_t readers) {
+  v1::SetFlowRequest request;
+  request.set_name(flow);
+  request.set_max_readers(readers);
+  return parts_->Call(&Stub::SetFlow, request).has_value();
+}
+
+bool Rig::SetBuffer(const std::string& flow, uint64_t bytes) {
+  v1::SetFlowRequest request;
+  request.set_name(flow);
+  request.set_buffer_bytes(bytes);
+  return parts_->Call(&Stub::SetFlow, request).has_value();
+}
+
+bool Rig::Reload(const std::string& flows) {
+  Declare(flows);
+  const std::optional<v1::Plan> plan = parts_->Call(&Stub::Reload, v1::ReloadRequest());
+  return plan && std::ranges::all_of(plan->changes(), &std::string::empty, &v1::Change::error);
+}
+
+void Rig::HoldUpPoller(const std::function<void()>& meanwhile) {
+  const pid_t thread = parts_->daemon->process().Thread("nicd-poller-0");
+  test::Checked(ptrace(PTRACE_SEIZE, thread, nullptr, nullptr), "tracing the poller");
+  test::Checked(ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr), "stopping the poller");
+  test::Checked(waitpid(thread, nullptr, __WALL), "waiting for the poller");
+  meanwhile();
+  test::Checked(ptrace(PTRACE_DETACH, thread, nullptr, nullptr), "letting the poller go");
+}
+
+bool Rig::AnswersANewConnection() { return parts_->daemon->Nicctl({"list-flows"}).status == 0; }
 
 std::string Rig::Holdings() {
   const auto stats = parts_->Call(&Stub::GetStats, v1::GetStatsRequest());
@@ -127,6 +174,7 @@ std::string Rig::Holdings() {
     text << ", " << flow.name() << " with " << queue.readers_size() << " readers and "
          << queue.unreserved_blocks() << " unreserved blocks";
   }
+  if (!has_card()) return text.str();
   const nicsim::Stats card_stats = card().GetStats();
   text << ", " << card_stats.registered_bytes << " registered bytes, card objects";
   for (const uint64_t count : card_stats.objects) text << " " << count;

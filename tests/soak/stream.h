@@ -1,7 +1,5 @@
-// Numbered traffic, and a reader's account of it.
+// Numbered traffic: mostly the smallest frames, with some of any size up to jumbo.
 #pragma once
-
-#include <nicd/nicd.h>
 
 #include <span>
 #include <vector>
@@ -16,6 +14,7 @@ inline constexpr uint16_t kStreamPort = 12345;
 class Stream {
  public:
   static constexpr size_t kBatch = 2048;
+  static constexpr size_t kLongestFrame = 9014;
 
   explicit Stream(uint64_t seed);
 
@@ -30,37 +29,6 @@ class Stream {
   std::vector<test::Frame> frames_;
   std::vector<test::Bytes> views_;
   uint64_t offered_ = 0;
-};
-
-// Throws for a corrupt packet, and for one that is not the next after those delivered and those in
-// gaps. Numbers may be skipped only after a RESET or a gap that has no count.
-class Ledger {
- public:
-  // `first` is the first packet's number, if that is known.
-  Ledger(const Stream& stream, std::optional<uint64_t> first)
-      : stream_(stream), next_(first.value_or(0)), exact_(first.has_value()) {}
-
-  // Waits for one batch, checks it and releases it. False at END.
-  bool Read(nicd_reader* reader, int64_t timeout_ns);
-
-  bool Reached(uint64_t number) const { return exact_ && next_ == number; }
-
-  struct Counts {
-    uint64_t delivered = 0;
-    uint64_t in_gaps = 0;
-    uint64_t skipped = 0;
-    uint64_t outages = 0;  // Gaps without a count.
-    uint64_t resets = 0;
-  };
-  const Counts& counts() const { return counts_; }
-
- private:
-  void TakePacket(const nicd_entry& first);
-
-  const Stream& stream_;
-  uint64_t next_;
-  bool exact_;
-  Counts counts_;
 };
 
 }  // namespace nicd::soak

@@ -54,7 +54,9 @@ std::string Network::Proc(const std::string& name) {
 }
 
 void Network::Send(Bytes frame) const {
-  Checked(send(wire_.get(), frame.data(), frame.size(), 0), "send");
+  // A veth with an XDP program refuses a frame while its own small ring is full.
+  const auto sent = [&] { return send(wire_.get(), frame.data(), frame.size(), 0) >= 0; };
+  if (!sent() && (errno != ENOBUFS || !WaitUntil(sent))) Checked(-1, "send");
 }
 
 const std::vector<Frame>& Network::Seen() {

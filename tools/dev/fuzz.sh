@@ -25,8 +25,8 @@ bazel build "${libraries[@]/#///tools/fuzz:lib}"
 built=$(realpath bazel-bin)
 clang=(clang++-16 "-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
 for name in "${names[@]}"; do
-  # A target names the files to instrument on a line that begins "// Sources:".
-  read -r -a sources <<<"$(sed -n 's|^// Sources: ||p' "tools/fuzz/$name.cc")"
+  # A target names the files to instrument on lines that begin "// Sources:".
+  read -r -a sources <<<"$(sed -n 's|^// Sources: ||p' "tools/fuzz/$name.cc" | xargs)"
   objects=()
   for source in "${sources[@]}"; do
     objects+=("$scratch/${source//\//_}.o")

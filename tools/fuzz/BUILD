@@ -1,10 +1,11 @@
 # Each target is an ordinary library. `./dev fuzz` puts libFuzzer in front of it, with instrumented
-# copies of the files on the target's "// Sources:" line, which take the place of the library's own.
+# copies of the files on the target's "// Sources:" lines, which take the place of the library's own.
 TARGETS = {
     "attach": [
         "//daemon/control/attach",
         "//tests/support:stepped",
     ],
+    "cursor": ["//daemon/dataplane"],
     "parse": ["//daemon/drivers/software:parse"],
     "rules": [
         "//daemon/control:wanted",

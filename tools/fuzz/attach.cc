@@ -1,5 +1,6 @@
 // Whatever a client says, its session ends when it hangs up, and gives back all that it reserved.
 // Sources: daemon/control/attach/session.cc daemon/control/attach/session_send.cc shm/attach.cc
+// Sources: daemon/control/attach/session_reader.cc daemon/control/live/reader_names.cc
 #include "shm/attach.h"
 
 #include <fcntl.h>
@@ -76,20 +77,35 @@ void TakeReplies(int socket, bool seal) {
   }
 }
 
-// A step is a byte of choices, a length, and that many bytes, to be XORed into a proper message.
-void Step(Bench& bench, int socket, std::span<const uint8_t>& input) {
-  const auto chosen = [choices = input[0]](int bit) { return (choices >> bit & 1) != 0; };
-  const auto changes = input.subspan(2, std::min<size_t>(input[1], input.size() - 2));
-  input = input.subspan(2 + changes.size());
-  shm::Request request = {.type = chosen(0) ? shm::MessageType::kMapped : shm::MessageType::kRead};
+// Writes a proper message of one of five kinds, and returns its size.
+size_t WriteMessage(uint8_t kind, void* to) {
+  using enum shm::MessageType;
+  if (kind >= 3) {
+    const shm::Question question = {.type = kind == 3 ? kAskCounters : kSkip};
+    std::memcpy(to, &question, sizeof question);
+    return sizeof question;
+  }
+  shm::Request request = {.type = kind == 1 ? kMapped : kRead};
   std::ranges::copy(kName, request.name);
+  if (kind == 2) {
+    request.flags = shm::kResume;
+    std::ranges::copy(kName, request.label);
+  }
+  std::memcpy(to, &request, sizeof request);
+  return sizeof request;
+}
+
+// A step is a kind, a byte of choices, a length, and that many bytes to be XORed into the message.
+void Step(Bench& bench, int socket, std::span<const uint8_t>& input) {
   std::array<uint8_t, 256> message = {};
-  std::memcpy(message.data(), &request, sizeof request);
+  const size_t bytes = WriteMessage(input[0] % 5, message.data());
+  const auto chosen = [choices = input[1]](int bit) { return (choices >> bit & 1) != 0; };
+  const auto changes = input.subspan(3, std::min<size_t>(input[2], input.size() - 3));
+  input = input.subspan(3 + changes.size());
   for (size_t i = 0; i < changes.size(); ++i) message[i] ^= changes[i];
   const shm::Fd gift(chosen(1) ? memfd_create("gift", 0) : -1);
   const int gifts[] = {gift.get()};
-  static_cast<void>(shm::SendMessage(socket, message.data(),
-                                     chosen(2) ? changes.size() : sizeof request,
+  static_cast<void>(shm::SendMessage(socket, message.data(), chosen(2) ? changes.size() : bytes,
                                      std::span(gifts, gift ? 1 : 0)));
   // A message can take a turn to be read, one for its job, and one for the job's result.
   bench.nicd.loop().Step(0, chosen(3) && chosen(4) ? Session::kHandshakeTime : 0);
@@ -108,14 +124,16 @@ bool Converse(std::span<const uint8_t> input) {
                                       bench.nicd.api().table(), bench.nicd.api().memory_workers(),
                                       [&] { session.reset(); });
   Require(session->Start().ok());
-  while (session && input.size() >= 2) Step(bench, client.get(), input);
+  while (session && input.size() >= 3) Step(bench, client.get(), input);
   const bool lasted = session != nullptr;
   client = {};
   for (int turn = 0; session && turn < 4; ++turn) bench.nicd.loop().Step();
   Require(!session);
-  for (const auto& queue : bench.nicd.FlowNamed(kName).queues()) {
-    Require(queue->reservations() == 0);
-  }
+  Flow& flow = bench.nicd.FlowNamed(kName);
+  for (const auto& queue : flow.queues()) Require(queue->reservations() == 0);
+  for (const auto& [key, name] : flow.names().all())
+    Require(name.users == 0 && !name.kept.empty() && shm::IsLabel(key.second.c_str()));
+  if (flow.names().all().size() > 8) bench.nicd.loop().Step(0, ReaderNames::kLifetime);
   return lasted;
 }
 
@@ -124,7 +142,8 @@ bool Converse(std::span<const uint8_t> input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Unless a proper handshake succeeds, most of the session is out of reach.
-  static const bool kCanAttach = nicd::Converse(std::array<uint8_t, 4>{0, 0, 1, 0});
+  static const bool kCanAttach =
+      nicd::Converse(std::array<uint8_t, 12>{2, 0, 0, 1, 0, 0, 3, 0, 0, 4, 0, 0});
   Require(kCanAttach);
   nicd::Converse({data, size});
   return 0;

@@ -46,6 +46,27 @@ class ReaderTest(DaemonTest):
         self.assertEqual(got[-1].reason, nicd.EndReason.FLOW_REMOVED)
         self.assertEqual(reader.totals(), nicd.Totals(50, 0, 0))
 
+    def test_a_named_reader_resumes_with_the_same_indexes(self):
+        first = self.attach(name="tape")
+        self.inject([frame(payload) for payload in numbered(5)])
+        wait_until(lambda: first.counters().lag == 5)
+        with first.receive() as batch:
+            self.assertEqual(batch.indexes.tolist(), [0, 1, 2, 3, 4])
+        first.close()
+        self.inject([frame(payload) for payload in numbered(3)])
+        second = self.enterContext(nicd.Reader("f", name="tape", resume=True))
+        self.assertEqual((first.resumed, second.resumed), (False, True))
+        self.assertEqual([packet.queue_index for packet in islice(second, 3)], [5, 6, 7])
+
+    def test_a_skip_counts_what_was_fetched_and_not_yet_seen(self):
+        reader = self.attach()
+        self.inject([frame(payload) for payload in numbered(50)])
+        wait_until(lambda: reader.counters(0).queue_received == 50)
+        next(iter(reader))
+        self.assertEqual(reader.skip(), 49)
+        self.inject([frame(b"new")])
+        self.assertEqual(next(iter(reader)).queue_index, 50)
+
     def test_evenly_spaced_payloads_are_a_read_only_view(self):
         payloads = numbered(20)
         batch = self.batch_of([frame(payload) for payload in payloads])

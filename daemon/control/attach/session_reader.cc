@@ -45,7 +45,7 @@ bool Session::StartLane(uint32_t queue, Subscription& lane) {
   const bool reattaches = request_.flow_id != 0;
   const bool resumes = kept != nullptr && (request_.flags & shm::kResume) != 0;
   Place place = resumes ? *kept : Place();
-  if (reattaches) place.outages = 0;  // Its RESET says as much.
+  if (reattaches) place.rebuilt = false;  // Its RESET says as much.
   lane.Start(socket_->get(), id_, /*named=*/true, resumes ? &place : nullptr);
   flow_->names().Forget(NameKey(), flow_->queues(), queue);
   return resumes;

@@ -52,8 +52,7 @@ void Flow::InheritNames(EventLoop& control, const Flow& old) {
   const auto keep = [&](const ReaderNames::Key& key, uint32_t old_queue, Nanos lifetime) {
     for (uint32_t queue = 0; queue < queues().size(); ++queue) {
       if ((same_queues && queue != old_queue) || names_.Find(key, queue) != nullptr) continue;
-      names_.Keep(control, key, queues(), queue, {.outages = BitOf(shm::GapReason::kQueueReset)},
-                  lifetime);
+      names_.Keep(control, key, queues(), queue, {.rebuilt = true}, lifetime);
     }
   };
   for (const auto& [id, attachment] : old.attachments_) {

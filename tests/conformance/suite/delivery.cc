@@ -100,33 +100,37 @@ TEST_P(Conformance, FlagsTellTypesAndChecksums) {
   }
 }
 
-TEST_P(Conformance, AStoppedReaderLosesAloneAndIsToldExactlyWhere) {
+TEST_P(Conformance, AStoppedReaderKeepsMostOfThePoolLosesAloneAndIsToldExactlyWhere) {
   // Large frames use up the quota first, small ones in a large pool the ring.
   for (const auto reason : {shm::GapReason::kQuota, shm::GapReason::kRingFull}) {
     const bool quota = reason == shm::GapReason::kQuota;
     Tap& keen = nicd_.Open("f", UdpFlow(12345) + (quota ? "" : "buffer_bytes: 0x2000000"));
     Tap& slow = nicd_.Attach("f", {.quota_bytes = quota ? 512U << 10 : 0});
-    const std::vector<Frame> frames =
-        Frames({}, quota ? 500 : 1200, quota ? 1400 : 60, quota ? 1500 : 64);
+    std::vector<Frame> frames =
+        Frames({}, quota ? 4000 : 1200, quota ? 1400 : 60, quota ? 1500 : 64);
     slow.stopped = true;
     nicd_.Send(frames);
+    const v1::QueueStats paused = nicd_.QueueStats("f");
+    if (quota) {
+      EXPECT_LE(paused.free_blocks(), 2);
+      EXPECT_LE(paused.driver_blocks(), paused.total_blocks() / 4);
+    }
     slow.stopped = false;
-    nicd_.Await("the gap", [&] {
-      uint64_t told = slow.packets.size();
-      for (const Gap& gap : slow.gaps) told += gap.lost;
-      return told >= frames.size();
+    uint64_t lost = 0;
+    nicd_.Await("the backlog", [&] {
+      lost = 0;
+      for (const Gap& gap : slow.gaps) lost += gap.lost;
+      return slow.packets.size() + lost >= frames.size();
     });
     EXPECT_TRUE(Same(keen.Take(), frames));
 
-    const size_t kept = slow.packets.size();
-    ASSERT_LT(kept, frames.size());
-    uint64_t lost = 0;
+    EXPECT_EQ(lost != 0, quota);
     for (const Gap& gap : slow.gaps) {
-      EXPECT_EQ(gap, (Gap{reason, gap.lost, kept}));
-      lost += gap.lost;
+      EXPECT_EQ(gap.reason, reason);
+      const auto first = frames.begin() + gap.packets_before;
+      frames.erase(first, first + gap.lost);
     }
-    EXPECT_EQ(kept + lost, frames.size());
-    EXPECT_TRUE(Same(slow.Take(), {frames.begin(), frames.begin() + kept}));
+    EXPECT_TRUE(Same(slow.Take(), frames));
 
     const v1::QueueStats stats = nicd_.QueueStats("f");
     uint64_t dropped = 0;

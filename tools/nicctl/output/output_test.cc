@@ -38,7 +38,7 @@ TEST(Json, CountersAreNumbersAndAbsentOnesAreNull) {
   EXPECT_EQ(ToJson(stats),
             R"({"interfaces":[{"name":"","dropped_port_packets":0,)"
             R"("dropped_out_of_buffer_packets":null,"link_downs":0,"device_failures":0,)"
-            R"("senders":[]}],)"
+            R"("senders":[],"dropped_link_packets":null}],)"
             R"("flows":[],"pollers":[],"monotonic_ns":18446744073709551615})");
 }
 

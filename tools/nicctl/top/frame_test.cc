@@ -34,19 +34,27 @@ TEST(RateTables, ShowEachLevel) {
                  R"(interfaces { name: "p" dropped_port_packets: 11
                                  senders { process: "s" pid: 8 accepted_packets: 1999000 } }
                     flows { name: "f" interface: "p" received_packets: 4000 received_bytes: 3000000
+                            dropped_packets: 14 uncounted_gaps: 2
                             queues { unread_packets: 8 dropped_error_packets: 6
                                      readers { id: 2 pid: 9 process: "a\033[2J" delivered_packets: 300
                                                dropped_ring_packets: 40 dropped_quota_packets: 60
                                                lag_descriptors: 5 held_blocks: 1 quota_blocks: 4 } } }
                     pollers { core: 3 queues: 1 busy_ns: 1500000000 })"),
-            (Lines{"p <1 n/a 0 0", "f p n/a 1.50k 12.0M", "f/0 0 0 4 3 0 0",
+            (Lines{"p <1 n/a 0 0", "f p n/a 1.50k 12.0M 7 2", "f/0 0 0 4 3 0 0",
                    "a\\x1b[2J 9 f/0 100 20 30 5 25%", "s 8 p 1.00M 0 0 0", "0 3 1 50% 0"}));
+}
+
+TEST(RateTables, ShowAReadersNameAndItsBacklog) {
+  EXPECT_EQ(Rows("", R"(flows { name: "f" queues { readers { pid: 9 process: "nicctl" name: "tape"
+                                                             lag_descriptors: 5 behind_packets: 7 } } })")
+                .at(2),
+            "tape 9 f/0 0 0 0 12 0%");
 }
 
 TEST(RateTables, CountAFlowThatWasAddedAgainFromZero) {
   EXPECT_EQ(Rows(R"(flows { name: "f" received_packets: 1000 })",
                  R"(flows { name: "f" received_packets: 10 })"),
-            Lines{"f - n/a 5 0"});
+            Lines{"f - n/a 5 0 0 0"});
 }
 
 TEST(Fit, ShortensTheLongestTableAndKeepsCharactersWhole) {

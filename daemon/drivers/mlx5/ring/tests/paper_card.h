@@ -101,7 +101,8 @@ class PaperCard {
   // Polls until there is no work, and returns what the reader has been given.
   std::vector<shm::Descriptor> Drain() {
     while (ring_.Poll()) continue;
-    reader_.OfferGaps(now_ += kSecond);
+    queue_.SettleDoubts(queue_.doubts(), 0);
+    poller_->Step(now_ += kSecond);
     std::vector<shm::Descriptor> taken;
     for (; read_ < tail_.Refresh(); ++read_) taken.push_back(tail_.RunAt(read_).front());
     tail_.Release(read_);
