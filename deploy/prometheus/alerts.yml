@@ -40,6 +40,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A queue was reset, with a loss that nobody can count; read nicd's log.
+      - alert: NicdFlowLosingPackets
+        expr: increase(nicd_flow_dropped_packets_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A flow or one of its readers, perhaps gone by now, lost packets; see nicctl stats.
+      - alert: NicdQueueOverrun
+        expr: increase(nicd_queue_overruns_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Packets were dropped before a queue, and its share cannot be told.
       - alert: NicdReceiveErrors
         expr: increase(nicd_queue_dropped_error_packets_total[5m]) > 0
         labels: {severity: warning}

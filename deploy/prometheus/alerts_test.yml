@@ -122,3 +122,25 @@ tests:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
               summary: A poller is over 90% busy; add cores and queues.
+  - interval: 1m
+    input_series:
+      - {series: 'nicd_flow_dropped_packets_total{instance="bad"}', values: 0+1x20}
+      - {series: 'nicd_flow_dropped_packets_total{instance="good"}', values: 9x20}
+    alert_rule_test:
+      - alertname: NicdFlowLosingPackets
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: A flow or one of its readers, perhaps gone by now, lost packets; see nicctl stats.
+  - interval: 1m
+    input_series:
+      - {series: 'nicd_queue_overruns_total{instance="bad"}', values: 0+1x20}
+      - {series: 'nicd_queue_overruns_total{instance="good"}', values: 9x20}
+    alert_rule_test:
+      - alertname: NicdQueueOverrun
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: Packets were dropped before a queue, and its share cannot be told.
