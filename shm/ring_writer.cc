@@ -40,7 +40,7 @@ void RingWriter::Append(const Descriptor* descriptors, uint32_t count, uint64_t 
 void RingWriter::AppendNotice(const Descriptor& notice, uint64_t index) {
   if (!has_spans()) return AppendCopies(&notice, 1);
   WriteSlot(notice.offset, notice.rule, notice.flags, index);
-  span_shift_.reset();
+  EndSpan();
   ++head_;
 }
 

@@ -47,7 +47,11 @@ class RingWriter {
   // packet's, and unless a notice came between, it follows on from the last.
   void Append(const Descriptor* descriptors, uint32_t count, uint64_t index);
 
-  // Likewise for a gap or the END.
+  // The next descriptors get a slot of their own, even if their table adjoins the last. An index is
+  // counted from the start of its span, which therefore must not be reused before its end.
+  void EndSpan() { span_shift_.reset(); }
+
+  // As Append, for a gap or the END.
   void AppendNotice(const Descriptor& notice, uint64_t index);
 
   // As Append, in protocol 2, for descriptors that directly follow the last that were appended,

@@ -222,11 +222,15 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
 void Lane::Advance() {
   uint64_t position = released_;
   while (const int run = std::countr_one(MarksFrom(position))) position += run;
-  if (holds_last_gaps_) {
-    while (position != released_ && (ring_[position - 1].flags & (shm::kGap | shm::kEnd)) != 0)
-      --position;
+  while (position > std::max(released_, holds_gaps_from_) &&
+         (ring_[position - 1].flags & (shm::kGap | shm::kEnd)) != 0) {
+    --position;
   }
   if (position != released_) ring_.Release(released_ = position);
+}
+
+void Lane::ReleaseLastGaps() {
+  if (std::exchange(holds_gaps_from_, UINT64_MAX) != UINT64_MAX) Advance();
 }
 
 uint64_t Lane::IndexOf(uint64_t id) {
@@ -245,6 +249,8 @@ uint64_t Lane::IndexOf(uint64_t id) {
 uint64_t Lane::Discard(uint64_t head, Tally& tally) {
   Tally discarded = {.lanes_ended = tally.lanes_ended, .end_reason = tally.end_reason};
   nicd_entry entries[2 * NICD_MAX_LINKS];
+  holds_gaps_from_ = std::max(holds_gaps_from_, head);
+  Advance();
   while (tail_ < std::min(head, ring_.Refresh())) {
     const uint64_t before = tail_;
     const size_t count =

@@ -101,7 +101,8 @@ class Lane {
 
   // For a named reader: a gap is released only by ReleaseAll, or with a later packet. So one that
   // the application has yet to act on is still there for the reader that takes its place.
-  void HoldLastGaps() { holds_last_gaps_ = true; }
+  void HoldLastGaps() { holds_gaps_from_ = 0; }
+  void ReleaseLastGaps();
 
   uint64_t OffsetOf(uint64_t id) const { return ring_[id - id_base_].offset; }
 
@@ -150,8 +151,8 @@ class Lane {
   uint16_t region_count_ = 0;
   Region regions_[shm::kMaxRegionsPerQueue];
 
-  bool has_chains_ = false;  // Until one is taken, each descriptor is a packet.
-  bool holds_last_gaps_ = false;
+  bool has_chains_ = false;                // Until one is taken, each descriptor is a packet.
+  uint64_t holds_gaps_from_ = UINT64_MAX;  // A position.
   // The last answer of IndexOf, from which the next need not count far.
   uint64_t indexed_position_ = 0;
   uint64_t indexed_ = NICD_NO_INDEX;

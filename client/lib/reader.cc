@@ -249,6 +249,7 @@ void Reader::Reconnect() {
 }
 
 void Reader::Adopt() {
+  for (Lane& lane : lanes_) lane.ReleaseLastGaps();  // No later packet will release them.
   {
     const ForkLock lock;
     Attachment::Reference fresh = handshake_.Finish();

@@ -42,8 +42,7 @@ struct Losses {
   ByReason packets = {};
 };
 
-// The bits of the reasons that have no count.
-inline constexpr uint32_t kOutages = [] {
+inline constexpr uint32_t kUncountedReasons = [] {
   uint32_t bits = 0;
   for (uint32_t i = 0; i < shm::kGapReasons; ++i)
     bits |= IsCounted(shm::GapReason{i}) ? 0 : 1U << i;

@@ -22,7 +22,7 @@ struct QueueCounters {
   ByReason uncounted = {};  // Losses of unknown size.
   ByReason dropped = {};    // The sums of all readers', past and present.
   uint64_t detached = 0;
-  uint64_t free_blocks = 0;
+  uint64_t free_blocks = 0;      // With those that only the history keeps.
   uint64_t history_packets = 0;  // How far back the history reaches.
 
   // The next packet's.

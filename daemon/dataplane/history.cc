@@ -9,11 +9,11 @@ void History::Push(uint64_t index, const Burst& span, uint64_t doubt) {
   *newest_ = {.index = index, .span = span, .unrecorded_before = unrecorded_, .doubt = doubt};
   end_index_ = index + span.packets;
   open_block_ = span.block;
-  if (span.block != kNoBlock) pool_.Hold(span.block);
+  if (span.block != kNoBlock) pool_.Keep(span.block);
 }
 
 void History::Pop() {
-  if (const BlockId block = oldest().span.block; block != kNoBlock) pool_.Drop(block);
+  if (const BlockId block = oldest().span.block; block != kNoBlock) pool_.Forget(block);
   if (++begin_ == end_) open_block_ = kNoBlock;
 }
 

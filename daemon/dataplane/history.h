@@ -60,7 +60,7 @@ class History {
   void Push(uint64_t index, const Burst& span, uint64_t doubt = 0);
   void Pop();
 
-  // Accounts for packets before `index` that went by unrecorded.
+  // Brings the entries up to `index`: packets that went by unrecorded become a loss in the newest.
   void ReachIndex(uint64_t index);
 
   // A count moves the indexes of all later entries.

@@ -64,6 +64,7 @@ class Pool {
   uint32_t descriptors_per_block() const { return descriptors_per_block_; }
   uint32_t blocks() const { return blocks_.size(); }
   uint32_t free_blocks() const { return free_count_; }
+  uint32_t only_kept_blocks() const { return only_kept_count_; }  // They can be freed at will.
   uint64_t OffsetOf(BlockId block) const { return uint64_t{block} * block_bytes_; }
 
   // The block freed last, which is the likeliest to be in cache, with one reference. Drivers use
@@ -84,13 +85,21 @@ class Pool {
     return {tables() + uint64_t{table} * descriptors_per_block_, descriptors_per_block_};
   }
 
-  void Hold(BlockId block) { ++blocks_[block].references; }
+  // For the driver and for readers.
+  void Hold(BlockId block) { only_kept_count_ -= blocks_[block].references++ == 0; }
   void Drop(BlockId block) {
-    auto& [references, table] = blocks_[block];
-    assert(references > 0);
-    if (--references != 0) return;
-    free_[free_count_++] = block;
-    if (table != kNoTable) free_tables_[free_table_count_++] = table;
+    assert(blocks_[block].references > 0);
+    if (--blocks_[block].references != 0) return;
+    if (blocks_[block].keeps == 0) return Free(block);
+    ++only_kept_count_;
+  }
+
+  // For the history, which keeps a block once for each span, starting while the driver holds it.
+  void Keep(BlockId block) { ++blocks_[block].keeps; }
+  void Forget(BlockId block) {
+    if (--blocks_[block].keeps != 0 || blocks_[block].references != 0) return;
+    --only_kept_count_;
+    Free(block);
   }
 
  private:
@@ -98,10 +107,16 @@ class Pool {
 
   struct Block {
     uint32_t references = 0;
+    uint32_t keeps = 0;
     uint32_t table = kNoTable;
   };
 
   Pool() = default;
+  void Free(BlockId block) {
+    free_[free_count_++] = block;
+    if (const uint32_t table = blocks_[block].table; table != kNoTable)
+      free_tables_[free_table_count_++] = table;
+  }
   static uint64_t TableOffset(uint64_t pool_bytes);
   absl::Status Cut(const Geometry& geometry, Options options);
 
@@ -109,6 +124,7 @@ class Pool {
   std::vector<BlockId> free_;
   std::vector<uint32_t> free_tables_;
   uint32_t free_count_ = 0;
+  uint32_t only_kept_count_ = 0;
   uint32_t free_table_count_ = 0;
   uint32_t descriptors_per_block_ = 0;
   uint32_t block_bytes_ = 0;

@@ -57,7 +57,7 @@ void Queue::FanOut(const Burst& burst) {
 
 bool Queue::CanPublish(BlockId block, uint32_t count) {
   if (!behind_readers().empty()) {
-    if (CatchUp(/*stalled_too=*/true)) poller_.Schedule(*this);
+    if (CatchUp(/*even_without_patience=*/true)) poller_.Schedule(*this);
     if (!behind_readers().empty()) return false;
   }
   return std::ranges::all_of(readers(), [&](Reader* r) { return r->CanTake(block, count); });
@@ -77,10 +77,10 @@ void Queue::CountLoss(shm::GapReason reason, uint64_t packets) {
 void Queue::ReportLoss(shm::GapReason reason, uint64_t packets) {
   history_.ReachIndex(counters_.index());
   if (recording_ && history_.empty()) Push(counters_.index());
-  if (history_.empty()) {
-    forgotten_[reason] = counters_.index() + 1;
-  } else {
+  if (!history_.empty()) {
     history_.AddLoss(history_.end() - 1, reason, packets);
+  } else if (!IsCounted(reason)) {
+    forgotten_[reason] = counters_.index() + 1;
   }
   CountLoss(reason, packets);
   for (Reader* reader : current_readers()) reader->Lose(reason, packets);
@@ -116,8 +116,7 @@ void Queue::Detach(Reader& reader, std::optional<shm::EndReason> reason) {
 std::optional<Place> Queue::Leave(Reader& reader, std::optional<shm::EndReason> reason) {
   std::optional<Place> place;
   if (reader.named()) {
-    reader.Reclaim();
-    place = {reader.ReleasedIndex(), reader.UnreleasedOutages(), counters_.uncounted};
+    place = PlaceOf(reader);
     kept_from_ = std::min(place->index, kept_from_.value_or(place->index));
     kept_patience_ = FullPatience();
   }
@@ -125,12 +124,18 @@ std::optional<Place> Queue::Leave(Reader& reader, std::optional<shm::EndReason> 
   return place;
 }
 
+void Queue::AddLossesOf(Reader& reader, ByReason& totals) {
+  ByReason dropped = CountersOf(reader).dropped;
+  uint64_t& overwritten = dropped[shm::GapReason::kOverwritten];
+  overwritten -= std::min(overwritten, reader.backlog().counted_before);
+  std::ranges::transform(totals, dropped, totals.begin(), std::plus());
+}
+
 void Queue::Remove(Reader& reader, std::optional<shm::EndReason> reason) {
   reader.Close(reason);
   reader.DropBlocks();
   if (reader.cheated()) ++counters_.detached;
-  const ByReason dropped = CountersOf(reader).dropped;
-  std::ranges::transform(counters_.dropped, dropped, counters_.dropped.begin(), std::plus());
+  AddLossesOf(reader, counters_.dropped);
 
   uint32_t slot = SlotOf(reader);
   if (slot < current_count_) {
@@ -158,12 +163,9 @@ QueueCounters Queue::Audit() {
   for (Reader* reader : readers()) reader->Reclaim();
   Trim();
   QueueCounters counters = counters_;
-  counters.free_blocks = pool_.free_blocks();
+  counters.free_blocks = pool_.free_blocks() + pool_.only_kept_blocks();
   if (!history_.empty()) counters.history_packets = counters.index() - history_.oldest().index;
-  for (Reader* reader : readers()) {
-    std::ranges::transform(counters.dropped, CountersOf(*reader).dropped, counters.dropped.begin(),
-                           std::plus());
-  }
+  for (Reader* reader : readers()) AddLossesOf(*reader, counters.dropped);
   return counters;
 }
 
@@ -173,7 +175,7 @@ void Queue::PublishCounters() {
 
 Nanos Queue::Settle(Nanos now) {
   Nanos again = first_doubt_ ? LimitDoubts(now) : kNever;
-  if (!behind_readers().empty() && CatchUp(/*stalled_too=*/true)) retry_ = 0;
+  if (!behind_readers().empty() && CatchUp(/*even_without_patience=*/true)) retry_ = 0;
   if (now >= next_reclaim_) {
     for (Reader* reader : readers()) reader->Reclaim();
     if (!history_.empty()) Trim();

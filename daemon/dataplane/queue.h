@@ -19,10 +19,11 @@ namespace nicd {
 
 // Where a named reader left off.
 struct Place {
-  uint64_t index = 0;       // Of the first packet that it did not release.
-  uint32_t outages = 0;     // A bit for each reason of an uncounted gap that it did not release.
-  ByReason uncounted = {};  // The queue's counters of those, when it left.
-  bool rebuilt = false;     // It left a queue that this one has replaced.
+  uint64_t index = 0;    // Of the first packet that it did not release.
+  uint64_t counted = 0;  // How many from there on are in the queue's totals of loss already.
+  uint32_t unreleased_uncounted = 0;  // A bit for each reason of such a gap that was still to come.
+  ByReason uncounted = {};            // The queue's counters of those, when it left.
+  bool rebuilt = false;               // It left a queue that this one has replaced.
 };
 
 class Queue final : public Afterwork, public Publisher {
@@ -101,6 +102,7 @@ class Queue final : public Afterwork, public Publisher {
 
   // Reclaims first, so that block counts and lags are current.
   QueueCounters Audit();
+  const QueueCounters& counters() const { return counters_; }  // Without what Audit adds.
   ReaderCounters CountersOf(Reader& reader);
 
   // --- On the control thread. The driver's share and all quotas together never exceed the pool.
@@ -118,6 +120,7 @@ class Queue final : public Afterwork, public Publisher {
 
   void FanOut(const Burst& burst);
   void CountLoss(shm::GapReason reason, uint64_t packets);
+  void AddLossesOf(Reader& reader, ByReason& totals);
   void Remove(Reader& reader, std::optional<shm::EndReason> reason);
   Nanos Settle(Nanos now) override;
   void PublishCounters() override;
@@ -127,21 +130,23 @@ class Queue final : public Afterwork, public Publisher {
   void Push(uint64_t index, const Burst& span = {.block = kNoBlock}, uint64_t doubt = 0);
   void FallBehind(uint32_t slot, History::Cursor cursor);
   void Rejoin(uint32_t slot);
+  Place PlaceOf(Reader& reader);
   void Resume(Reader& reader, const Place& place);
-  void OweMissedOutages(Reader& reader, const Place& place, uint64_t first_entry);
+  void OweMissedUncounted(Reader& reader, const Place& place, uint64_t first_entry);
   Burst RestOfSpan(Reader& reader) const;
   void PassEntry(Reader& reader, shm::GapReason span_reason);
   bool Replay(Reader& reader);
-  bool CatchUp(bool stalled_too);
+  bool CatchUp(bool even_without_patience);
   void DeliverBacklog(Reader& reader);
   void TendHistory();
   void Trim();
   void EvictOldest();
   void ChoosePath();
-  uint32_t FullPatience() const { return 2 * pool_.blocks(); }
+  uint32_t FullPatience() const { return 2 * pool_.blocks(); }  // In blocks.
 
   // queue_doubts.cc
   void LiftDoubts(uint64_t last = UINT64_MAX);
+  bool DoubtsEndangerPackets() const;
   Nanos LimitDoubts(Nanos now);
 
   Poller& poller_;
@@ -157,12 +162,12 @@ class Queue final : public Afterwork, public Publisher {
   std::array<Reader*, kMaxReaders> readers_ = {};
 
   std::optional<uint64_t> kept_from_;  // The oldest place of a named reader that is away.
-  uint32_t kept_patience_ = 0;         // As a reader's.
-  ByReason forgotten_ = {};  // 1 more than the index at the latest outage that the history lacks.
+  uint32_t kept_patience_ = 0;         // For how many more blocks the queue records for those.
+  // For each uncounted reason: a place before this index has missed a gap that the history lacks.
+  ByReason forgotten_ = {};
 
   uint64_t doubts_ = 0;
   std::optional<uint64_t> first_doubt_;  // The entry of the history that no reader may pass.
-  uint32_t doubt_blocks_ = 0;            // Taken since then.
   std::optional<Nanos> doubt_deadline_;
 
   const Shape shape_;

@@ -48,10 +48,18 @@ void Queue::LiftDoubts(uint64_t last) {
   for (; entry != history_.end() && history_[entry].doubt <= last; ++entry)
     history_.ClearDoubt(entry);
   first_doubt_ = entry != history_.end() ? std::optional(entry) : std::nullopt;
-  doubt_blocks_ = 0;
   doubt_deadline_.reset();
   retry_ = 0;
   poller_.Schedule(*this);
+}
+
+// Whether what waits behind the first doubt, at no more than a block to an entry, takes half of the
+// memory that the history can have.
+bool Queue::DoubtsEndangerPackets() const {
+  uint64_t needed =
+      shape_.driver_blocks + 2 * (history_.end() - first_doubt_.value_or(history_.end()));
+  for (const Reader* reader : readers()) needed += reader->held_blocks();
+  return needed > pool_.blocks();
 }
 
 // The wait is timed from here, since the poller's clock is stale when it has just been held up.

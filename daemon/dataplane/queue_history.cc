@@ -19,11 +19,12 @@ GapReason ObstacleOf(Reader& reader) {
   return reader.backlog().obstacle.value_or(GapReason::kQuota);
 }
 
-// Owes the reader a gap for each of `losses`, less their first `known` packets.
-void Owe(Reader& reader, const Losses& losses, uint64_t known = 0) {
+// Owes the reader a gap for each of `losses`, less the first `passed` packets. What the history did
+// not record is put down to whatever held the reader up.
+void Owe(Reader& reader, const Losses& losses, uint64_t passed = 0) {
   ForEachReason(losses.reasons, [&](GapReason reason) {
-    const uint64_t packets = losses.packets[reason] - std::min(known, losses.packets[reason]);
-    known -= losses.packets[reason] - packets;
+    const uint64_t packets = losses.packets[reason] - std::min(passed, losses.packets[reason]);
+    passed -= losses.packets[reason] - packets;
     if (packets == 0 && IsCounted(reason)) return;
     reader.Lose(reason == GapReason::kOverwritten ? ObstacleOf(reader) : reason, packets);
   });
@@ -58,12 +59,35 @@ void Queue::Rejoin(uint32_t slot) {
   std::swap(readers_[slot], readers_[current_count_++]);
 }
 
+Place Queue::PlaceOf(Reader& reader) {
+  using enum GapReason;
+  reader.Reclaim();
+  history_.ReachIndex(counters_.index());
+  Losses losses = reader.UnreleasedLosses();
+  if (IsBehind(reader)) {
+    const uint64_t next = reader.backlog().cursor.entry;
+    losses.packets[kOverwritten] += history_.UnrecordedFrom(next);
+    for (uint64_t entry = next; entry != history_.end(); ++entry)
+      losses.reasons |= history_[entry].losses.reasons;
+  }
+  return {
+      .index = reader.ReleasedIndex(),
+      .counted = losses.packets[kRingFull] + losses.packets[kQuota] + losses.packets[kOverwritten],
+      .unreleased_uncounted = losses.reasons & kUncountedReasons,
+      .uncounted = counters_.uncounted};
+}
+
 void Queue::Resume(Reader& reader, const Place& place) {
   history_.ReachIndex(counters_.index());
   const uint64_t oldest = history_.empty() ? counters_.index() : history_.oldest().index;
   const uint64_t start = std::max(place.index, oldest);
   reader.StartAt(place.index);
-  if (place.rebuilt) reader.Lose(GapReason::kQueueReset, 0);
+  reader.backlog().counted_before = place.counted;
+  if (place.rebuilt) {
+    reader.Lose(GapReason::kQueueReset, 0);
+    // In case this reader, too, leaves before it has released the gap.
+    forgotten_[GapReason::kQueueReset] = std::max<uint64_t>(forgotten_[GapReason::kQueueReset], 1);
+  }
   if (start != place.index) reader.Lose(GapReason::kOverwritten, start - place.index);
 
   poller_.Schedule(*this);
@@ -75,24 +99,25 @@ void Queue::Resume(Reader& reader, const Place& place) {
     cursor = {*first_doubt_};
   } else if (!history_.empty() && start >= history_[cursor.entry].span_end()) {
     const History::Entry& entry = history_[cursor.entry];
-    Owe(reader, {entry.losses.reasons & ~kOutages, entry.losses.packets}, start - entry.span_end());
+    Owe(reader, {entry.losses.reasons & ~kUncountedReasons, entry.losses.packets},
+        start - entry.span_end());
     cursor = {cursor.entry + 1};
   }
-  OweMissedOutages(reader, place, cursor.entry);
+  OweMissedUncounted(reader, place, cursor.entry);
   if (cursor.entry == history_.end()) return reader.backlog().obstacle.reset();
   FallBehind(SlotOf(reader), cursor);
 }
 
-// Those since the place, but before the entry at which the reader goes on. An outage takes no
-// index, so one that lies right at the place is owed only if the last reader had not dealt with its
-// kind.
-void Queue::OweMissedOutages(Reader& reader, const Place& place, uint64_t first_entry) {
+// The uncounted gaps since the place, but before the entry at which the reader goes on. They take
+// no index, so one that lies right at the place is owed only if the last reader had not released
+// all of its kind.
+void Queue::OweMissedUncounted(Reader& reader, const Place& place, uint64_t first_entry) {
   uint32_t passed = 0;
   for (uint64_t entry = first_entry;
        entry != history_.begin() && history_[--entry].end() >= place.index;)
     passed |= history_[entry].losses.reasons;
-  ForEachReason(kOutages, [&](GapReason reason) {
-    const bool is_news = (place.outages & BitOf(reason)) != 0 ||
+  ForEachReason(kUncountedReasons, [&](GapReason reason) {
+    const bool is_news = (place.unreleased_uncounted & BitOf(reason)) != 0 ||
                          place.uncounted[reason] != counters_.uncounted[reason];
     if (is_news && ((passed & BitOf(reason)) != 0 || forgotten_[reason] > place.index))
       reader.Lose(reason, 0);
@@ -144,13 +169,13 @@ bool Queue::Replay(Reader& reader) {
 }
 
 // Returns whether any reader got further.
-bool Queue::CatchUp(bool stalled_too) {
+bool Queue::CatchUp(bool even_without_patience) {
   history_.ReachIndex(counters_.index());
   bool progressed = false;
   for (uint32_t slot = current_count_; slot < reader_count_; ++slot) {
     Reader& reader = *readers_[slot];
     Reader::Backlog& backlog = reader.backlog();
-    if (backlog.patience == 0 && !stalled_too) continue;
+    if (backlog.patience == 0 && !even_without_patience) continue;
     progressed |= Replay(reader);
     if (reader.HasMoved()) backlog.patience = FullPatience();
     if (backlog.cursor.entry == history_.end()) Rejoin(slot);
@@ -183,8 +208,8 @@ void Queue::Skip(Reader& reader) {
 
 // Before the driver takes a block.
 void Queue::TendHistory() {
-  if (first_doubt_ && ++doubt_blocks_ > (pool_.blocks() - shape_.driver_blocks) / 2) LiftDoubts();
-  CatchUp(/*stalled_too=*/false);
+  if (first_doubt_ && DoubtsEndangerPackets()) LiftDoubts();
+  CatchUp(/*even_without_patience=*/false);
   for (Reader* reader : behind_readers())
     reader->backlog().patience -= std::min(reader->backlog().patience, 1U);
   kept_patience_ -= std::min(kept_patience_, 1U);
@@ -206,14 +231,14 @@ void Queue::Trim() {
       if (reader.backlog().patience == 0 && always_records) continue;
       entry = std::min(entry, reader.backlog().cursor.entry);
     }
-    if (reader.named()) index = std::min(index, reader.ReleasedIndexOrLess());
+    if (reader.named()) index = std::min(index, reader.ReleasedIndexLowerBound());
   }
   history_.ReachIndex(counters_.index());
   while (history_.begin() < entry && history_.oldest().end() <= index) EvictOldest();
   ChoosePath();
 }
 
-// The history reaches the present, unless a newer entry is about to be pushed.
+// Call History::ReachIndex first: a reader that passes the last entry rejoins the present.
 void Queue::EvictOldest() {
   if (first_doubt_ == history_.begin()) LiftDoubts();
   for (uint32_t slot = current_count_; slot < reader_count_; ++slot) {
@@ -222,7 +247,7 @@ void Queue::EvictOldest() {
     PassEntry(reader, ObstacleOf(reader));
     if (reader.backlog().cursor.entry == history_.end()) Rejoin(slot);
   }
-  ForEachReason(history_.oldest().losses.reasons & kOutages,
+  ForEachReason(history_.oldest().losses.reasons & kUncountedReasons,
                 [this](GapReason reason) { forgotten_[reason] = history_.oldest().end() + 1; });
   history_.Pop();
 }

@@ -47,6 +47,7 @@ bool Reader::CanTake(BlockId block, uint32_t count) {
 
 inline void Reader::Append(const Burst& burst) {
   if (!IsNewest(burst.block)) {
+    if (newest_charge_ != nullptr && newest_charge_->block != burst.block) ring_.EndSpan();
     uint32_t slot = oldest_charge_ + charge_count_++;
     if (slot >= charges_.size()) slot -= charges_.size();
     newest_charge_ = &charges_[slot];
@@ -96,6 +97,7 @@ uint32_t Reader::DeliverLast(const Burst& burst) {
   const Burst part = PartThatFits(burst);
   if (closed_ || part.count == 0) return 0;
   AppendGaps();
+  ring_.EndSpan();
   ring_.Append(part.descriptors, part.count, next_index());
   counters_.delivered += part.packets;
   return part.count;
@@ -140,17 +142,17 @@ uint64_t Reader::ReleasedIndex() {
   return holds_nothing() ? IndexAtHead() : std::min(ring_.IndexAtCursor(), IndexAtHead());
 }
 
-uint64_t Reader::ReleasedIndexOrLess() {
+uint64_t Reader::ReleasedIndexLowerBound() {
   return holds_nothing() ? IndexAtHead() : shm::IndexOf(ring_.UnreleasedSlot(0));
 }
 
-uint32_t Reader::UnreleasedOutages() {
-  uint32_t reasons = owed_.reasons;
+Losses Reader::UnreleasedLosses() {
+  Losses losses = owed_;
   for (uint32_t left = holds_nothing() ? 0 : ring_.CountUnreleasedSlots(); left > 0;) {
     const shm::Descriptor& slot = ring_.UnreleasedSlot(--left);
-    if ((slot.flags & shm::kGap) != 0) reasons |= BitOf(static_cast<GapReason>(slot.rule));
+    if ((slot.flags & shm::kGap) != 0) losses.Add(static_cast<GapReason>(slot.rule), slot.offset);
   }
-  return reasons & kOutages;
+  return losses;
 }
 
 inline void Reader::DropOldestCharge() {

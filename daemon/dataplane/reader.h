@@ -20,6 +20,7 @@ class Reader {
     History::Cursor cursor;
     std::optional<shm::GapReason> obstacle;  // Why it first took no more, and so why it loses any.
     uint32_t patience = 0;                   // For how many more blocks the queue records for it.
+    uint64_t counted_before = 0;             // See Place::counted.
   };
 
   // A reader that is `named` keeps its place when it leaves. That takes protocol 2.
@@ -86,13 +87,13 @@ class Reader {
   // The index of the first packet that it has neither been given nor lost.
   uint64_t next_index() const { return index_shift_ + counters_.delivered; }
 
-  // These take protocol 2. The index of the first packet that it has not released, a quicker lower
-  // bound for that, and a bit for each reason of an uncounted gap that it has not released.
-  uint64_t ReleasedIndex();
-  uint64_t ReleasedIndexOrLess();
-  uint32_t UnreleasedOutages();
+  // These take protocol 2.
+  uint64_t ReleasedIndex();            // Of the first packet that it has not released.
+  uint64_t ReleasedIndexLowerBound();  // Quicker: it counts no descriptors.
+  Losses UnreleasedLosses();           // With those that it is owed.
 
   uint64_t head() const { return ring_.head(); }
+  uint32_t held_blocks() const { return charge_count_; }
   bool named() const { return named_; }
   bool closed() const { return closed_; }
   bool cheated() const { return cheated_; }

@@ -96,7 +96,8 @@ void Subscription::Start(int socket, uint64_t id, bool named, const Place* place
 shm::Answer Subscription::Answer(bool skip) {
   shm::Answer answer;
   queue_.poller().Run([&] {
-    const QueueCounters queue = queue_.Audit();
+    reader_->Reclaim();
+    const QueueCounters& queue = queue_.counters();
     if (skip) queue_.Skip(*reader_);
     const bool owes_gap = skip && reader_->PublishGaps();
     const ReaderCounters reader = queue_.CountersOf(*reader_);

@@ -14,8 +14,10 @@ TEST(ReaderNames, APlaceExpiresAndItsHistoryIsFreed) {
   ASSERT_EQ(before.places_size(), 1);
   EXPECT_EQ(before.places(0).behind_packets(), 100);
   EXPECT_EQ(before.history_packets(), 100);
+  EXPECT_NEAR(before.places(0).expires_in_ns(), 3600 * kSecond, 60 * kSecond);
 
-  m.bed.loop().Step(0, /*skip=*/ReaderNames::kLifetime);
+  flow.names().Keep(m.bed.loop(), {7, "tape"}, flow.queues(), 0, {}, /*lifetime=*/0);
+  m.bed.loop().Step();
   const v1::QueueStats after = m.bed.QueueStats("f");
   EXPECT_EQ(after.places_size(), 0);
   EXPECT_EQ(after.history_packets(), 0);

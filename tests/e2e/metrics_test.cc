@@ -68,7 +68,7 @@ TEST_F(Metrics, AgreeWithStatsAndPassPromtool) {
   EXPECT_TRUE(Contains(
       text, R"(nicd_queue_received_bytes_total{flow="udp-12345",interface="mlx5_0",queue="0"} )" +
                 std::to_string(nicd_.Queue(kFlow).received_bytes()) + "\n"));
-  EXPECT_TRUE(Contains(text, R"(process="a\\\"} 1\\\\\\x1b\\xff"} 25)"));
+  EXPECT_TRUE(Contains(text, R"(process="a\\\"} 1\\\\\\x1b\\xff",name=)"));
   const std::string busy = R"(nicd_poller_busy_seconds_total{poller="0"} )";
   ASSERT_TRUE(Contains(text, busy));
   const double seconds = std::stod(text.substr(text.find(busy) + busy.size()));

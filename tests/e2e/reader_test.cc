@@ -102,6 +102,37 @@ TEST_F(Asking, AGapThatNoReleasedPacketFollowsIsToldToTheNextOfThatName) {
   EXPECT_EQ(nicd_.Queue(kFlow).places(0).behind_packets(), 0);
 }
 
+TEST_F(Asking, ANameDoesNotGoBackToWhatItSkipped) {
+  AddFlow({"--buffer", "4M"});
+  {
+    client::Reader reader = Attach({.name = "r"});
+    SendAll(2000);
+    EXPECT_EQ(reader.Skip(), 2000);
+    EXPECT_EQ(reader.counters().lag, 0);
+  }
+  SendAll(1);
+  client::Reader reader = Attach({.name = "r", .resume = true});
+  EXPECT_EQ(ReadToThePresent(reader), 2000);
+}
+
+TEST_F(Asking, ALastGapDoesNotKeepAnOldPoolMapped) {
+  AddFlow();
+  client::Reader reader = Attach({.name = "r"});
+  const auto mappings = [] {
+    const std::string maps = ReadFile("/proc/self/maps");
+    size_t count = 0;
+    for (size_t at = 0; (at = maps.find("/memfd:", at + 1)) != maps.npos;) ++count;
+    return count;
+  };
+  const size_t before = mappings();
+  nicd_.model().Inject({nicsim::Fault::kRxError});
+  SendAll(1);
+  EXPECT_TRUE((*reader.Receive(kPatience).begin()).is_gap());
+  EXPECT_EQ(nicd_.Nicctl({"set-flow", kFlow, "--buffer", "4M"}).status, 0);
+  EXPECT_TRUE((*reader.Receive(kPatience).begin()).is_reset());
+  EXPECT_EQ(mappings(), before);
+}
+
 TEST_F(Asking, ANameBelongsToItsUser) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root: another user";
   AddFlow({"--allow-user", "nobody"});

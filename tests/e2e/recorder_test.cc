@@ -148,6 +148,62 @@ TEST_F(Recorder, AnOverwrittenPlaceIsAnExactGapAndARebuildAnUncountedOne) {
   EXPECT_TRUE(ReadFrames({out_ / "c.pcap"}) == Stream(0, 7));
 }
 
+TEST_F(Recorder, ASuccessorWaitsForTheQuotaAndForTheProgramThatHasItsFile) {
+  AddFlow({"--readers", "1"});
+  std::ofstream(out_ / "slow") << "#!/bin/sh\nsleep 0.3; mv \"$1\" \"$1.done\"\n";
+  std::filesystem::permissions(out_ / "slow", std::filesystem::perms::owner_all);
+  Process& first = Start("exec $capture --name r -w a.pcap -z ./slow");
+  Send(5);
+  AwaitQueue();
+  Process next({Runfile("tools/nicctl/nicctl"), "capture", kFlow, "--name", "r", "--resume",
+                "--wait", "-c", "5", "-w", out_ / "a.pcap"},
+               nicd_.Client());
+  ASSERT_TRUE(WaitUntil([&] { return Contains(next.err(), "is still reading"); }));
+  EXPECT_EQ(Stop(first).status, 0);
+  Send(5);
+  EXPECT_EQ(next.Wait().status, 0);
+  EXPECT_TRUE(ReadFrames({out_ / "a.pcap.done", out_ / "a.pcap"}) == Stream(0, 10));
+}
+
+TEST_F(Recorder, AppendingKeepsEarlierStatisticsAndMarksAHoleOfUnknownSize) {
+  AddFlow();
+  const std::string path = out_ / "a.pcapng";
+  Record("exec $capture -c 3 -w a.pcapng", Stream(0, 3));
+  std::ofstream(path, std::ios::app) << "half";
+  Record("exec $capture -c 2 -w a.pcapng --name r --resume", Stream(3, 2));
+  EXPECT_TRUE(ReadFrames({path}) == Stream(0, 5));
+  EXPECT_EQ(Statistics(path).size(), 2);
+  EXPECT_TRUE(Contains(ReadFile(path), "unknown size before this packet: no earlier place"));
+}
+
+TEST_F(Recorder, AfterAFullDiskItResumesWithNoPacketTwice) {
+  AddFlow();
+  Process& capture = Start("ulimit -f 20; exec $capture --name r -w a.pcap");
+  capture.Pause();
+  Send(100);
+  AwaitQueue();
+  EXPECT_EQ(Stop(capture).status, 1);
+  EXPECT_EQ(Run({"--name", "r", "--resume", "--duration", "0.01", "-w", out_ / "a.pcap"}).status,
+            0);
+  EXPECT_TRUE(ReadFrames(Files()) == Stream(0, 100));
+}
+
+TEST_F(Recorder, AnIdleTimeDeletesNoFileWithPacketsOrLosses) {
+  AddFlow();
+  Process& capture = Start("exec $capture -w a.pcapng --rotate-seconds 1 --keep 1");
+  capture.Pause();
+  Send(3);
+  nicd_.model().Inject({nicsim::Fault::kRxError});
+  Send(1);
+  AwaitQueue();
+  capture.Signal(SIGCONT);
+  ASSERT_TRUE(WaitUntil([&] { return std::filesystem::exists(out_ / "a-000002.pcapng"); }));
+  EXPECT_EQ(Stop(capture).status, 0);
+  EXPECT_EQ(Files().size(), 2);
+  EXPECT_TRUE(ReadFrames(Files()) == Stream(0, 3));
+  EXPECT_EQ(Statistics(Files().at(0)).at(0)[kDropped], 1);
+}
+
 TEST_F(Recorder, WaitsForItsFlowAndFilters) {
   Process capture({Runfile("tools/nicctl/nicctl"), "capture", kFlow, "--wait", "--quota", "1M",
                    "-c", "5", "--filter", "udp src port 7", "-w", out_ / "a.pcapng"},
@@ -205,6 +261,7 @@ TEST_F(Recorder, RefusesBadFlagsAndChangesNothing) {
       {{"--duration", "-1"}, "seconds"},
       {{"--quota", "1G"}, "no quota left"},
       {{"--on-close", "gzip -9"}, "--on-close-arg"},
+      {{"--on-close", "true", "--rotate-size", "1M", "--keep", "2"}, "--keep cannot follow"},
       {{"--name", "r", "--resume"}, "cannot resume in"},
   };
   for (const auto& [flags, cause] : cases)

@@ -100,7 +100,7 @@ void Child::Wait() {
 
 ReaderHandle TryAttach(const std::string& run_dir, const char* flow, const char* name) {
   const nicd_options options = {.size = sizeof options,
-                                .flags = name != nullptr ? NICD_RESUME : 0U,
+                                .flags = name != nullptr ? uint32_t{NICD_RESUME} : 0U,
                                 .run_dir = run_dir.c_str(),
                                 .name = name};
   nicd_reader* reader = nullptr;

@@ -81,7 +81,8 @@ class Run {
     }
     Require(accounted_ == sent_);
     queue_.Leave(honest_.reader);
-    Require(queue_.Audit().free_blocks == kBlocks - 1);
+    queue_.Audit();
+    Require(queue_.pool().free_blocks() == kBlocks - 1 && queue_.pool().only_kept_blocks() == 0);
   }
 
  private:

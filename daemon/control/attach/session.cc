@@ -253,6 +253,7 @@ Session::Result Session::OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd
 }
 
 Session::Result Session::Admit() {
+  if (Result failure = CheckResumable()) return failure;  // Its quota may be what this one lacks.
   if (Result failure = Subscribe()) return failure;
   acceptance_.lanes = attachment_.lanes.size();
   acceptance_.flow_queues = flow_->queues().size();

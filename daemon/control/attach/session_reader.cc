@@ -26,7 +26,9 @@ Session::Result Session::CheckResumable() const {
   for (const auto& [id, other] : flow_->attachments()) {
     if (other->name != attachment_.name || other->peer.uid != peer_.uid) continue;
     for (const auto& [index, lane] : other->lanes) {
-      if (lane->reader() == nullptr || !attachment_.lanes.contains(index)) continue;
+      const bool wanted =
+          request_.queue == shm::kAllQueues || std::cmp_equal(request_.queue, index);
+      if (lane->reader() == nullptr || !wanted) continue;
       return Failure{Refusal::kLimit,
                      absl::StrCat("pid ", other->peer.pid, " is still reading flow ", request_.name,
                                   " under this name; stop it first, or use another name")};
@@ -42,11 +44,8 @@ bool Session::StartLane(uint32_t queue, Subscription& lane) {
     return false;
   }
   const Place* const kept = flow_->names().Find(NameKey(), queue);
-  const bool reattaches = request_.flow_id != 0;
   const bool resumes = kept != nullptr && (request_.flags & shm::kResume) != 0;
-  Place place = resumes ? *kept : Place();
-  if (reattaches) place.rebuilt = false;  // Its RESET says as much.
-  lane.Start(socket_->get(), id_, /*named=*/true, resumes ? &place : nullptr);
+  lane.Start(socket_->get(), id_, /*named=*/true, resumes ? kept : nullptr);
   flow_->names().Forget(NameKey(), flow_->queues(), queue);
   return resumes;
 }

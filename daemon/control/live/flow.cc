@@ -46,6 +46,12 @@ void Flow::Detach(uint64_t id) {
   attachments_.erase(id);
 }
 
+void Flow::RecordForNames(const Flow& old) {
+  records_for_names_ = !old.names_.all().empty();
+  if (!records_for_names_) return;
+  for (const auto& queue : queues()) queue->poller().Run([&] { queue->KeepFrom(0); });
+}
+
 void Flow::InheritNames(EventLoop& control, const Flow& old) {
   // With another number of queues, any of them may have what a name used to read.
   const bool same_queues = old.queues().size() == queues().size();
@@ -63,6 +69,8 @@ void Flow::InheritNames(EventLoop& control, const Flow& old) {
   for (const auto& [key, name] : old.names_.all()) {
     for (const auto& [queue, kept] : name.kept) keep(key, queue, kept.expiry - Now());
   }
+  for (uint32_t queue = 0; records_for_names_ && queue < queues().size(); ++queue)
+    names_.TellQueue(queues(), queue);
 }
 
 void Flow::BeginReading(uint64_t id) {

@@ -63,6 +63,8 @@ class Flow {
   // For a flow that is built in place of `old`: each name gets a place at the start of each queue
   // that it read, after a gap of unknown size.
   void InheritNames(EventLoop& control, const Flow& old);
+  // Before the first packet: has the queues record from their start, until InheritNames.
+  void RecordForNames(const Flow& old);
 
   // Whether all who have ever attached would be allowed by `grant` too.
   bool IsKnownOnlyTo(const Grant& grant) const { return grant.Includes(used_); }
@@ -101,6 +103,7 @@ class Flow {
   std::map<uint64_t, Attachment*> attachments_;
   std::set<uint64_t> reading_;
   ReaderNames names_;
+  bool records_for_names_ = false;
 };
 
 }  // namespace nicd

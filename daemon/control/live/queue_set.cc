@@ -91,7 +91,7 @@ void Blueprint::AddTo(Demand& demand) const {
   if (HostBytes() != 0) demand.pools.insert(demand.pools.end(), options.queues, HostBytes());
   demand.table_bytes += options.queues * PoolGeometry().TableBytes();
   const uint32_t tables_apart = HostBytes() == 0 ? 1 : 0;
-  constexpr uint64_t kBytesPerBlock = 24;
+  constexpr uint64_t kBytesPerBlock = 28;
   demand.heap_bytes +=
       options.queues * (sizeof(Queue) + sizeof(QueuePage) + Blocks() * kBytesPerBlock +
                         History::EntriesFor(Blocks()) * sizeof(History::Entry) + plan.driver_bytes);

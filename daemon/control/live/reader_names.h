@@ -40,10 +40,12 @@ class ReaderNames {
   void Forget(const Key& key, Queues queues, uint32_t queue);
   void Clear() { names_.clear(); }
 
+  // Has the queue keep its history from the oldest place, or not at all.
+  void TellQueue(Queues queues, uint32_t queue) const;
+
   const std::map<Key, Name>& all() const { return names_; }
 
  private:
-  void TellQueue(Queues queues, uint32_t queue) const;
   void EraseIfIdle(const Key& key);
 
   std::map<Key, Name> names_;

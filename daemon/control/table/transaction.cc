@@ -91,6 +91,8 @@ void Enter(const Step& step, Entries& entries) {
       step.stays_down || step.keeps_trouble ? step.before.trouble : absl::OkStatus()};
 }
 
+bool IsRebuilt(const FlowStep& step) { return step.closes() && step.builds() && step.live; }
+
 }  // namespace
 
 absl::Status Transaction::Examine(Context& context, InterfaceStep& step) {
@@ -338,6 +340,10 @@ absl::Status Transaction::Prepare() {
             step->interface != step->before.live->interface());
   });
   if (!has_new_rules) NICD_RETURN_IF_ERROR(Save(store.Commit()));
+  for (const FlowStep* step : batch_.flows) {
+    if (IsRebuilt(*step))
+      context_.threads.control.Call([&] { step->live->RecordForNames(*step->before.live); });
+  }
   NICD_RETURN_IF_ERROR(handover::Begin(batch_.flows));
   return has_new_rules ? Save(store.Commit()) : absl::OkStatus();
 }
@@ -402,8 +408,7 @@ void Transaction::Finish() {
   handover::Finish(batch_.flows);
   control.Call([&] {
     for (const FlowStep* step : batch_.flows) {
-      if (step->closes() && step->builds() && step->live)
-        step->live->InheritNames(control, *step->before.live);
+      if (IsRebuilt(*step)) step->live->InheritNames(control, *step->before.live);
     }
     Publish();
   });

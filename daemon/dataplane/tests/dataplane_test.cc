@@ -117,7 +117,7 @@ TEST_P(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
   }
   honest.Drain();
   EXPECT_EQ(honest.delivered, 1200U);
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
 }
 
 TEST_P(DataPlane, EachRequestGetsOneWakeUpAndATooEarlyOneIsDeferred) {
@@ -185,7 +185,7 @@ TEST_P(DataPlane, RandomReadersAccountForEveryPacketAndNeverSeeOneOverwritten) {
   }
   EXPECT_GT(lost[static_cast<size_t>(GapReason::kRingFull)], 0U);
   EXPECT_GT(lost[static_cast<size_t>(GapReason::kQuota)], 0U);
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
   EXPECT_EQ(queue_.unreserved_blocks(), kBlocks - 1);
 }
 

@@ -34,10 +34,12 @@ TEST_P(Behind, ALonePausedReaderRidesOutTheWholePoolAndThenTheHistoryIsFree) {
   const uint64_t sent = source_.sent();
   source_.Send(kPool / 2 - kSlotsPerBlock);
   EXPECT_EQ(queue_.unreserved_blocks(), kBlocks - 3);
+  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 3);
+  EXPECT_LE(FreeBlocks(), 1U);
   CatchUp(client);
   EXPECT_EQ(client.log, (Log{{kNoBuffer, sent - 7, 7}}));
   EXPECT_EQ(client.accounted(), source_.sent());
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
 }
 
 TEST_P(Behind, TheOldestGoesFirst) {
@@ -90,7 +92,7 @@ TEST_P(Behind, TotalsOutlastTheReaderAndABacklogThatItLeftIsNoLoss) {
   source_.Send(kPool + 3 * kSlotsPerBlock);
   client.lane().Leave();
   EXPECT_EQ(queue_.Audit().dropped.Sum(), 3 * kSlotsPerBlock);
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
 }
 
 TEST_P(Behind, ADoubtHoldsReadersUntilItsGapIsInPlace) {
@@ -147,6 +149,25 @@ TEST_P(Behind, AnUnansweredDoubtEndsInTimeOrBeforeItCostsAPacketAndItsGapComesLa
   queue_.SettleDoubts(2, 3);
   CatchUp(client);
   EXPECT_EQ(client.log, (Log{{kNoBuffer, source_.sent(), 3}}));
+}
+
+TEST_P(Behind, ADoubtCostsAKeenReaderNothingThoughStoppedOnesHoldMostOfThePool) {
+  Client keen(queue_, 4, 0);
+  Client stopped(queue_, kBlocks - 5, 0);
+  for (uint32_t i = 0; i < 3 * kBlocks; ++i) {
+    if (i == kBlocks) queue_.RaiseDoubt();
+    source_.Send(kSlotsPerBlock);
+    keen.Drain();
+  }
+  EXPECT_EQ(keen.delivered, source_.sent());
+}
+
+TEST_P(Behind, NoSpanCrossesFromOneTableIntoTheNext) {
+  Client client(queue_, 8, 0, 0, /*version=*/2);
+  source_.Send(4 * kSlotsPerBlock);
+  client.Read();
+  for (uint64_t position = 0; position < source_.sent(); position += kSlotsPerBlock)
+    EXPECT_EQ(shm::PositionOf(client.ring.SlotAt(position)), position);
 }
 
 class Named : public Behind {
@@ -210,13 +231,51 @@ TEST_P(Named, AnOutageAtThePlaceIsToldOnceUnlessItWasNotReleased) {
   }
 }
 
+TEST_P(Named, AnUncountedGapInTheBacklogOutlivesTheReaderAndTheHistory) {
+  Attach();
+  source_.Send(5 * kSlotsPerBlock);
+  source_.Lose(kOverrun, 0);
+  Leave();
+  source_.Send(kPool + kSlotsPerBlock);
+  Attach();
+  CatchUp(*client_);
+  EXPECT_EQ(client_->log, (Log{{kOverrun, 0, 0}, {kOverwritten, 0, 6 * kSlotsPerBlock}}));
+}
+
+TEST_P(Named, TheGapOfARebuildIsToldUntilItIsReleased) {
+  place_ = {.rebuilt = true};
+  for (const bool releases : {false, true}) {
+    Attach();
+    Idle();
+    client_->Read();
+    EXPECT_EQ(client_->log, (Log{{kQueueReset, 0, 0}}));
+    if (releases) client_->Release();
+    Leave();
+  }
+  Attach();
+  CatchUp(*client_);
+  EXPECT_EQ(client_->gaps, 0U);
+}
+
+TEST_P(Named, TheQueuesTotalCountsALossOnceHoweverOftenItIsTold) {
+  Attach();
+  source_.Send(4 * kPool);
+  for (int restart = 0; restart < 3; ++restart) {
+    Leave();
+    Attach();
+    Idle();
+  }
+  CatchUp(*client_);
+  EXPECT_EQ(queue_.Audit().dropped.Sum(), source_.sent() - client_->delivered);
+}
+
 TEST_P(Named, AForgottenPlaceFreesThePool) {
   Attach();
   Leave();
   source_.Send(kPool / 2);
-  EXPECT_LT(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_LT(FreeBlocks(), kBlocks - 1);
   queue_.KeepFrom(std::nullopt);
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
 }
 
 TEST_P(Named, ASkipIsAGapToThePresentThatIsNoLoss) {
@@ -276,7 +335,7 @@ TEST_P(Named, UnderRandomLossDoubtsAndRestartsEveryNumberIsAccountedForOnce) {
     EXPECT_EQ(client->accounted(), source_.sent());
   }
   EXPECT_GT(overwritten, 0U);
-  EXPECT_EQ(queue_.Audit().free_blocks, kBlocks - 1);
+  EXPECT_EQ(FreeBlocks(), kBlocks - 1);
 }
 
 }  // namespace

@@ -191,6 +191,12 @@ class DataPlane : public testing::TestWithParam<uint16_t> {
 
   void Idle(Nanos time = 50 * kMillisecond) { poller_->Step(now_ += time); }
 
+  // Without those that the history keeps.
+  uint32_t FreeBlocks() {
+    queue_.Audit();
+    return queue_.pool().free_blocks();
+  }
+
   // Until the poller has nothing more for it.
   void CatchUp(Client& client) {
     for (int quiet = 0; quiet < 2; quiet = client.HasNews() ? 0 : quiet + 1) {

@@ -11,6 +11,8 @@ constexpr Nanos kFollowUp = 25 * kMillisecond;
 // To be sure that no other flow has lost packets, each must be brought up to date.
 constexpr size_t kMostFlowsToRuleOut = 32;
 
+constexpr uint32_t kDistrustReviews = 60;  // About a minute.
+
 }  // namespace
 
 void Auditor::Add(Mlx5Receiver& receiver) {
@@ -23,13 +25,13 @@ void Auditor::Remove(Mlx5Receiver& receiver) {
   receiver.CatchUp();
   if (found->second.open || receiver.IsDoubtful()) {
     Audit();
-    muddled_ = true;  // The port's counter may have yet to show the last of its drops.
+    has_uncounted_ = true;  // The port's counter may have yet to show the last of its drops.
   }
   cases_.erase(found);
 }
 
-// Returns how many packets the flow has received.
-uint64_t Auditor::CatchUp(Case& flow, uint64_t QueueState::*doubts) {
+// Drains the flow's CQs, and notes each queue's last doubt. Returns all that the flow has received.
+uint64_t Auditor::Receive(Case& flow, uint64_t QueueState::*doubts) {
   flow.receiver->CatchUp();
   uint64_t received = 0;
   for (size_t i = 0; i < flow.queues.size(); ++i) {
@@ -44,11 +46,11 @@ uint64_t Auditor::CatchUp(Case& flow, uint64_t QueueState::*doubts) {
 
 // What had matched when the counter was read, and was not lost, is received by the second count.
 void Auditor::Examine(std::span<Case* const> cases) {
-  for (Case* flow : cases) flow->received_before = CatchUp(*flow, &QueueState::asked);
+  for (Case* flow : cases) flow->received_before = Receive(*flow, &QueueState::asked);
   port_total_ = read_port_drops_();
   for (Case* flow : cases) {
     const std::optional<uint64_t> matched = flow->receiver->Matched();
-    const uint64_t received = CatchUp(*flow, &QueueState::raised);
+    const uint64_t received = Receive(*flow, &QueueState::raised);
     for (QueueState& queue : flow->queues) queue.suspect |= queue.raised != queue.settled;
     flow->shortfall.reset();
     if (!matched) continue;
@@ -70,7 +72,8 @@ void Auditor::Audit() {
   if (open.empty()) return;
   Examine(open);
 
-  bool only_one = open.size() == 1 && !muddled_ && cases_.size() <= kMostFlowsToRuleOut;
+  bool only_one = open.size() == 1 && !has_uncounted_ && distrust_reviews_ == 0 &&
+                  cases_.size() <= kMostFlowsToRuleOut;
   for (auto& [receiver, flow] : cases_) {
     if (!only_one || flow.open) continue;
     receiver->CatchUp();
@@ -78,10 +81,10 @@ void Auditor::Audit() {
   }
   std::optional<int64_t> port_drops;
   if (port_total_) port_drops = static_cast<int64_t>(*port_total_) - explained_;
-  for (Case* flow : open) Judge(*flow, port_drops, only_one);
+  for (Case* flow : open) Answer(*flow, port_drops, only_one);
 }
 
-void Auditor::Judge(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect) {
+void Auditor::Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect) {
   const auto is_waiting = [](const QueueState& queue) { return queue.raised != queue.settled; };
   const bool has_doubts = std::ranges::any_of(flow.queues, is_waiting);
   if (has_doubts || !follow_up_due_) {
@@ -102,15 +105,19 @@ void Auditor::Judge(Case& flow, std::optional<int64_t> port_drops, bool is_only_
   if (suspects == 0) return;
   std::optional<uint64_t> lost = flow.ledger.Judge({flow.shortfall, port_drops, is_only_suspect});
   explained_ += static_cast<int64_t>(lost.value_or(0));
-  muddled_ |= !lost;
+  has_uncounted_ |= !lost;
   if (suspects > 1 && lost != 0) lost.reset();  // The card counts by flow, not by queue.
   flow.unknown = !lost;
 
   for (size_t i = 0; i < flow.queues.size(); ++i) {
     QueueState& state = flow.queues[i];
-    if (!state.suspect || (!lost && has_doubts && !is_waiting(state))) continue;
+    // A queue whose doubts were answered by an old reading of the port may be the one that lost.
+    const bool needs_no_more = !lost && has_doubts && !is_waiting(state) && state.told;
+    if (!state.suspect || needs_no_more) continue;
+    state.told |= !lost;
+    state.settled = state.asked;
     Queue& queue = *flow.receiver->queues()[i];
-    queue.poller().Run([&] { queue.SettleDoubts(state.settled = state.asked, lost); });
+    queue.poller().Run([&] { queue.SettleDoubts(state.asked, lost); });
   }
 }
 
@@ -121,13 +128,14 @@ void Auditor::FollowUp() {
   if (follow_ups_ != before) return;
   for (auto& [receiver, flow] : cases_) {
     flow.open = flow.unknown = false;
-    for (QueueState& queue : flow.queues) queue.suspect = false;
+    for (QueueState& queue : flow.queues) queue.suspect = queue.told = false;
   }
-  follow_up_due_ = muddled_ = false;
+  follow_up_due_ = has_uncounted_ = false;
   explained_ = static_cast<int64_t>(port_total_.value_or(explained_));
 }
 
 void Auditor::Review() {
+  distrust_reviews_ -= std::min(distrust_reviews_, 1U);
   if (follow_up_due_) return;  // That reads the counter too, and so notes when it wraps.
   port_total_ = read_port_drops_();
   if (static_cast<int64_t>(port_total_.value_or(explained_)) == explained_) return;
@@ -143,7 +151,8 @@ void Auditor::Review() {
     anyone |= flow->open = std::ranges::any_of(flow->queues, &QueueState::suspect);
   }
   if (anyone) return Audit();
-  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));  // Another program's.
+  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));
+  distrust_reviews_ = kDistrustReviews;
 }
 
 }  // namespace nicd::mlx5

@@ -28,10 +28,11 @@ class Auditor {
 
  private:
   struct QueueState {
-    uint64_t settled = 0;  // These three count doubts.
-    uint64_t asked = 0;    // Before the counters were read.
-    uint64_t raised = 0;   // After that.
+    uint64_t settled = 0;  // The last doubt that has been answered.
+    uint64_t asked = 0;    // The last that was raised before the counters were read.
+    uint64_t raised = 0;   // The last of all, just after they were read.
     bool suspect = false;  // It has raised one since the case was opened.
+    bool told = false;     // It has had a gap of unknown size since then.
   };
 
   struct Case {
@@ -46,16 +47,17 @@ class Auditor {
   };
 
   void Examine(std::span<Case* const> cases);
-  static uint64_t CatchUp(Case& flow, uint64_t QueueState::*doubts);
-  void Judge(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect);
+  static uint64_t Receive(Case& flow, uint64_t QueueState::*doubts);
+  void Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect);
   void FollowUp();
 
   EventLoop& loop_;
   const std::function<std::optional<uint64_t>()> read_port_drops_;
   std::map<Mlx5Receiver*, Case> cases_;
   std::optional<uint64_t> port_total_;
-  int64_t explained_ = 0;  // Of that total.
-  bool muddled_ = false;   // Some of the rest is in gaps of unknown size.
+  int64_t explained_ = 0;  // The part of that total which readers have heard of, or never will.
+  bool has_uncounted_ = false;     // Some of the rest is in gaps of unknown size.
+  uint32_t distrust_reviews_ = 0;  // Another program has dropped some lately, and so may again.
   EventLoop::Handle follow_up_;
   bool follow_up_due_ = false;
   uint64_t follow_ups_ = 0;  // How often one has been set.

@@ -117,6 +117,7 @@ class Mlx5Driver final : public Driver {
     auto receiver = std::make_unique<Mlx5Receiver>(
         Mlx5Receiver::Setup{options, queues, layout, options_.relaxed_ordering, alarm_.get(),
                             [this](Mlx5Receiver* gone) {
+                              if (receivers_.contains(gone)) LookForPortDrops();
                               auditor_.Remove(*gone);
                               receivers_.erase(gone);
                             }});

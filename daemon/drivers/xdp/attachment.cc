@@ -30,7 +30,8 @@ absl::StatusOr<std::vector<Socket>> OpenEveryQueue(const Link& link, Socket::Mod
 absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Create(const Link& link,
                                                                const std::string& rx_mode,
                                                                const Filter& filter,
-                                                               software::Stage& stage) {
+                                                               software::Stage& stage,
+                                                               int alarm_fd) {
   std::unique_ptr<Attachment> self(new Attachment(stage));
   self->ifindex_ = link.index;
   NICD_RETURN_IF_ERROR(self->AttachProgram(rx_mode, filter));
@@ -53,7 +54,7 @@ absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Create(const Link& link,
 
   for (Socket& socket : *sockets) {
     NICD_ASSIGN_OR_RETURN(software::Sorter* const sorter, stage.SorterFor(self->tasks_.size()));
-    auto task = std::make_unique<ReceiveTask>(std::move(socket), *sorter);
+    auto task = std::make_unique<ReceiveTask>(std::move(socket), *sorter, alarm_fd);
     NICD_RETURN_IF_ERROR(filter.SetSocket(self->tasks_.size(), task->wake_fd()));
     NICD_RETURN_IF_ERROR(task->poller().Add(*task));
     self->tasks_.push_back(std::move(task));

@@ -14,11 +14,11 @@ namespace nicd::xdp {
 
 class Attachment {
  public:
-  // `rx_mode` is auto, zero-copy, native or generic.
+  // `rx_mode` is auto, zero-copy, native or generic. ReceiveTask explains `alarm_fd`.
   static absl::StatusOr<std::unique_ptr<Attachment>> Create(const Link& link,
                                                             const std::string& rx_mode,
                                                             const Filter& filter,
-                                                            software::Stage& stage);
+                                                            software::Stage& stage, int alarm_fd);
   ~Attachment();
 
   const std::string& mode() const { return mode_; }

@@ -4,6 +4,9 @@
 #include <linux/if_xdp.h>
 
 #include <cstdint>
+#include <utility>
+
+#include "daemon/util/clock.h"
 
 namespace nicd::xdp {
 
@@ -18,17 +21,29 @@ struct SocketDrops {
 };
 
 struct DeviceDrops {
-  // Whether the device has dropped frames since `before`, which the program so never saw. Some
-  // drivers count those as `dropped`, but so does the kernel for its own, so that is believed only
-  // while a zero-copy driver has been short of chunks.
-  bool HasOverrunSince(const DeviceDrops& before) const {
-    return missed > before.missed ||
-           (dropped > before.dropped && failed_refills > before.failed_refills);
-  }
-
   uint64_t missed = 0;          // The link's rx_missed_errors.
   uint64_t dropped = 0;         // Its rx_dropped.
   uint64_t failed_refills = 0;  // Of its sockets, in zero-copy.
+};
+
+// Tells when the device has dropped frames, which the program so never saw. Some drivers count
+// those as `dropped`, but so does the kernel for its own. So that is believed only after a
+// zero-copy driver has been short of chunks, for as long as drivers take to refresh their counters.
+class OverrunWatch {
+ public:
+  static constexpr Nanos kCounterLag = 5 * kSecond;
+
+  explicit OverrunWatch(const DeviceDrops& first = {}) : last_(first) {}
+
+  bool HasOverrun(const DeviceDrops& drops, Nanos now) {
+    const DeviceDrops before = std::exchange(last_, drops);
+    if (drops.failed_refills > before.failed_refills) believe_until_ = now + kCounterLag;
+    return drops.missed > before.missed || (drops.dropped > before.dropped && now < believe_until_);
+  }
+
+ private:
+  DeviceDrops last_;
+  Nanos believe_until_ = 0;
 };
 
 }  // namespace nicd::xdp

@@ -14,14 +14,23 @@ TEST(SocketDrops, CountsFramesAndNotFailedRefills) {
   EXPECT_EQ(drops.failed_refills, 5000U);
 }
 
-TEST(DeviceDrops, TheStacksOwnDropsAndHarmlessRefillsAreNoOverrun) {
-  const DeviceDrops before = {.missed = 3, .dropped = 10, .failed_refills = 4};
-  EXPECT_FALSE(before.HasOverrunSince(before));
-  EXPECT_FALSE((DeviceDrops{3, 99, 4}).HasOverrunSince(before));
-  EXPECT_FALSE((DeviceDrops{3, 10, 99}).HasOverrunSince(before));
-  EXPECT_FALSE(DeviceDrops().HasOverrunSince(before));  // A driver that has reset its counters.
-  EXPECT_TRUE((DeviceDrops{4, 10, 4}).HasOverrunSince(before));
-  EXPECT_TRUE((DeviceDrops{3, 11, 5}).HasOverrunSince(before));
+TEST(OverrunWatch, TheStacksOwnDropsAndHarmlessRefillsAreNoOverrun) {
+  const auto overruns = [](const DeviceDrops& drops) {
+    return OverrunWatch({.missed = 3, .dropped = 10, .failed_refills = 4}).HasOverrun(drops, 1);
+  };
+  EXPECT_FALSE(overruns({3, 10, 4}));
+  EXPECT_FALSE(overruns({3, 99, 4}));
+  EXPECT_FALSE(overruns({3, 10, 99}));
+  EXPECT_FALSE(overruns({}));  // A driver that has reset its counters.
+  EXPECT_TRUE(overruns({4, 10, 4}));
+  EXPECT_TRUE(overruns({3, 11, 5}));
+}
+
+TEST(OverrunWatch, WaitsForADriverThatRefreshesItsCountersLate) {
+  OverrunWatch watch;
+  EXPECT_FALSE(watch.HasOverrun({0, 0, 5}, 10 * kSecond));
+  EXPECT_TRUE(watch.HasOverrun({0, 7, 5}, 14 * kSecond));
+  EXPECT_FALSE(watch.HasOverrun({0, 8, 5}, 16 * kSecond));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "daemon/drivers/xdp/receive_task.h"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -15,8 +17,8 @@ constexpr uint32_t kNearlyFull = Socket::kReceiveChunks - 128;
 
 }  // namespace
 
-ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter)
-    : socket_(std::move(socket)), sorter_(sorter), whole_(kLongestFrame) {}
+ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter, int alarm_fd)
+    : socket_(std::move(socket)), sorter_(sorter), alarm_fd_(alarm_fd), whole_(kLongestFrame) {}
 
 bool ReceiveTask::Poll() {
   Ring<xdp_desc>& rx = socket_.rx();
@@ -64,7 +66,11 @@ bool ReceiveTask::Poll() {
 }
 
 void ReceiveTask::NoteDrops(uint32_t position) {
-  const uint64_t drops = socket_.Drops().frames;
+  const auto [drops, failed_refills] = socket_.Drops();
+  if (std::exchange(noted_failed_refills_, failed_refills) != failed_refills &&
+      socket_.mode().zero_copy) {
+    eventfd_write(alarm_fd_, 1);
+  }
   if (drops <= noted_drops_) return;
   const bool follows =
       gap_count_ == 0 || static_cast<int32_t>(position - gaps_[gap_count_ - 1].position) > 0;

@@ -12,7 +12,9 @@ namespace nicd::xdp {
 
 class ReceiveTask final : public Task {
  public:
-  ReceiveTask(Socket socket, software::Sorter& sorter);
+  // `alarm_fd` is an eventfd. It is written when a zero-copy device may have run out of chunks,
+  // since only the device's own counters show what it then drops.
+  ReceiveTask(Socket socket, software::Sorter& sorter, int alarm_fd);
 
   Poller& poller() const { return sorter_.poller(); }
   Socket& socket() { return socket_; }
@@ -47,6 +49,7 @@ class ReceiveTask final : public Task {
 
   Socket socket_;
   software::Sorter& sorter_;
+  const int alarm_fd_;
   uint32_t position_ = 0;    // In the receive ring. The fill ring is one lap ahead.
   uint32_t last_start_ = 0;  // The position when the last poll began.
 
@@ -54,6 +57,7 @@ class ReceiveTask final : public Task {
   uint32_t gap_count_ = 0;
   std::array<Gap, 64> gaps_ = {};
   uint64_t noted_drops_ = 0;
+  uint64_t noted_failed_refills_ = 0;
   std::atomic<uint64_t> reported_drops_ = 0;
 
   // A frame that spans chunks is put together here.

@@ -1,5 +1,7 @@
 #include "daemon/drivers/xdp/xdp_driver.h"
 
+#include <sys/eventfd.h>
+
 #include "absl/strings/str_join.h"
 #include "daemon/drivers/netdev.h"
 #include "daemon/drivers/xdp/attachment.h"
@@ -12,6 +14,9 @@ namespace {
 
 // A change in the number of queues is no link event, and a failed attachment deserves another try.
 constexpr Nanos kCheckInterval = 2 * kSecond;
+
+// A look at an overloaded device interrupts its pollers.
+constexpr Nanos kLookSpacing = 10 * kMillisecond;
 
 constexpr uint32_t kTaggedHeaderBytes = 18;
 
@@ -60,6 +65,9 @@ class XdpDriver final : public Driver, private software::Selector {
   absl::Status Start() {
     NICD_ASSIGN_OR_RETURN(events_, WatchLinks());
     NICD_ASSIGN_OR_RETURN(watch_, loop_.Watch(events_.get(), [this] { Check(); }));
+    alarm_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!alarm_) return SystemError("eventfd");
+    NICD_ASSIGN_OR_RETURN(alarm_watch_, loop_.Watch(alarm_.get(), [this] { OnAlarm(); }));
     NICD_RETURN_IF_ERROR(Attach());
     Check();
     return absl::OkStatus();
@@ -107,8 +115,7 @@ class XdpDriver final : public Driver, private software::Selector {
 
   absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
                                                  Queues queues) override {
-    // Earlier drops do not concern this flow.
-    if (const auto link = FindLink(link_.name); link.ok() && attachment_) LookForDrops(*link);
+    LookForDrops();  // Earlier ones do not concern this flow.
     return std::make_unique<XdpReceiver>(stage_.Open(options, queues), health_);
   }
 
@@ -150,11 +157,13 @@ class XdpDriver final : public Driver, private software::Selector {
   void Deselect(std::span<const Pattern> patterns) override {
     filter_.Remove(patterns);
     if (attachment_) attachment_->Drain();
+    LookForDrops();
   }
 
   absl::Status Attach() {
-    NICD_ASSIGN_OR_RETURN(attachment_, Attachment::Create(link_, rx_mode_, filter_, stage_));
-    device_drops_ = {link_.missed, link_.dropped};
+    NICD_ASSIGN_OR_RETURN(attachment_,
+                          Attachment::Create(link_, rx_mode_, filter_, stage_, alarm_.get()));
+    overruns_ = OverrunWatch({link_.missed, link_.dropped});
     send_queue_.SetSocket(&attachment_->send_socket());
     if (const absl::Status status = multicast_.Bind(link_.name); !status.ok()) {
       log::Warn(link_.name, ": ", status.message());
@@ -174,9 +183,22 @@ class XdpDriver final : public Driver, private software::Selector {
   void LookForDrops(const Link& link) {
     attachment_->LookForDrops();
     const DeviceDrops drops = {link.missed, link.dropped, attachment_->Drops().failed_refills};
-    if (!drops.HasOverrunSince(std::exchange(device_drops_, drops))) return;
+    if (!overruns_.HasOverrun(drops, Now())) return;
     attachment_->Drain();
     stage_.ReportLoss(shm::GapReason::kOverrun);
+  }
+
+  void LookForDrops() {
+    last_look_ = Now();
+    if (const auto link = FindLink(link_.name);
+        attachment_ && link.ok() && link->index == link_.index)
+      LookForDrops(*link);
+  }
+
+  void OnAlarm() {
+    eventfd_t ignored = 0;
+    eventfd_read(alarm_.get(), &ignored);
+    look_timer_ = loop_.After(last_look_ + kLookSpacing - Now(), [this] { LookForDrops(); });
   }
 
   void Check() {
@@ -220,14 +242,18 @@ class XdpDriver final : public Driver, private software::Selector {
   software::Stage stage_;
   SendQueue send_queue_;
   Multicast multicast_;
+  shm::Fd alarm_;
   std::unique_ptr<Attachment> attachment_;  // Null while the device is away.
   absl::Status health_;
   InterfaceCounters counters_;
   uint64_t earlier_drops_ = 0;
-  DeviceDrops device_drops_;  // As last seen.
+  OverrunWatch overruns_;
+  Nanos last_look_ = 0;
   shm::Fd events_;
   EventLoop::Handle watch_;
   EventLoop::Handle timer_;
+  EventLoop::Handle alarm_watch_;
+  EventLoop::Handle look_timer_;
 };
 
 // A device on top of others would see frames late, and without their tags.

@@ -112,7 +112,7 @@ TEST_P(Conformance, AStoppedReaderKeepsMostOfThePoolLosesAloneAndIsToldExactlyWh
     nicd_.Send(frames);
     const v1::QueueStats paused = nicd_.QueueStats("f");
     if (quota) {
-      EXPECT_LE(paused.free_blocks(), 2);
+      EXPECT_GE(paused.history_packets() * 2048, paused.total_blocks() * paused.block_bytes() / 2);
       EXPECT_LE(paused.driver_blocks(), paused.total_blocks() / 4);
     }
     slow.stopped = false;

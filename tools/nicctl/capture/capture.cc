@@ -56,13 +56,15 @@ absl::Status Capture(const GlobalOptions& global, const CaptureOptions& options)
   absl::Status status = recorder.Run();
   // A pipe's reader, such as `tcpdump -c`, may leave once it has what it wants.
   if (absl::IsCancelled(status)) status = absl::OkStatus();
-  reader.reset();  // The next recorder need not wait for the program.
+  // The next recorder need not wait for the program, unless it would append to the same file.
+  if (output->rotates()) reader.reset();
   status.Update(output->WaitForProgram());
   std::ostream& out = global.json && options.file != "-" ? std::cout : std::cerr;
   out << (global.json ? recorder.summary().Json(options.flow) : recorder.summary().Text()) + "\n";
   return status;
 } catch (const Error& error) {
-  return absl::UnavailableError(error.what());
+  return error.code() == NICD_E_ARGUMENT ? absl::InvalidArgumentError(error.what())
+                                         : absl::UnavailableError(error.what());
 }
 
 }  // namespace nicd::ctl

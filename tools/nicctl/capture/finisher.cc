@@ -62,11 +62,6 @@ absl::Status RunToEnd(std::vector<std::string> words) {
 
 }  // namespace
 
-absl::Status DeleteFile(const std::string& path) {
-  if (unlink(path.c_str()) == 0 || errno == ENOENT) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("cannot delete ", path, ": ", std::strerror(errno)));
-}
-
 absl::Status Finisher::Check(const std::string& program) {
   bool found = absl::StrContains(program, '/') && IsProgram(program);
   const char* const path = std::getenv("PATH");
@@ -92,40 +87,35 @@ Finisher::Finisher(std::vector<std::string> command) : command_(std::move(comman
 }
 
 void Finisher::Run(const std::string& path) {
-  std::vector<std::string> words = command_;
-  words.push_back(path.starts_with('-') ? "./" + path : path);  // Or it would pass for a flag.
-  Post([words = std::move(words)] { return RunToEnd(words); });
-}
-
-void Finisher::Delete(const std::string& path) {
-  Post([path] { return DeleteFile(path); });
+  Post(path.starts_with('-') ? "./" + path : path);  // Or it would pass for a flag.
 }
 
 absl::Status Finisher::Wait() {
   if (thread_.joinable()) {
-    Post(nullptr);
+    Post("");
     thread_.join();
   }
   return status_;
 }
 
-void Finisher::Post(std::function<absl::Status()> job) {
+void Finisher::Post(std::string path) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return jobs_.size() < kMostWaiting; });
-  jobs_.push_back(std::move(job));
+  changed_.wait(lock, [this] { return paths_.size() < kMostWaiting; });
+  paths_.push_back(std::move(path));
   changed_.notify_all();
 }
 
 void Finisher::Serve() {
   for (;;) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return !jobs_.empty(); });
-    const std::function<absl::Status()> job = std::move(jobs_.front());
-    jobs_.pop_front();
+    changed_.wait(lock, [this] { return !paths_.empty(); });
+    std::vector<std::string> words = command_;
+    words.push_back(std::move(paths_.front()));
+    paths_.pop_front();
     changed_.notify_all();
     lock.unlock();
-    if (!job) return;
-    const absl::Status status = job();
+    if (words.back().empty()) return;
+    const absl::Status status = RunToEnd(std::move(words));
     if (!status.ok()) std::cerr << Printable(std::string(status.message())) + "\n";
     status_.Update(status);
   }

@@ -4,7 +4,6 @@
 
 #include <condition_variable>
 #include <deque>
-#include <functional>
 #include <mutex>
 #include <string>
 #include <thread>
@@ -26,24 +25,20 @@ class Finisher {
   ~Finisher() { Wait().IgnoreError(); }
 
   void Run(const std::string& path);
-  void Delete(const std::string& path);  // Once the program is done with it.
 
   // Returns when all is done, with the first failure. Each has been printed.
   absl::Status Wait();
 
  private:
-  void Post(std::function<absl::Status()> job);
+  void Post(std::string path);
   void Serve();
 
   const std::vector<std::string> command_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<absl::Status()>> jobs_;  // An empty one ends the thread.
+  std::deque<std::string> paths_;  // An empty one ends the thread.
   absl::Status status_;
   std::thread thread_;
 };
-
-// It is no error if the file has gone.
-absl::Status DeleteFile(const std::string& path);
 
 }  // namespace nicd::ctl

@@ -1,5 +1,6 @@
 #include "tools/nicctl/capture/output.h"
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 
@@ -30,6 +31,12 @@ absl::Status CheckDirectory(const CaptureOptions& options) {
       absl::StrCat("cannot write ", options.file, ": ", std::strerror(errno)));
 }
 
+// It is no error if the file has gone.
+absl::Status DeleteFile(const std::string& path) {
+  if (unlink(path.c_str()) == 0 || errno == ENOENT) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("cannot delete ", path, ": ", std::strerror(errno)));
+}
+
 }  // namespace
 
 absl::Status Output::Check(const CaptureOptions& options) {
@@ -45,6 +52,10 @@ absl::Status Output::Check(const CaptureOptions& options) {
   if (options.on_close.empty()) {
     if (!options.on_close_arguments.empty())
       return absl::InvalidArgumentError("--on-close-arg needs --on-close");
+  } else if (options.keep_files != 0) {
+    return absl::InvalidArgumentError(
+        "--keep cannot follow the files that --on-close renames or moves; leave it out, and have "
+        "that program delete the old ones");
   } else if (options.file == "-") {
     return absl::InvalidArgumentError("--on-close is for files: give -w a file's name");
   } else if (absl::Status status = Finisher::Check(options.on_close); !status.ok()) {
@@ -69,8 +80,24 @@ bool Output::IsFullFor(size_t length, const pcapng::Loss* before) const {
          writer_->SizeWith(length, before) > options_.rotate_bytes;
 }
 
-absl::Status Output::Rotate() {
-  const absl::Status status = Close({});
+bool Output::rotates() const { return Rotates(options_); }
+
+absl::Status Output::KeepFile() {
+  if (options_.keep_files == 0) return absl::OkStatus();
+  kept_.push_back(writer_->path());
+  if (kept_.size() <= options_.keep_files) return absl::OkStatus();
+  const std::string oldest = std::move(kept_.front());
+  kept_.pop_front();
+  return oldest == kept_.back() ? absl::OkStatus() : DeleteFile(oldest);
+}
+
+absl::Status Output::Rotate(std::span<const pcapng::Loss> losses) {
+  const std::string path = writer_->path();
+  const bool has_packets = writer_->has_packets();
+  const bool has_losses = writer_->is_pcapng() && std::ranges::any_of(losses, &pcapng::Loss::any);
+  absl::Status status = !has_packets && has_losses ? KeepFile() : absl::OkStatus();
+  status.Update(Close(losses));
+  if (options_.keep_files != 0 && !has_packets && !has_losses) status.Update(DeleteFile(path));
   return status.ok() ? OpenNext() : status;
 }
 
@@ -84,19 +111,9 @@ absl::Status Output::Close(std::span<const pcapng::Loss> losses) {
   return status;
 }
 
-absl::StatusOr<std::string> Output::NextInSeries() {
-  // Deleting comes first, so that the disk needs room for no more than the files kept.
-  if (options_.keep_files != 0 && kept_.size() == options_.keep_files) {
-    if (finisher_) {
-      finisher_->Delete(kept_.front());
-    } else if (absl::Status status = DeleteFile(kept_.front()); !status.ok()) {
-      return status;
-    }
-    kept_.pop_front();
-  }
-  const std::string path =
+std::string Output::NextInSeries() {
+  std::string path =
       names_.Next(std::chrono::system_clock::to_time_t(std::chrono::system_clock::now()));
-  if (options_.keep_files != 0) kept_.push_back(path);
   std::error_code ignored;  // Opening the file gives the better error.
   if (fs::path(path).parent_path() != fs::path(options_.file).parent_path())
     fs::create_directories(fs::path(path).parent_path(), ignored);
@@ -104,9 +121,7 @@ absl::StatusOr<std::string> Output::NextInSeries() {
 }
 
 absl::Status Output::OpenNext() {
-  const bool rotates = Rotates(options_);
-  const absl::StatusOr<std::string> path = rotates ? NextInSeries() : options_.file;
-  if (!path.ok()) return path.status();
+  const std::string path = rotates() ? NextInSeries() : options_.file;
   if (options_.rotate_seconds != 0) {
     // The periods do not drift, unless a file has ended early or a whole period late.
     const std::chrono::seconds period(options_.rotate_seconds);
@@ -114,7 +129,7 @@ absl::Status Output::OpenNext() {
     rotation_ = (rotation_ <= now && now - rotation_ < period ? rotation_ : now) + period;
   }
   absl::StatusOr<PcapWriter> writer = PcapWriter::Open(
-      *path,
+      path,
       {.snap_length = options_.snap_length != 0 ? options_.snap_length : PcapWriter::kSnapLength,
        .append = options_.resume,
        .flow = options_.flow,
@@ -125,9 +140,8 @@ absl::Status Output::OpenNext() {
   }
   // A file without its header would spoil a series that is otherwise readable.
   std::error_code error;
-  if (rotates && fs::is_regular_file(*path, error) && fs::is_empty(*path, error)) {
-    fs::remove(*path, error);
-  }
+  if (rotates() && fs::is_regular_file(path, error) && fs::is_empty(path, error))
+    fs::remove(path, error);
   return writer.status();
 }
 

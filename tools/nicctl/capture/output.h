@@ -21,15 +21,21 @@ class Output {
   static absl::Status Check(const CaptureOptions& options);
   static absl::StatusOr<Output> Open(const CaptureOptions& options);
 
+  bool rotates() const;
+
   // The present file. After a failure only Close may follow.
   PcapWriter& file() { return *writer_; }
 
   // Whether Rotate must come before this record, and when it must come in any case.
   bool IsFullFor(size_t length, const pcapng::Loss* before) const;
   Clock::time_point rotation() const { return rotation_; }
-  absl::Status Rotate();
 
-  // `losses` are those that no packet follows.
+  // With --keep, makes room for the present file. Call it before that gets its first packet, so
+  // that the empty files of an idle time push out no others.
+  absl::Status KeepFile();
+
+  // `losses` are those that no packet follows in this file.
+  absl::Status Rotate(std::span<const pcapng::Loss> losses);
   absl::Status Close(std::span<const pcapng::Loss> losses);
   absl::Status WaitForProgram() { return finisher_ ? finisher_->Wait() : absl::OkStatus(); }
 
@@ -40,7 +46,7 @@ class Output {
  private:
   explicit Output(const CaptureOptions& options) : options_(options), names_(options.file) {}
   absl::Status OpenNext();
-  absl::StatusOr<std::string> NextInSeries();
+  std::string NextInSeries();
 
   CaptureOptions options_;
   FileNames names_;

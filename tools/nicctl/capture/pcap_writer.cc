@@ -50,14 +50,13 @@ absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path) { return Op
 absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path, const Options& options) {
   PcapWriter writer(shm::Fd(), path, options.snap_length);
   const FileHeader header = {.snap_length = static_cast<uint32_t>(writer.snap_length_)};
-  bool appends = false;
   if (options.append && path != "-") {
     const absl::StatusOr<bool> found = PrepareToAppend(
         path, writer.is_pcapng_ ? pcapng::kSectionType : header.magic, header.snap_length);
     if (!found.ok()) return found.status();
-    appends = *found;
+    writer.appends_ = *found;
   }
-  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (appends ? O_APPEND : O_TRUNC);
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | (writer.appends_ ? O_APPEND : O_TRUNC);
   writer.fd_.Reset(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                                : open(path.c_str(), flags, 0666));
   if (!writer.fd_) return writer.Failure(errno);
@@ -67,7 +66,7 @@ absl::StatusOr<PcapWriter> PcapWriter::Open(const std::string& path, const Optio
   }
   if (writer.is_pcapng_) {
     writer.AppendBytes(pcapng::Header(header.snap_length, options.flow, options.filter));
-  } else if (!appends) {
+  } else if (!writer.appends_) {
     writer.AppendBytes({reinterpret_cast<const char*>(&header), sizeof header});
   }
   if (absl::Status status = writer.Flush(); !status.ok()) return status;

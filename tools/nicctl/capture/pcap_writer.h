@@ -52,6 +52,8 @@ class PcapWriter {
   uint64_t written_packets() const { return statistics_.written; }
   bool has_packets() const { return statistics_.written + buffered_packets_ != 0; }
   const std::string& path() const { return path_; }
+  bool is_pcapng() const { return is_pcapng_; }
+  bool appends() const { return appends_; }  // To what an earlier run wrote.
   int fd() const { return fd_.get(); }
 
   // The file's size, once closed, if this record were appended.
@@ -71,6 +73,7 @@ class PcapWriter {
   std::string path_;
   size_t snap_length_;
   bool is_pcapng_;
+  bool appends_ = false;
   bool failed_ = false;
   std::vector<uint8_t> buffer_;
   size_t used_ = 0;

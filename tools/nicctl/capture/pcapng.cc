@@ -10,7 +10,6 @@ namespace nicd::ctl::pcapng {
 namespace {
 
 constexpr uint32_t kInterfaceType = 1;
-constexpr uint32_t kStatisticsType = 5;
 constexpr uint32_t kPacketType = 6;
 constexpr uint32_t kByteOrderMagic = 0x1a2b3c4d;
 

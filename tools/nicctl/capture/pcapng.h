@@ -10,10 +10,13 @@
 namespace nicd::ctl::pcapng {
 
 inline constexpr uint32_t kSectionType = 0x0a0d0d0a;
+inline constexpr uint32_t kStatisticsType = 5;
 inline constexpr size_t kLongestComment = 200;
 
 // What was lost since the last packet.
 struct Loss {
+  bool any() const { return packets != 0 || !unknown.empty(); }
+
   uint64_t packets = 0;
   std::string unknown;  // The causes of any loss of unknown size.
 };

@@ -39,14 +39,19 @@ Recorder::Recorder(Reader& reader, Output& output, const Filter* filter,
       named_(!options.name.empty()),
       end_(EndOf(options)),
       remaining_(options.count == 0 ? UINT64_MAX : options.count),
-      summary_{.resumed = reader.info().resumed_queues != 0} {}
+      summary_{.resumed = reader.info().resumed_queues != 0} {
+  const nicd_info info = reader.info();
+  const bool continues = summary_.resumed || output.file().appends();
+  if (continues && info.resumed_queues < info.queues)
+    losses_[reader.regions().front().queue].unknown = "no earlier place";
+}
 
 absl::Status Recorder::Run() {
   while (Wanted() && !capture::StopWasRequested()) {
     const Clock::time_point now = Clock::now();
     if (now >= end_) break;
     if (now >= output_.rotation()) {
-      Rotate();
+      Rotate(/*with_losses=*/true);
       continue;
     }
     if (Record(reader_.TryReceive()) != 0) continue;
@@ -58,12 +63,19 @@ absl::Status Recorder::Run() {
     }
   }
   if (Wanted()) Drain();
-
-  const absl::Status closed = output_.Close(losses_);
-  summary_.written = output_.written_packets();
-  status_.Update(closed);
-  if (status_.ok()) left_some_ ? ReleaseWritten() : reader_.ReleaseAll();
+  Finish();
   return status_;
+}
+
+void Recorder::Finish() {
+  if (status_.ok()) Flush();
+  // The next recorder of this name will get the gaps that are not released.
+  const bool releases_all = status_.ok() && !stopped_in_batch_;
+  for (size_t queue = 0; named_ && !releases_all && queue < losses_.size(); ++queue)
+    losses_[queue].packets -= last_gaps_[queue];
+  status_.Update(output_.Close(losses_));
+  summary_.written = output_.written_packets();
+  if (releases_all && status_.ok()) reader_.ReleaseAll();
 }
 
 // Takes what came before the stop, and little more, however fast the rings refill.
@@ -74,6 +86,7 @@ void Recorder::Drain() {
     Flush();
     if (status_.ok() && Record(reader_.Receive(kBacklogPatience)) == 0) break;
   }
+  // One more batch has any last gap. With no answer from the daemon, the rings hold all there is.
   const nicd_info info = reader_.info();
   const uint64_t limit = due != 0 ? 0 : uint64_t{info.ring_entries} * info.queues;
   for (uint64_t taken = 0; Wanted() && taken <= limit;) {
@@ -88,8 +101,8 @@ size_t Recorder::Record(const Batch& batch) {
   if (batch.empty()) return 0;
   const uint64_t host_time = absl::GetCurrentTimeNanos();
   for (const Packet packet : batch) {
-    left_some_ = remaining_ == 0 || !status_.ok();
-    if (left_some_) break;
+    stopped_in_batch_ = remaining_ == 0 || !status_.ok();
+    if (stopped_in_batch_) break;
     packet.is_notice() ? Note(packet) : Write(packet, host_time);
   }
   if (!named_) reader_.ReleaseAll();
@@ -98,24 +111,29 @@ size_t Recorder::Record(const Batch& batch) {
 
 void Recorder::Write(Packet packet, uint64_t host_time) {
   ++accounted_;
-  if (filter_ != nullptr && !filter_->Accepts(packet.bytes(scratch_))) {
-    ++summary_.filtered;
-    output_.file().CountFiltered();
-  } else {
+  const bool wanted = filter_ == nullptr || filter_->Accepts(packet.bytes(scratch_));
+  if (wanted) {
     pcapng::Loss& loss = losses_[packet.queue()];
-    const pcapng::Loss* before = loss.packets != 0 || !loss.unknown.empty() ? &loss : nullptr;
+    const pcapng::Loss* before = loss.any() ? &loss : nullptr;
     if (output_.IsFullFor(packet.size(), before)) {
-      Rotate();
+      Rotate(/*with_losses=*/false);
     } else if (output_.file().full()) {
       Flush();
     }
+    if (status_.ok() && !output_.file().has_packets()) status_ = output_.KeepFile();
     if (!status_.ok()) return;
     packet.CopyTo(
         output_.file().Append(packet.nanoseconds().value_or(host_time), packet.size(), before));
     if (before != nullptr) loss = {};
     --remaining_;
+  } else {
+    ++summary_.filtered;
+    output_.file().CountFiltered();
   }
-  if (named_) unreleased_.insert(unreleased_.end(), packet.links().begin(), packet.links().end());
+  if (!named_) return;
+  last_gaps_[packet.queue()] = 0;
+  unreleased_.insert(unreleased_.end(), packet.links().begin(), packet.links().end());
+  if (wanted) record_ends_.push_back(unreleased_.size());
 }
 
 void Recorder::Note(Packet notice) {
@@ -127,6 +145,8 @@ void Recorder::Note(Packet notice) {
     pcapng::Loss& loss =
         losses_[notice.is_reset() ? reader_.regions().front().queue : notice.queue()];
     loss.packets += notice.lost();
+    if (notice.is_reset()) last_gaps_ = {};
+    if (notice.is_gap()) last_gaps_[notice.queue()] += notice.lost();
     const char* const cause = notice.is_reset() ? "restart" : notice.reason_name();
     if (notice.lost() == 0 && !absl::StrContains(loss.unknown, cause))
       absl::StrAppend(&loss.unknown, loss.unknown.empty() ? "" : ", ", cause);
@@ -138,20 +158,29 @@ void Recorder::Note(Packet notice) {
   }
 }
 
+// Releases what was written, which after a failure is only the first records.
 void Recorder::Flush() {
+  const uint64_t before = output_.written_packets();
   status_ = output_.file().Flush();
-  if (status_.ok()) ReleaseWritten();
-}
-
-// A loss that no packet follows yet is left for the file that gets that packet.
-void Recorder::Rotate() {
-  Flush();
-  if (status_.ok()) status_ = output_.Rotate();
-}
-
-void Recorder::ReleaseWritten() {
+  if (!status_.ok() && named_) {
+    const uint64_t written = output_.written_packets() - before;
+    unreleased_.resize(written != 0 ? record_ends_[written - 1] : 0);
+  }
   reader_.Release(unreleased_);
   unreleased_.clear();
+  record_ends_.clear();
+}
+
+// When a packet has filled the file, the loss before it goes with it into the next. When time is
+// up, each loss belongs to the file that ends.
+void Recorder::Rotate(bool with_losses) {
+  Flush();
+  if (!status_.ok()) return;
+  status_ = output_.Rotate(std::span(losses_).first(with_losses ? losses_.size() : 0));
+  if (!with_losses || !status_.ok()) return;
+  losses_ = {};
+  last_gaps_ = {};
+  reader_.ReleaseAll();
 }
 
 }  // namespace nicd::ctl

@@ -31,8 +31,8 @@ class Recorder {
   void Write(Packet packet, uint64_t host_time);
   void Note(Packet notice);
   void Flush();
-  void Rotate();
-  void ReleaseWritten();
+  void Rotate(bool with_losses);
+  void Finish();
 
   Reader& reader_;
   Output& output_;
@@ -44,9 +44,15 @@ class Recorder {
   CaptureSummary summary_;
   uint64_t accounted_ = 0;  // Packets, with those in gaps, since the last RESET.
   uint64_t resets_ = 0;
-  bool left_some_ = false;                            // Of the last batch.
-  std::array<pcapng::Loss, NICD_MAX_QUEUES> losses_;  // Since each queue's last packet.
+  bool stopped_in_batch_ = false;  // So some entries were received and not recorded.
+
+  // By queue: what was lost since the last packet written, and how much since the last received.
+  std::array<pcapng::Loss, NICD_MAX_QUEUES> losses_;
+  std::array<uint64_t, NICD_MAX_QUEUES> last_gaps_ = {};
+
+  // A named reader's entries since the last flush, and how many there were after each record.
   std::vector<nicd_entry> unreleased_;
+  std::vector<size_t> record_ends_;
   std::vector<uint8_t> scratch_;
 };
 

@@ -9,8 +9,33 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "tools/nicctl/capture/pcapng.h"
 
 namespace nicd::ctl {
+namespace {
+
+// 0 if the file has no word there.
+uint32_t WordAt(std::istream& file, off_t offset) {
+  uint32_t word = 0;
+  file.clear();
+  return file.seekg(offset).read(reinterpret_cast<char*>(&word), sizeof word) ? word : 0;
+}
+
+// A pcapng block has its length in its second word and again in its last. 0 if it is not whole.
+uint32_t BlockLength(std::istream& file, off_t start) {
+  const uint32_t length = WordAt(file, start + 4);
+  return length >= 12 && WordAt(file, start + length - 4) == length ? length : 0;
+}
+
+// Then its recorder finished it, and it need not be read through.
+bool EndsWithStatistics(std::istream& file) {
+  const off_t size = file.seekg(0, std::ios::end).tellg();
+  const uint32_t length = WordAt(file, size - 4);
+  return length != 0 && BlockLength(file, size - length) == length &&
+         WordAt(file, size - length) == pcapng::kStatisticsType;
+}
+
+}  // namespace
 
 absl::StatusOr<bool> PrepareToAppend(const std::string& path, uint32_t magic,
                                      uint32_t snap_length) {
@@ -25,12 +50,14 @@ absl::StatusOr<bool> PrepareToAppend(const std::string& path, uint32_t magic,
   const std::unique_ptr<pcap_t, void (*)(pcap_t*)> file(pcap_open_offline(path.c_str(), error),
                                                         pcap_close);
   if (!file) return refusal(error);
-  uint32_t found = 0;
-  std::ifstream(path).read(reinterpret_cast<char*>(&found), sizeof found);
-  if (found != magic || pcap_is_swapped(file.get()) != 0 || pcap_datalink(file.get()) != DLT_EN10MB)
+  std::ifstream words(path);
+  if (WordAt(words, 0) != magic || pcap_is_swapped(file.get()) != 0 ||
+      pcap_datalink(file.get()) != DLT_EN10MB)
     return refusal("it is in another format");
   if (pcap_snapshot(file.get()) != static_cast<int>(snap_length))
     return refusal("it has another snap length");
+  const bool is_pcapng = magic == pcapng::kSectionType;
+  if (is_pcapng && EndsWithStatistics(words)) return true;
 
   FILE* const stream = pcap_file(file.get());
   off_t whole = 0;
@@ -42,6 +69,8 @@ absl::StatusOr<bool> PrepareToAppend(const std::string& path, uint32_t magic,
   }
   if (result == PCAP_ERROR_BREAK) return true;
   if (feof(stream) == 0) return refusal(pcap_geterr(file.get()));
+  // Blocks that hold no packet, such as an earlier run's statistics, may follow the last whole one.
+  while (const uint32_t length = is_pcapng ? BlockLength(words, whole) : 0) whole += length;
   if (truncate(path.c_str(), whole) != 0) return refusal(std::strerror(errno));
   return true;
 }

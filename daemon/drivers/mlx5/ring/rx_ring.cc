@@ -33,7 +33,6 @@ void RxRing::Start() {
 // The card drops a packet that finds no buffer without a word. That can have happened only just
 // before a block that was posted late, as this one may have been.
 void RxRing::RaiseDoubt() {
-  blocks_in_time_ = 0;
   queue_.RaiseDoubt();
   if (!doubtful_.exchange(true)) eventfd_write(alarm_fd_, 1);
 }

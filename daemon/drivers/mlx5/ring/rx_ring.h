@@ -84,8 +84,9 @@ class RxRing : public Task {
     ring.Post(oldest_, posted_[oldest_] = queue_.TakeBlock());
     EnterBlock((oldest_ + 1) & (layout_.posted_blocks - 1));
     attend_from_ = 0;
-    if (blocks_in_time_-- == 0) [[unlikely]]
-      RaiseDoubt();
+    if (blocks_in_time_ == 0) [[unlikely]]
+      return RaiseDoubt();
+    --blocks_in_time_;
   }
 
   // The CQ is empty, so the card is still in the oldest block, and has all the others in time.
@@ -142,8 +143,8 @@ class RxRing : public Task {
 
   std::vector<BlockId> posted_;
   uint32_t oldest_ = 0;
-  uint32_t blocks_in_time_ =
-      0;  // How many after the oldest were posted before the card wanted them.
+  // How many blocks after the oldest were surely posted before the card wanted them.
+  uint32_t blocks_in_time_ = 0;
   const uint64_t pool_address_;  // As the card knows it.
   ibv_comp_channel* const channel_;
   uint32_t events_ = 0;
