@@ -32,6 +32,7 @@ class Asking : public EndToEnd {
       const client::Batch batch = reader.Receive(kPatience);
       if (batch.empty()) throw std::runtime_error("nothing came");
       for (const client::Packet packet : batch) {
+        next += packet.lost();
         if (packet.is_notice()) continue;
         next = reader.IndexOf(packet) + 1;
         EXPECT_EQ(CheckNumbered(packet.udp_payload(scratch).value()), next - 1);

@@ -5,6 +5,7 @@
 #include <nicd/nicd.h>
 
 #include <optional>
+#include <string>
 
 #include "tests/soak/stream.h"
 
@@ -35,6 +36,9 @@ class Ledger {
   // Whether the last Read found anything.
   bool HasBacklog() const { return has_backlog_; }
 
+  // The last gap or RESET, in words.
+  const std::string& last_notice() const { return last_notice_; }
+
   struct Counts {
     uint64_t delivered = 0;
     uint64_t in_gaps = 0;
@@ -59,6 +63,7 @@ class Ledger {
   uint64_t packets_off_ = 0;   // Since that was last 0 at a packet.
   std::optional<uint64_t> next_index_;
   Counts counts_;
+  std::string last_notice_;
 };
 
 }  // namespace nicd::soak

@@ -55,9 +55,10 @@ void Campaign::Traffic() {
     left -= count;
   }
   const Ledger::Counts& now = ledger_.counts();
-  Require(now.in_gaps == excused_.in_gaps && now.outages == excused_.outages &&
-              now.resets == excused_.resets && now.off_place == excused_.off_place,
-          "the bystander lost packets for no cause");
+  if (now.in_gaps != excused_.in_gaps || now.outages != excused_.outages ||
+      now.resets != excused_.resets || now.off_place != excused_.off_place) {
+    throw std::runtime_error("the bystander had a gap for no cause: " + ledger_.last_notice());
+  }
   if (!rig_.has_card()) return;
   for (const nicsim::Frame& frame : rig_.card().TakeSent()) {
     Require(LeftIntact(frame), "a sender's frame left the card corrupt");

@@ -72,16 +72,25 @@ void Auditor::Audit() {
   if (open.empty()) return;
   Examine(open);
 
-  bool only_one = open.size() == 1 && !has_uncounted_ && distrust_reviews_ == 0 &&
-                  cases_.size() <= kMostFlowsToRuleOut;
-  for (auto& [receiver, flow] : cases_) {
-    if (!only_one || flow.open) continue;
-    receiver->CatchUp();
-    only_one = !receiver->IsDoubtful();
+  // Flows at rest go first: what they have lost is exact, and so cannot be a busy one's.
+  const auto busy = std::ranges::partition(open, [](const Case* flow) {
+    return flow->shortfall && flow->shortfall->least == flow->shortfall->most;
+  });
+  const bool only_one = busy.size() == 1 && distrust_reviews_ == 0 && OthersHaveNoDoubts();
+  for (Case* flow : open) {
+    std::optional<int64_t> port_drops;
+    if (port_total_) port_drops = static_cast<int64_t>(*port_total_) - explained_;
+    Answer(*flow, port_drops, only_one && flow == busy.front() && !has_uncounted_);
   }
-  std::optional<int64_t> port_drops;
-  if (port_total_) port_drops = static_cast<int64_t>(*port_total_) - explained_;
-  for (Case* flow : open) Answer(*flow, port_drops, only_one);
+}
+
+// Of the flows whose cases are not open.
+bool Auditor::OthersHaveNoDoubts() {
+  return cases_.size() <= kMostFlowsToRuleOut && std::ranges::all_of(cases_, [](auto& entry) {
+           auto& [receiver, flow] = entry;
+           if (!flow.open) receiver->CatchUp();
+           return flow.open || !receiver->IsDoubtful();
+         });
 }
 
 void Auditor::Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect) {

@@ -48,6 +48,7 @@ class Auditor {
 
   void Examine(std::span<Case* const> cases);
   static uint64_t Receive(Case& flow, uint64_t QueueState::*doubts);
+  bool OthersHaveNoDoubts();
   void Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect);
   void FollowUp();
 

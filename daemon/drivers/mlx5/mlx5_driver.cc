@@ -66,7 +66,7 @@ class Mlx5Driver final : public Driver {
 
   InterfaceCounters ReadCounters() override {
     LookAtPort();
-    counters_.out_of_buffer = watch_.ReadOutOfBuffer(port_);
+    counters_.out_of_buffer = watch_.ReadOutOfBuffer();
     LookForPortDrops();
     return counters_;
   }
@@ -277,6 +277,7 @@ class Mlx5Driver final : public Driver {
     for (Mlx5Transmitter* transmitter : transmitters_) transmitter->Dismantle();
     event_watch_ = {};
     look_timer_ = {};
+    watch_.Stop();
     card_.reset();
     ScheduleRepair(kRetryInterval);
   }
@@ -325,7 +326,7 @@ class Mlx5Driver final : public Driver {
   InterfaceCounters counters_;
   PortWatch watch_;
   uint64_t announced_port_drops_ = 0;
-  Auditor auditor_{host_.loop, [this] { return watch_.ReadOutOfBuffer(port_); }};
+  Auditor auditor_{host_.loop, [this] { return watch_.ReadOutOfBuffer(); }};
   Nanos last_audit_ = 0;
 
   shm::Fd alarm_;

@@ -1,7 +1,13 @@
 #include "daemon/drivers/mlx5/port_watch.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "daemon/drivers/netdev.h"
-#include "daemon/util/text.h"
 
 namespace nicd::mlx5 {
 
@@ -20,7 +26,10 @@ void PortWatch::Restart(const verbs::Port& port) {
   carrier_losses_ = port.NetdevNumber("carrier_down_count");
   out_of_buffer_.Restart();
   port_drops_.Restart();
-  ReadOutOfBuffer(port);
+  const std::string path =
+      absl::StrCat(port.sysfs, "/ports/", port.number, "/hw_counters/out_of_buffer");
+  out_of_buffer_file_.Reset(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  ReadOutOfBuffer();
   ReadPortDrops(port);
 }
 
@@ -35,9 +44,13 @@ std::optional<PortWatch::Link> PortWatch::ReadLink(const Card& card, const verbs
               .was_lost = before && carrier_losses_ ? *carrier_losses_ > *before : loss_announced};
 }
 
-std::optional<uint64_t> PortWatch::ReadOutOfBuffer(const verbs::Port& port) {
-  return out_of_buffer_.Update(
-      ReadNumber(absl::StrCat(port.sysfs, "/ports/", port.number, "/hw_counters/out_of_buffer")));
+std::optional<uint64_t> PortWatch::ReadOutOfBuffer() {
+  std::array<char, 32> text;
+  const ssize_t bytes = pread(out_of_buffer_file_.get(), text.data(), text.size(), 0);
+  uint64_t count = 0;
+  if (bytes <= 0 || !absl::SimpleAtoi(absl::string_view(text.data(), bytes), &count))
+    return std::nullopt;
+  return out_of_buffer_.Update(count);
 }
 
 std::optional<uint64_t> PortWatch::ReadPortDrops(const verbs::Port& port) {

@@ -39,15 +39,18 @@ class PortWatch {
 
   // For a device that has just been opened.
   void Restart(const verbs::Port& port);
+  void Stop() { out_of_buffer_file_.Reset(); }
 
   // `loss_announced` says that an event has told of one. Nothing if the device does not answer.
   std::optional<Link> ReadLink(const Card& card, const verbs::Port& port, bool loss_announced);
 
-  std::optional<uint64_t> ReadOutOfBuffer(const verbs::Port& port);
+  std::optional<uint64_t> ReadOutOfBuffer();
   std::optional<uint64_t> ReadPortDrops(const verbs::Port& port);
 
  private:
   std::optional<uint64_t> carrier_losses_;
+  // Held open, so that running out of descriptors cannot turn a doubt into a gap.
+  shm::Fd out_of_buffer_file_;
   SinceOpened out_of_buffer_{SinceOpened::Width::k32Bits};
   SinceOpened port_drops_{SinceOpened::Width::k64Bits};
 };
