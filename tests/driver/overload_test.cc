@@ -113,6 +113,14 @@ TEST(LossLedger, AnOldReadingOfThePortIsMadeUpLater) {
   EXPECT_EQ(ledger.Judge({{{100, 100}}, 0, true}), 0);
 }
 
+TEST(LossLedger, CountsAgainOnceItKnowsHowLargeAnUncountedLossWas) {
+  LossLedger ledger;
+  EXPECT_EQ(ledger.Judge({{{90, 130}}, std::nullopt, true}), std::nullopt);
+  ledger.Narrow({100, 100});
+  EXPECT_EQ(ledger.Judge({{{100, 100}}, 0, true}), 0);
+  EXPECT_EQ(ledger.Judge({{{150, 150}}, std::nullopt, true}), 50);
+}
+
 TEST(LossLedger, NeverCountsWhatALossOfUnknownSizeMayHaveCovered) {
   LossLedger ledger;
   EXPECT_EQ(ledger.Judge({{{90, 130}}, std::nullopt, true}), std::nullopt);

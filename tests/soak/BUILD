@@ -37,7 +37,7 @@ cc_test(
     ],
     args = [
         "--packets=3000000",
-        "--faults=560",
+        "--faults=800",
     ],
     deps = [
         ":rig",

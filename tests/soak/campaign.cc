@@ -40,7 +40,8 @@ Campaign::Campaign(const Setup& setup, const Plan& plan)
 
 std::vector<Campaign::Kind> Campaign::Kinds() {
   const bool card = rig_.has_card();
-  const bool wire = setup_.driver != Setup::Driver::kFile;  // A file neither sends nor overruns.
+  // A file neither sends nor overruns, and its flows are not saved.
+  const bool wire = setup_.driver != Setup::Driver::kFile;
   return {
       {"reader killed", 70, [this] { KillClient(false); }},
       {"reader stopped or continued", 60, [this] { StopClient(false); }},
@@ -71,7 +72,7 @@ std::vector<Campaign::Kind> Campaign::Kinds() {
       {"card: link down", 4, [this] { Outage(Fault::kLinkDown, Fault::kLinkUp); }, card},
       {"card: device failure", 1, [this] { Outage(Fault::kDeviceFatal, Fault::kDeviceReturn); },
        card},
-      {"daemon killed", 1, [this] { KillDaemon(); }},
+      {"daemon killed", 1, [this] { KillDaemon(); }, wire},
   };
 }
 

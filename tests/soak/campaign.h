@@ -38,7 +38,7 @@ class Campaign {
   uint64_t Below(uint64_t limit) { return random_() % limit; }
 
   // Offers this fault's share of the stream, and requires that the bystander lose none of it.
-  void Traffic();
+  void Traffic(bool after_overrun = false);
   void Offer(size_t count);
   void OfferUnread(uint64_t count);
   void ReadUntil(const std::function<bool()>& done, const char* otherwise);

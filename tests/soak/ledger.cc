@@ -40,8 +40,11 @@ void Ledger::Restart() {
 }
 
 void Ledger::TakeNotice(const nicd_entry& notice) {
-  last_notice_ = std::string((notice.flags & NICD_RESET) != 0 ? "RESET" : nicd_gap_reason_name(notice.reason)) +
-                 " of " + std::to_string(nicd_gap_lost(&notice)) + " after " + std::to_string(next_);
+  last_notice_ =
+      std::string((notice.flags & NICD_RESET) != 0 ? "RESET"
+                                                   : nicd_gap_reason_name(notice.reason)) +
+      " of " + std::to_string(nicd_gap_lost(&notice)) + " after " + std::to_string(next_);
+  if (notice.reason == NICD_GAP_QUEUE_RESET) next_index_.reset();  // A name may be on a new queue.
   if (const uint64_t lost = nicd_gap_lost(&notice); lost != 0) {
     counts_.in_gaps += lost;
     if (notice.reason == NICD_GAP_NO_BUFFER) counts_.no_buffer += lost;

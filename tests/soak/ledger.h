@@ -30,7 +30,8 @@ class Ledger {
   void Restart();
 
   bool Reached(uint64_t number) const {
-    return exact_ && counted_ahead_ >= 0 && next_ + counted_ahead_ == number;
+    return counted_ahead_ >= 0 && next_ + counted_ahead_ == number &&
+           (exact_ || counted_ahead_ == 0);
   }
 
   // Whether the last Read found anything.

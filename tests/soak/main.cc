@@ -39,9 +39,16 @@ std::optional<Arguments> Parse(int argc, char** argv) {
       arguments.setups.push_back(&setup);
   }
   if (optind != argc && std::ssize(arguments.setups) != argc - optind) return std::nullopt;
-  for (uint64_t* total : {&plan.packets, &plan.faults})
-    *total = (*total - 1) / arguments.setups.size() + 1;
   return arguments;
+}
+
+Plan ShareOf(const Setup& setup, const Arguments& arguments) {
+  uint64_t shares = 0;
+  for (const Setup* each : arguments.setups) shares += each->share;
+  Plan plan = arguments.plan;
+  for (uint64_t* total : {&plan.packets, &plan.faults})
+    *total = (*total * setup.share + shares - 1) / shares;
+  return plan;
 }
 
 int Main(int argc, char** argv) {
@@ -59,7 +66,7 @@ int Main(int argc, char** argv) {
       continue;
     }
     try {
-      Campaign(*setup, arguments->plan).Run();
+      Campaign(*setup, ShareOf(*setup, *arguments)).Run();
     } catch (const std::exception& error) {
       std::cerr << "soak: " << setup->name << " failed with seed " << arguments->plan.seed << ": "
                 << error.what() << "\n";

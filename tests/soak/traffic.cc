@@ -47,7 +47,7 @@ void Campaign::ReadToThePresent() {
   ReadUntil([this] { return ledger_.Reached(stream_.offered()); }, "packets went missing");
 }
 
-void Campaign::Traffic() {
+void Campaign::Traffic(bool after_overrun) {
   for (uint64_t left = (plan_.packets + plan_.faults - 1) / plan_.faults; left > 0;) {
     const size_t count = std::min({left, Wire::kLosslessFrames, history_packets_});
     Offer(count);
@@ -55,8 +55,10 @@ void Campaign::Traffic() {
     left -= count;
   }
   const Ledger::Counts& now = ledger_.counts();
-  if (now.in_gaps != excused_.in_gaps || now.outages != excused_.outages ||
-      now.resets != excused_.resets || now.off_place != excused_.off_place) {
+  if (after_overrun) excused_.outages = now.outages;
+  if (now.in_gaps != excused_.in_gaps || now.uncounted != excused_.uncounted ||
+      now.outages != excused_.outages || now.resets != excused_.resets ||
+      now.off_place != excused_.off_place) {
     throw std::runtime_error("the bystander had a gap for no cause: " + ledger_.last_notice());
   }
   if (!rig_.has_card()) return;
@@ -80,8 +82,10 @@ void Campaign::Recover() {
         return false;
       },
       "the stream did not come back");
+  // The port's counter can show the end of an uncounted loss late, and so repeat its gap.
+  const bool after_overrun = ledger_.counts().outages != excused_.outages;
   excused_ = ledger_.counts();
-  Traffic();
+  Traffic(after_overrun);
 }
 
 // More comes than the driver has buffers for, and half of the time more goes on coming while the

@@ -74,26 +74,29 @@ void Auditor::Audit() {
 
   // Flows at rest go first: what they have lost is exact, and so cannot be a busy one's.
   const auto busy = std::ranges::partition(open, [](const Case* flow) {
-    return flow->shortfall && flow->shortfall->least == flow->shortfall->most;
+    return flow->shortfall && flow->ledger.CanCount(*flow->shortfall);
   });
-  const bool only_one = busy.size() == 1 && distrust_reviews_ == 0 && OthersHaveNoDoubts();
-  for (Case* flow : open) {
-    std::optional<int64_t> port_drops;
-    if (port_total_) port_drops = static_cast<int64_t>(*port_total_) - explained_;
-    Answer(*flow, port_drops, only_one && flow == busy.front() && !has_uncounted_);
-  }
+  const bool others_are_clear = cases_.size() <= kMostFlowsToRuleOut && !OthersHaveDoubts();
+  const bool only_one = busy.size() == 1 && distrust_reviews_ == 0 && others_are_clear;
+  for (Case* flow : open) Answer(*flow, only_one && flow == busy.front() && !has_uncounted_);
+  // Every flow that the rest may concern has been told, so they must not count against the next
+  // doubt.
+  if (!others_are_clear || PortTotal() <= explained_) return;
+  explained_ = PortTotal();
+  if (!has_uncounted_) distrust_reviews_ = kDistrustReviews;
 }
 
 // Of the flows whose cases are not open.
-bool Auditor::OthersHaveNoDoubts() {
-  return cases_.size() <= kMostFlowsToRuleOut && std::ranges::all_of(cases_, [](auto& entry) {
-           auto& [receiver, flow] = entry;
-           if (!flow.open) receiver->CatchUp();
-           return flow.open || !receiver->IsDoubtful();
-         });
+bool Auditor::OthersHaveDoubts() {
+  for (auto& [receiver, flow] : cases_) {
+    if (flow.open) continue;
+    receiver->CatchUp();
+    if (receiver->IsDoubtful()) return true;
+  }
+  return false;
 }
 
-void Auditor::Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect) {
+void Auditor::Answer(Case& flow, bool is_only_suspect) {
   const auto is_waiting = [](const QueueState& queue) { return queue.raised != queue.settled; };
   const bool has_doubts = std::ranges::any_of(flow.queues, is_waiting);
   if (has_doubts || !follow_up_due_) {
@@ -108,10 +111,13 @@ void Auditor::Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only
   if (was_repaired || !flow.receiver->IsWhole() || (flow.unknown && !has_doubts)) {
     if (flow.shortfall) flow.ledger.WriteOff(*flow.shortfall);
     flow.shortfall.reset();
+    has_uncounted_ = true;
     if (!has_doubts) return;
   }
   const auto suspects = std::ranges::count(flow.queues, true, &QueueState::suspect);
   if (suspects == 0) return;
+  std::optional<int64_t> port_drops;
+  if (port_total_) port_drops = PortTotal() - explained_;
   std::optional<uint64_t> lost = flow.ledger.Judge({flow.shortfall, port_drops, is_only_suspect});
   explained_ += static_cast<int64_t>(lost.value_or(0));
   has_uncounted_ |= !lost;
@@ -134,20 +140,23 @@ void Auditor::Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only
 void Auditor::FollowUp() {
   const uint64_t before = follow_ups_;
   Audit();
+  // Drops that are left over may be those of a flow whose poller has yet to come to them.
+  if (follow_ups_ == before && PortTotal() != explained_ && OthersHaveDoubts()) Audit();
   if (follow_ups_ != before) return;
+  explained_ = PortTotal();
   for (auto& [receiver, flow] : cases_) {
+    if (flow.open && flow.shortfall) flow.ledger.Narrow(*flow.shortfall);
     flow.open = flow.unknown = false;
     for (QueueState& queue : flow.queues) queue.suspect = queue.told = false;
   }
   follow_up_due_ = has_uncounted_ = false;
-  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));
 }
 
 void Auditor::Review() {
   distrust_reviews_ -= std::min(distrust_reviews_, 1U);
   if (follow_up_due_) return;  // That reads the counter too, and so notes when it wraps.
   port_total_ = read_port_drops_();
-  if (static_cast<int64_t>(port_total_.value_or(explained_)) == explained_) return;
+  if (PortTotal() == explained_) return;
   std::vector<Case*> all;
   for (auto& [receiver, flow] : cases_) all.push_back(&flow);
   Examine(all);
@@ -160,7 +169,7 @@ void Auditor::Review() {
     anyone |= flow->open = std::ranges::any_of(flow->queues, &QueueState::suspect);
   }
   if (anyone) return Audit();
-  explained_ = static_cast<int64_t>(port_total_.value_or(explained_));
+  explained_ = PortTotal();
   distrust_reviews_ = kDistrustReviews;
 }
 

@@ -48,9 +48,12 @@ class Auditor {
 
   void Examine(std::span<Case* const> cases);
   static uint64_t Receive(Case& flow, uint64_t QueueState::*doubts);
-  bool OthersHaveNoDoubts();
-  void Answer(Case& flow, std::optional<int64_t> port_drops, bool is_only_suspect);
+  bool OthersHaveDoubts();
+  void Answer(Case& flow, bool is_only_suspect);
   void FollowUp();
+  int64_t PortTotal() const {
+    return port_total_ ? static_cast<int64_t>(*port_total_) : explained_;
+  }
 
   EventLoop& loop_;
   const std::function<std::optional<uint64_t>()> read_port_drops_;

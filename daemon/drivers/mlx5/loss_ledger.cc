@@ -20,7 +20,7 @@ std::optional<uint64_t> LossLedger::Judge(Evidence evidence) {
   if (port_drops && is_only_suspect && *port_drops <= news.most) {
     // If the reading is old, the next call finds the rest.
     lost = std::max(*port_drops, news.least);
-  } else if (news.least != news.most && !(port_lost_none && news.least == 0)) {
+  } else if (!news.exact() && !(port_lost_none && news.least == 0)) {
     WriteOff({std::max(shortfall->least, announced_.least), shortfall->most});
     return std::nullopt;
   }

@@ -2,6 +2,7 @@
 // instant. docs/loss.md explains the method.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -10,6 +11,8 @@ namespace nicd::mlx5 {
 class LossLedger {
  public:
   struct Range {
+    bool exact() const { return least == most; }
+
     int64_t least = 0;
     int64_t most = 0;
   };
@@ -26,11 +29,19 @@ class LossLedger {
   // How many were lost since the last call. Nothing if some may have been, and it cannot tell.
   std::optional<uint64_t> Judge(Evidence evidence);
 
+  // Whether this shortfall alone says how many that is.
+  bool CanCount(const Range& shortfall) const { return shortfall.exact() && announced_.exact(); }
+
   // Whether a packet has certainly been lost since then.
   bool ProvesLoss(const Range& shortfall) const { return shortfall.least > announced_.most; }
 
   // For a shortfall that readers have heard of by other means.
   void WriteOff(const Range& shortfall) { announced_ = shortfall; }
+
+  // For a shortfall that is known to hold nothing new. It lets the next loss be counted exactly.
+  void Narrow(const Range& shortfall) {
+    announced_.least = std::max(announced_.least, std::min(shortfall.least, announced_.most));
+  }
 
  private:
   Range announced_;  // After a loss of unknown size, a true range.
