@@ -4,8 +4,8 @@
 
 namespace nicd::bench {
 
-ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow) {
-  const nicd_options options = {.size = sizeof options, .run_dir = run_dir.c_str()};
+ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow, const char* name) {
+  const nicd_options options = {.size = sizeof options, .run_dir = run_dir.c_str(), .name = name};
   nicd_reader* reader = nullptr;
   nicd_error error = {};
   const int status = nicd_attach(flow.c_str(), &options, &reader, &error);
@@ -26,9 +26,9 @@ Queue& Stage::AddUdpFlow(uint16_t port, v1::FlowSpec spec) {
   return *FlowNamed(Must(api().Call(request)).name()).queues().front();
 }
 
-ClientReader Stage::Attach(uint16_t port) {
+ClientReader Stage::Attach(uint16_t port, const char* name) {
   auto reader = std::async(std::launch::async, [&] {
-    return AttachOrThrow(run_dir_.path(), absl::StrCat("udp-", port));
+    return AttachOrThrow(run_dir_.path(), absl::StrCat("udp-", port), name);
   });
   while (reader.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     loop().Step(kMillisecond);

@@ -17,7 +17,8 @@ struct Detach {
 };
 using ClientReader = std::unique_ptr<nicd_reader, Detach>;
 
-ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow);
+ClientReader AttachOrThrow(const std::string& run_dir, const std::string& flow,
+                           const char* name = nullptr);
 
 class Stage {
  public:
@@ -26,7 +27,7 @@ class Stage {
 
   // On the model's only port.
   Queue& AddUdpFlow(uint16_t port, v1::FlowSpec spec = {});
-  ClientReader Attach(uint16_t port);
+  ClientReader Attach(uint16_t port, const char* name = nullptr);
 
   Poller& poller() { return *nicd_.pollers().all().front(); }
   EventLoop& loop() { return nicd_.loop(); }

@@ -48,6 +48,9 @@ class Scene {
   }
 
   void AddStoppedReader() { stopped_ = stage.Attach(port_); }
+  // It takes one batch in each round, so the queue never stops recording for it.
+  void AddSlowReader() { slow_ = stage.Attach(port_); }
+  void AddNamedReader() { readers_.push_back(stage.Attach(port_, "named")); }
   // The last reader asks for a wake-up after every look at its ring.
   void MakeLastReaderPester() { pester_ = true; }
 
@@ -70,6 +73,11 @@ class Scene {
       while (fills_read <= fill) shm::CpuRelax();
     }
     reading.get();
+    if (slow_) {
+      std::array<nicd_entry, 256> entries;
+      Require(nicd_receive(slow_.get(), entries.data(), entries.size()) > 0, "nothing waited");
+      nicd_release_all(slow_.get());
+    }
     nanoseconds.push_back(static_cast<double>(ticks) / TicksPerNanosecond() /
                           (kFill * kFillsPerRound));
   }
@@ -103,6 +111,7 @@ class Scene {
   const test::Frame frame_;
   std::vector<ClientReader> readers_;
   ClientReader stopped_;
+  ClientReader slow_;
   bool pester_ = false;
   Nanos clock_ = kSecond;
 };
@@ -156,9 +165,13 @@ void Run(Report& report) {
   const Scene& many = add("64 readers", 64);
   Scene& crowded = add("1 reader, beside 1,000 idle flows", 1);
   Scene& stopped = add("1 reader, beside a stopped one", 1);
+  Scene& slow = add("1 reader, beside a slow one", 1);
+  Scene& named = add("1 reader with a name", 0);
   Scene& pestered = add("2 readers, one always asking for wake-ups", 2);
   AddIdleFlows(crowded, report);
   stopped.AddStoppedReader();
+  slow.AddSlowReader();
+  named.AddNamedReader();
   pestered.MakeLastReaderPester();
 
   for (int round = -2; round < kRounds; ++round) {
@@ -185,6 +198,8 @@ void Run(Report& report) {
   report.AddRatio("ns_per_further_reader_of_64", further(many, 64));
   report.AddRatio("beside_idle_flows_over_alone", Over(crowded.nanoseconds, one.nanoseconds));
   report.AddRatio("beside_stopped_reader_over_alone", Over(stopped.nanoseconds, one.nanoseconds));
+  report.AddRatio("beside_slow_reader_over_alone", Over(slow.nanoseconds, one.nanoseconds));
+  report.AddRatio("named_reader_over_unnamed", Over(named.nanoseconds, one.nanoseconds));
   report.AddRatio("beside_waking_reader_over_quiet_reader",
                   Over(pestered.nanoseconds, two.nanoseconds));
 }
