@@ -154,7 +154,7 @@ void Campaign::ChangeFlow() {
   Require(idle != nullptr, "a reader was refused");
   const test::Frame frame = test::FrameBuilder({.dst_port = kOtherPort}).Numbered(0, 1000);
   rig_.wire().Offer(std::vector<test::Bytes>(50, frame), /*lossless=*/false);
-  Traffic();
+  Traffic(/*after_overrun=*/true);  // That may have been more than its buffers take.
   Require(rig_.RemoveFlow(kOtherFlow), "a flow could not be removed");
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
@@ -66,8 +67,18 @@ std::vector<std::span<volatile uint64_t>> WritableSharedMemory() {
 
 }  // namespace
 
-Child::Child(const std::function<void()>& body) : pid_(test::Checked(fork(), "fork")) {
-  if (pid_ != 0) return;
+Child::Child(const std::function<void()>& body) {
+  std::array<int, 2> ends = {};
+  test::Checked(pipe(ends.data()), "pipe");
+  pid_ = test::Checked(fork(), "fork");
+  if (pid_ != 0) {
+    // It must not be stopped while it still has our descriptors, this pipe among them.
+    close(ends[1]);
+    char none = 0;
+    test::Checked(read(ends[0], &none, 1), "waiting for a child");
+    close(ends[0]);
+    return;
+  }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   close_range(STDERR_FILENO + 1, ~0U, 0);  // Or it would hold the parent's connections open.
   try {

@@ -61,7 +61,7 @@ void Auditor::Examine(std::span<Case* const> cases) {
   }
 }
 
-void Auditor::Audit() {
+std::vector<Auditor::Case*> Auditor::OpenCases() {
   std::vector<Case*> open;
   for (auto& [receiver, flow] : cases_) {
     flow.open |= receiver->IsDoubtful() || flow.repairs != receiver->repairs();
@@ -69,18 +69,28 @@ void Auditor::Audit() {
     receiver->ClearDoubtful();
     open.push_back(&flow);
   }
-  if (open.empty()) return;
-  Examine(open);
+  return open;
+}
+
+void Auditor::Audit() {
+  std::vector<Case*> open;
+  bool others_are_clear = false;
+  // If another flow turns out to have doubts too, the port's drops may be its own.
+  for (int tries = 0; tries < 2 && !others_are_clear; ++tries) {
+    open = OpenCases();
+    if (open.empty()) return;
+    Examine(open);
+    if (cases_.size() > kMostFlowsToRuleOut) break;
+    others_are_clear = !OthersHaveDoubts();
+  }
 
   // Flows at rest go first: what they have lost is exact, and so cannot be a busy one's.
   const auto busy = std::ranges::partition(open, [](const Case* flow) {
     return flow->shortfall && flow->ledger.CanCount(*flow->shortfall);
   });
-  const bool others_are_clear = cases_.size() <= kMostFlowsToRuleOut && !OthersHaveDoubts();
   const bool only_one = busy.size() == 1 && distrust_reviews_ == 0 && others_are_clear;
   for (Case* flow : open) Answer(*flow, only_one && flow == busy.front() && !has_uncounted_);
-  // Every flow that the rest may concern has been told, so they must not count against the next
-  // doubt.
+  // Whoever the port's other drops concern has been told, so the next doubt starts afresh.
   if (!others_are_clear || PortTotal() <= explained_) return;
   explained_ = PortTotal();
   if (!has_uncounted_) distrust_reviews_ = kDistrustReviews;

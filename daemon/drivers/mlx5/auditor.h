@@ -46,6 +46,7 @@ class Auditor {
     std::optional<LossLedger::Range> shortfall;
   };
 
+  std::vector<Case*> OpenCases();
   void Examine(std::span<Case* const> cases);
   static uint64_t Receive(Case& flow, uint64_t QueueState::*doubts);
   bool OthersHaveDoubts();
