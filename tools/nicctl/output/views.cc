@@ -117,7 +117,7 @@ std::string ReaderCounters(const v1::Stats& stats) {
   Table readers = {"FLOW",      "QUEUE",     "PID",        "UID",        "READER",
                    "DELIVERED", "DROP-RING", "DROP-QUOTA", "DROP-ERROR", "DROP-OTHER",
                    "LAG",       "BEHIND",    "HELD-BLOCKS"};
-  Table places = {"FLOW", "QUEUE", "UID", "AWAY", "BEHIND", "OVERWRITTEN", "EXPIRES-S"};
+  Table places = {"FLOW", "QUEUE", "UID", "ABSENT-READER", "BEHIND", "OVERWRITTEN", "EXPIRES-S"};
   for (const v1::FlowStats& flow : stats.flows()) {
     for (const v1::QueueStats& queue : flow.queues()) {
       for (const v1::ReaderStats& reader : queue.readers()) {
