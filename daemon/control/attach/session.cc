@@ -82,7 +82,7 @@ absl::Status Session::Start() {
   return Watch();
 }
 
-void Session::Close(std::optional<Farewell> eviction) {
+void Session::Close(const std::optional<Farewell>& eviction) {
   Farewell farewell = eviction.value_or(Farewell());
   if (state_ == State::kAttached) {
     flow_->EndReading(id_);
@@ -174,7 +174,10 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
     return Failure{Refusal::kMalformed, "nicd cannot read this request; use its client library"};
   }
   request_ = request;
-  if (version < shm::kSpanVersion) request_.flags = request_.label[0] = 0;
+  if (version < shm::kSpanVersion) {
+    request_.flags = 0;
+    request_.label[0] = '\0';
+  }
   acceptance_.version = version;
   return Serve();
 }

@@ -72,7 +72,7 @@ class Session {
   Result StartSending();
   uint64_t RingBytes() const;
   void Evict(const Farewell& farewell);
-  void Close(std::optional<Farewell> eviction = std::nullopt);
+  void Close(const std::optional<Farewell>& eviction = std::nullopt);
 
   const uint64_t id_;
   // A worker keeps it open for as long as the card may use the client's memory.
