@@ -83,7 +83,7 @@ inline constexpr uint32_t kWriteAhead = 32;
 inline void PrefetchForWriting(const void* address) {
 #if defined(__x86_64__)
   // A no-op where it is not implemented.
-  asm("prefetchw %a0" : : "p"(address));
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
   __builtin_prefetch(address, 1);
 #endif

@@ -8,7 +8,7 @@ for target in tools/fuzz/*.cc; do all+=("$(basename "$target" .cc)"); done
 
 names=() seconds=60
 for argument in "$@"; do
-  if [[ $argument =~ ^[1-9][0-9]{0,6}$ ]]; then
+  if [[ $argument =~ ^(0|[1-9][0-9]{0,6})$ ]]; then
     seconds=$argument
   elif [[ " ${all[*]} " == *" $argument "* ]]; then
     names+=("$argument")
@@ -36,6 +36,8 @@ for name in "${names[@]}"; do
   "${clang[@]}" "${objects[@]}" -Wl,--copy-dt-needed-entries "$built/tools/fuzz/lib$name.so" \
     -o "$scratch/$name"
   flags=(-max_total_time="$seconds")
+  # libFuzzer takes 0 seconds as no limit. Here it runs only the inputs kept from earlier runs.
+  ((seconds > 0)) || flags=(-runs=0)
   [[ ! -f tools/fuzz/$name.dict ]] || flags+=(-dict="tools/fuzz/$name.dict")
   kept=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/fuzz/$name
   mkdir -p "$kept/corpus"

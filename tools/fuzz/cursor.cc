@@ -2,6 +2,7 @@
 // resumes, an honest reader beside it accounts for every packet intact, and every block comes back.
 // Sources: daemon/dataplane/queue.cc daemon/dataplane/queue_history.cc daemon/dataplane/history.cc
 // Sources: daemon/dataplane/queue_doubts.cc daemon/dataplane/reader.cc shm/ring_writer.cc
+// Sources: shm/region.cc
 #include "daemon/dataplane/queue.h"
 #include "shm/ring_reader.h"
 #include "tools/fuzz/require.h"
