@@ -27,8 +27,16 @@ absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
 }
 
 absl::StatusOr<EventLoop::Handle> EventLoop::Watch(int fd, Callback callback) {
+  return WatchFor(EPOLLIN | EPOLLRDHUP, fd, std::move(callback));
+}
+
+absl::StatusOr<EventLoop::Handle> EventLoop::WatchForHangUp(int fd, Callback callback) {
+  return WatchFor(EPOLLRDHUP, fd, std::move(callback));
+}
+
+absl::StatusOr<EventLoop::Handle> EventLoop::WatchFor(uint32_t events, int fd, Callback callback) {
   const uint64_t id = next_id_++;
-  epoll_event event = {.events = EPOLLIN | EPOLLRDHUP, .data = {.u64 = id}};
+  epoll_event event = {.events = events, .data = {.u64 = id}};
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) return SystemError("epoll_ctl");
   watches_.emplace(id, std::move(callback));
   return Handle([this, fd, id] {

@@ -51,6 +51,8 @@ class EventLoop {
 
   // Calls back while `fd` is readable or hung up. The handle must go before `fd` is closed.
   absl::StatusOr<Handle> Watch(int fd, Callback callback);
+  // As Watch, but leaves unread data unnoticed.
+  absl::StatusOr<Handle> WatchForHangUp(int fd, Callback callback);
   [[nodiscard]] Handle After(Nanos delay, Callback callback);
 
   // Has `worker` run `work`, and then calls `then` here with the result. Destroying the handle
@@ -101,6 +103,7 @@ class EventLoop {
 
  private:
   EventLoop() = default;
+  absl::StatusOr<Handle> WatchFor(uint32_t events, int fd, Callback callback);
   void RunPosted();
   void Dispatch(absl::FunctionRef<void()> callback);
 

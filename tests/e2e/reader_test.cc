@@ -87,6 +87,14 @@ TEST_F(Asking, AFloodOfQuestionsIsAnsweredAndOneToADeadDaemonFails) {
   nicd_.Start();
 }
 
+TEST_F(Asking, AReaderThatLeavesWhileThrottledFreesItsNameAtOnce) {
+  AddFlow();
+  for (int life = 0; life < 3; ++life) {
+    client::Reader reader = Attach({.name = "r", .resume = true});
+    for (int i = 0; i < 256; ++i) ASSERT_EQ(reader.counters().queue_readers, 1);
+  }
+}
+
 TEST_F(Asking, AGapThatNoReleasedPacketFollowsIsToldToTheNextOfThatName) {
   AddFlow();
   for (const bool again : {false, true}) {

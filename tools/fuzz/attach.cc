@@ -124,10 +124,12 @@ bool Converse(std::span<const uint8_t> input) {
                                       bench.nicd.api().table(), bench.nicd.api().memory_workers(),
                                       [&] { session.reset(); });
   Require(session->Start().ok());
-  while (session && input.size() >= 3) Step(bench, client.get(), input);
+  int sent = 0;
+  for (; session && input.size() >= 3; ++sent) Step(bench, client.get(), input);
   const bool lasted = session != nullptr;
   client = {};
-  for (int turn = 0; session && turn < 4; ++turn) bench.nicd.loop().Step();
+  // Messages may still wait in the socket, and a turn reads one.
+  for (int turn = 0; session && turn < sent + 4; ++turn) bench.nicd.loop().Step();
   Require(!session);
   Flow& flow = bench.nicd.FlowNamed(kName);
   for (const auto& queue : flow.queues()) Require(queue->reservations() == 0);

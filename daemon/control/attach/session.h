@@ -65,6 +65,7 @@ class Session {
   bool StartLane(uint32_t queue, Subscription& lane);
   void LeaveLane(uint32_t queue, Subscription& lane, std::optional<shm::EndReason> reason);
   void OnQuestion(const shm::Question& question);
+  void Throttle();
   ReaderNames::Key NameKey() const { return {peer_.uid, attachment_.name}; }
   const InterfaceEntry* FindInterface() const;
   Result ServeSender();

@@ -71,10 +71,18 @@ void Session::OnQuestion(const shm::Question& question) {
     period_end_ = Now() + kQuestionPeriod;
     questions_ = 0;
   }
-  if (++questions_ < kQuestionsPerPeriod) return;
+  if (++questions_ >= kQuestionsPerPeriod) Throttle();
+}
+
+// A reader that leaves meanwhile must give up its quota and its name before the next one asks.
+void Session::Throttle() {
   watch_ = {};
+  auto hang_up = workers_.control.WatchForHangUp(socket_->get(), [this] { Close(); });
+  if (!hang_up.ok()) return Close();
+  watch_ = *std::move(hang_up);
   step_ = workers_.control.After(period_end_ - Now(), [this] {
     period_end_ = 0;
+    watch_ = {};
     if (!Watch().ok()) Close();
   });
 }
