@@ -23,6 +23,12 @@ system_library(
 )
 
 system_library(
+    name = "archive",
+    debian = "libarchive-dev",
+    modules = ["libarchive"],
+)
+
+system_library(
     name = "bpf",
     debian = "libbpf-dev",
     modules = ["libbpf"],

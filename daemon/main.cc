@@ -110,12 +110,13 @@ absl::Status Run(const Options& options) try {
   ShareOneHeap();
   Names names;
   NICD_ASSIGN_OR_RETURN(Setup setup, ReadSetup(options, names));
+  log::Configure(setup.log_level);
+  for (const std::string& warning : setup.warnings) log::Warn(warning);
   if (options.check) {
     printf("%s is valid: %zu interface(s), %zu flow(s)\n", options.config.c_str(),
            setup.declared.interfaces.size(), setup.declared.flows.size());
     return absl::OkStatus();
   }
-  log::Configure(setup.log_level);
   return Serve(options, std::move(setup));
 } catch (const std::bad_alloc&) {
   return OutOfMemory("starting");

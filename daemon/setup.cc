@@ -11,7 +11,8 @@ absl::StatusOr<Setup> ReadSetup(const Options& options, Names& names) {
   if (!options.config.empty()) {
     NICD_ASSIGN_OR_RETURN(config, LoadConfig(options.config, names));
   }
-  Setup setup = {Combine(options.flags, config.settings), std::move(config.declared)};
+  Setup setup = {Combine(options.flags, config.settings), std::move(config.declared),
+                 std::move(config.warnings)};
   const Settings& settings = setup.settings;
   if (!settings.log_level.empty()) {
     const std::optional<log::Level> level = log::ParseLevel(settings.log_level);
@@ -44,6 +45,7 @@ absl::StatusOr<Reread> ReadSetupAgain(const Options& options, Settings running, 
   NICD_ASSIGN_OR_RETURN(Setup setup, ReadSetup(options, names));
   Reread reread = {.declared = std::move(setup.declared),
                    .apply_settings = [level = setup.log_level] { log::Configure(level); }};
+  reread.notes = std::move(setup.warnings);
   running.log_level = setup.settings.log_level;
   if (running != setup.settings)
     reread.notes.emplace_back(

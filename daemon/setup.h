@@ -15,6 +15,7 @@ namespace nicd {
 struct Setup {
   Settings settings;
   Declared declared;
+  std::vector<std::string> warnings;
   log::Level log_level = log::Level::kInfo;
   std::vector<uint32_t> cores;
   std::optional<gid_t> admin_group;

@@ -105,6 +105,10 @@ enum class RegionKind : uint32_t {
 // Carries descriptors: the ring, the cursor page, each kPool region in order and, from protocol 2,
 // the tables.
 struct Lane {
+  enum Feature : uint32_t {
+    kWireLengths = 1,        // A truncated frame is followed by its WireLength.
+    kVerifiedChecksums = 2,  // A clear checksum flag means a wrong checksum.
+  };
   struct Region {
     uint64_t bytes = 0;
     RegionKind kind = RegionKind::kPool;
@@ -116,7 +120,7 @@ struct Lane {
   uint64_t cursor_bytes = 0;
   uint64_t quota_bytes = 0;
   uint32_t region_count = 0;
-  uint32_t reserved = 0;
+  uint32_t features = 0;
   Region regions[kMaxRegionsPerQueue] = {};
   uint64_t table_bytes = 0;   // Protocol 1's message ends before this.
   uint64_t table_offset = 0;  // In their file, which may be the pool's.

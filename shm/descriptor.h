@@ -90,6 +90,9 @@ static_assert(std::endian::native == std::endian::little);
   for (size_t i = 0; i < words.size(); ++i) static_cast<Word*>(to)[i] = words[i];
 }
 
+// In the pool, just after the last byte of a frame that has kTruncated, and not aligned.
+using WireLength = uint32_t;
+
 inline constexpr uint32_t kMaxChainLinks = 32;
 
 // How many packets end among `count` descriptors.

@@ -232,6 +232,8 @@ int nicd_get_info(nicd_reader* reader, nicd_info* info) {
       .flow_queues = attachment.verdict.flow_queues,
       .protocol_version = attachment.verdict.version,
       .resumed_queues = attachment.verdict.resumed,
+      .flags =
+          first.has(nicd::shm::Lane::kVerifiedChecksums) ? uint64_t{NICD_VERIFIES_CHECKSUMS} : 0,
   };
   for (Lane& lane : attachment.lanes) value.regions += lane.regions().size();
   return WriteSized(reader, value, info);

@@ -116,6 +116,7 @@ int Lane::Open(const shm::Lane& message, uint16_t version, std::span<const shm::
   // Twice a ring's worth, since what is held need not start where a group does.
   if (!marks_.Allocate(2 * entries / 64)) return FailCall(error, "calloc");
   id_base_ = NextIdBase();
+  features_ = message.features;
   queue_ = static_cast<uint16_t>(message.queue);
   last_word_ = queue_ | uint64_t{regions_[0].memory} << 16;
 #if defined(__x86_64__)
@@ -212,6 +213,9 @@ size_t Lane::TakeRuns(nicd_entry* out, size_t capacity, Tally& tally) {
       const Region& region = regions_[entry.region % shm::kMaxRegionsPerQueue];
       entry.data = reinterpret_cast<const uint8_t*>(region.base + offset);
       entry.memory = region.memory;
+    } else if ((entry.flags & NICD_TRUNCATED) != 0 && has(shm::Lane::kWireLengths)) {
+      static_assert(sizeof entry.reason == sizeof(shm::WireLength));
+      std::memcpy(&entry.reason, entry.data + entry.length, sizeof entry.reason);
     }
   }
   tally.totals.delivered += packets;

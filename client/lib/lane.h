@@ -40,6 +40,7 @@ class Lane {
   bool is_open() const { return ring_memory_.data() != nullptr; }
   uint16_t queue() const { return queue_; }
   uint64_t quota_bytes() const { return quota_bytes_; }
+  bool has(shm::Lane::Feature feature) const { return (features_ & feature) != 0; }
   const shm::RingReader& ring() const { return ring_; }
   std::span<Region> regions() { return {regions_, region_count_}; }
 
@@ -122,7 +123,7 @@ class Lane {
 
   // In a descriptor's last word: flags that need a second look, or a region other than 0.
   static constexpr uint64_t kUnusual =
-      uint64_t{shm::kMore | shm::kGap | shm::kEnd} << 32 | uint64_t{0xffff} << 48;
+      uint64_t{shm::kMore | shm::kTruncated | shm::kGap | shm::kEnd} << 32 | uint64_t{0xffff} << 48;
 
   template <typename Converter>
   size_t TakeRuns(nicd_entry* out, size_t capacity, Tally& tally);
@@ -159,6 +160,7 @@ class Lane {
 
   Array<Marks> marks_;
   uint64_t quota_bytes_ = 0;
+  uint32_t features_ = 0;
   shm::Mapping ring_memory_;
   shm::Mapping cursor_memory_;
   shm::Mapping table_memory_;

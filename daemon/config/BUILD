@@ -2,6 +2,8 @@ cc_library(
     name = "config",
     srcs = [
         "config.cc",
+        "match.cc",
+        "match.h",
         "nesting.cc",
         "nesting.h",
         "section.cc",
@@ -15,8 +17,10 @@ cc_library(
         "//tools/fuzz:__pkg__",
     ],
     deps = [
+        "//capture:names",
         "//daemon/control:wanted",
-        "//daemon/drivers/pcap",
+        "//daemon/dataplane",
+        "//daemon/util:link",
         "//daemon/util:log",
         "//proto/match",
         "@toml",

@@ -10,14 +10,16 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "capture/names.h"
+#include "daemon/config/match.h"
 #include "daemon/config/nesting.h"
 #include "daemon/config/section.h"
-#include "daemon/drivers/pcap/pcap_driver.h"
+#include "daemon/dataplane/poller_set.h"
 #include "daemon/flow/overlap.h"
 #include "daemon/util/headroom.h"
+#include "daemon/util/link.h"
 #include "daemon/util/log.h"
 #include "daemon/util/text.h"
-#include "proto/match/rules.h"
 
 namespace nicd {
 namespace {
@@ -66,47 +68,6 @@ Reader Into(Message& message, void (Message::*set)(Field),
     (message.*set)(value);
     return absl::OkStatus();
   };
-}
-
-// Each is tried alone at once, so that an error has its own line.
-void AddMatchKeys(MatchOptions& match, Keys& keys) {
-  using List = std::vector<std::string> MatchOptions::*;
-  const std::map<std::string, List> lists = {{"udp", &MatchOptions::udp},
-                                             {"tcp", &MatchOptions::tcp},
-                                             {"src_port", &MatchOptions::src_port},
-                                             {"dst", &MatchOptions::dst},
-                                             {"src", &MatchOptions::src},
-                                             {"vlan", &MatchOptions::vlan},
-                                             {"dst_mac", &MatchOptions::dst_mac},
-                                             {"src_mac", &MatchOptions::src_mac},
-                                             {"ethertype", &MatchOptions::ethertype}};
-  for (const auto& entry : lists) {
-    keys[entry.first] = [&match, list = entry.second](const toml::node& node) {
-      MatchOptions alone;
-      NICD_ASSIGN_OR_RETURN(alone.*list, config::Texts(node));
-      if ((alone.*list).empty())
-        return Invalid("the list is empty, which would match everything; fill or remove it");
-      match.*list = alone.*list;
-      if (list == &MatchOptions::src_port) alone.udp = {"any"};
-      NICD_ASSIGN_OR_RETURN(const std::vector<v1::Rule> rules, ExpandRules(alone));
-      return ParseRules({rules.begin(), rules.end()}).status();
-    };
-  }
-  for (const auto& entry : {std::pair("all", &match.all), std::pair("no_join", &match.no_join)}) {
-    keys[entry.first] = [field = entry.second](const toml::node& node) {
-      NICD_ASSIGN_OR_RETURN(*field, config::Truth(node));
-      return absl::OkStatus();
-    };
-  }
-}
-
-absl::Status AppendRules(const MatchOptions& match, RuleProtos& rules) {
-  NICD_ASSIGN_OR_RETURN(const std::vector<v1::Rule> more, ExpandRules(match));
-  rules.Add(more.begin(), more.end());
-  return ParseRules(static_cast<size_t>(rules.size()) > kMaxRulesPerFlow
-                        ? rules
-                        : RuleProtos(more.begin(), more.end()))
-      .status();
 }
 
 class Parser {
@@ -178,11 +139,12 @@ class Parser {
     spec.set_speed(factor);
     if (spec.device().empty())
       return Invalid("an interface needs a device, such as device = \"mlx5_0\"");
-    if (absl::StartsWithIgnoreCase(spec.device(), "pcap:")) {
-      const std::string file = directory_ / spec.device().substr(5);
+    if (const std::optional<std::string> written = capture::FileOfDevice(spec.device())) {
+      if (written == "-") return Invalid("nicd has no standard input; name a FIFO (man mkfifo)");
+      const std::string file = directory_ / *written;
       spec.set_device("pcap:" + file);
-      if (spec.name().empty()) spec.set_name(replay::NameForFile(file));
-    } else if (!std::filesystem::exists("/sys/class/net/" + spec.device(), ignored_)) {
+      if (spec.name().empty()) spec.set_name(capture::InterfaceNameFor(file));
+    } else if (!FindLink(spec.device()).ok()) {
       absl::AsciiStrToLower(
           spec.mutable_device());  // Only a network device's name can have capitals.
     }
@@ -214,7 +176,7 @@ class Parser {
     using Spec = v1::FlowSpec;
     Spec spec;
     RuleProtos further;
-    MatchOptions match;
+    config::MatchKeys match(directory_, config_.warnings);
     Keys keys = {{"name", Into(spec.mutable_name())},
                  {"interface", Into(spec.mutable_interface())},
                  {"queues", Into(spec, &Spec::set_queues, config::Count)},
@@ -229,21 +191,24 @@ class Parser {
                  {"mirror", Into(spec, &Spec::set_mirror, config::Truth)},
                  {"dmabuf", Into(spec, &Spec::set_dmabuf, config::Truth)},
                  {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
+                 {"hash_inner", Into(spec, &Spec::set_hash_inner, config::Truth)},
+                 {"hash", Into(spec.mutable_hash())},
+                 {"promiscuous", Into(spec, &Spec::set_promiscuous, config::Truth)},
                  {"allow_user", Into(spec.mutable_allow_users(), names_, &Names::User)},
                  {"allow_group", Into(spec.mutable_allow_groups(), names_, &Names::Group)},
                  {"rule", [&](const toml::node& node) {
                     return config::ForEachTable(node, [&](const toml::table& rule) {
-                      MatchOptions own;
+                      config::MatchKeys own(directory_, config_.warnings);
                       Keys match_keys;
-                      AddMatchKeys(own, match_keys);
+                      own.AddTo(match_keys);
                       NICD_RETURN_IF_ERROR(config::ReadTable(rule, match_keys));
-                      return AppendRules(own, further);
+                      return own.AppendRules(further);
                     });
                   }}};
-    AddMatchKeys(match, keys);
+    match.AddTo(keys);
     NICD_RETURN_IF_ERROR(config::ReadTable(table, keys));
-    if (match != MatchOptions{} || further.empty())
-      NICD_RETURN_IF_ERROR(AppendRules(match, *spec.mutable_rules()));
+    if (match.any() || further.empty())
+      NICD_RETURN_IF_ERROR(match.AppendRules(*spec.mutable_rules()));
     spec.mutable_rules()->MergeFrom(further);
     places_.push_back(table.source());
     return AddFlow(std::move(spec));
@@ -259,8 +224,10 @@ class Parser {
     NICD_RETURN_IF_ERROR(CheckName("flow", spec.name()));
     NICD_ASSIGN_OR_RETURN(const Grant grant,
                           Grant::Resolve(spec.allow_users(), spec.allow_groups(), names_));
+    TidyHash(spec);
     v1::FlowSpec completed = spec;
     NICD_RETURN_IF_ERROR(CompleteSpec(completed));
+    NICD_RETURN_IF_ERROR(CheckPins(rules, completed.queues()));
     if (const auto named = interface_names_.find(absl::AsciiStrToLower(spec.interface()));
         named != interface_names_.end()) {
       spec.set_interface(named->second);
@@ -314,19 +281,22 @@ class Parser {
   std::map<std::string, std::string> interface_names_;  // By their lower case.
   std::set<std::string> flow_names_;
   std::vector<toml::source_region> places_;  // By flow.
-  std::error_code ignored_;
 };
 
-// TOML has no sizes, but `buffer = 64M` can mean only one thing.
-std::string QuoteBareSizes(absl::string_view text) {
+// TOML has no sizes, but `buffer = 64M` can mean only one thing. So can `ethertype = 88e1`, which
+// TOML would take for 880.
+std::string QuoteBareValues(absl::string_view text) {
   static const std::regex bare_size(
       R"((\s*(buffer|stride|split)\s*=\s*)(\d+ ?[kmgt]i?b?)(\s*(#.*)?\s*))", std::regex::icase);
+  static const std::regex bare_type(R"((\s*(ethertype)\s*=\s*)((?:0x)?[\da-f]{3,4})(\s*(#.*)?\s*))",
+                                    std::regex::icase);
   constexpr size_t kLongestTried = 200;
   std::string quoted;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     std::cmatch parts;
     const bool bare = line.size() < kLongestTried && absl::StrContains(line, '=') &&
-                      std::regex_match(line.begin(), line.end(), parts, bare_size);
+                      (std::regex_match(line.begin(), line.end(), parts, bare_size) ||
+                       std::regex_match(line.begin(), line.end(), parts, bare_type));
     absl::StrAppend(&quoted, bare ? parts.format("$1\"$3\"$4") : line, "\n");
   }
   quoted.pop_back();
@@ -346,12 +316,13 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& pa
       headroom.Take({.heap_bytes = 4 * text.size() + values * kBytesPerValue}, "reading " + path)
           .status());
   try {
-    return Parser(path, names, headroom).Read(toml::parse(QuoteBareSizes(text), path));
+    return Parser(path, names, headroom).Read(toml::parse(QuoteBareValues(text), path));
   } catch (const std::bad_alloc&) {
     return OutOfMemory("reading " + path);
   } catch (const toml::parse_error& error) {
     return Invalid(path, ":", error.source().begin.line,
-                   ": not TOML: ", Quoted(std::string(error.description())));
+                   ": not TOML: ", Quoted(std::string(error.description())),
+                   "; text, such as an address, goes in quotes");
   }
 }
 

@@ -14,6 +14,7 @@ struct Config {
   // The top-level keys that were given, each spelt as its flag is but with underscores.
   std::map<std::string, std::string> settings;
   Declared declared;
+  std::vector<std::string> warnings;
 };
 
 // Checks all that can be checked without a device. An error begins "FILE:LINE: ".

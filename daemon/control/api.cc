@@ -176,6 +176,8 @@ absl::StatusOr<v1::AddRulesResponse> Api::Call(const v1::AddRulesRequest& reques
   const auto plan = Change(request, deadline, /*dry_run=*/false, [&](const Edit& edit) {
     for (const Rule& rule : std::span(edit.flows[0].wanted->rules).last(request.rules_size()))
       *added.add_rules() = ToProto(rule);
+    NICD_ASSIGN_OR_RETURN(auto list, views_.ListFlows(request.flow(), /*with_rules=*/false));
+    added.mutable_notes()->Swap(list.mutable_flows(0)->mutable_notes());
     return absl::OkStatus();
   });
   return Reply(plan, std::move(added));

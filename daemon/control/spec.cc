@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "daemon/dataplane/counters.h"
 #include "daemon/util/text.h"
 #include "shm/attach.h"
@@ -67,7 +68,12 @@ absl::StatusOr<Rule> ParseRule(const v1::Rule& proto) {
                        : "--all matches every frame, so it takes no other match; leave one out");
   }
   NICD_ASSIGN_OR_RETURN(match, Complete(match));
-  return Rule{.match = match, .join = match.dst && match.dst->IsMulticast() && !proto.no_join()};
+  Rule rule = {.match = match, .join = match.dst && match.dst->IsMulticast() && !proto.no_join()};
+  if (proto.queue() >= shm::kMaxQueues)
+    return Invalid("there is no queue ", proto.queue(), "; they run from 0 to ",
+                   shm::kMaxQueues - 1);
+  if (proto.has_queue()) rule.queue = proto.queue();
+  return rule;
 }
 
 void SetPorts(PortRange ports, v1::PortRange* proto) {
@@ -119,7 +125,14 @@ v1::Rule ToProto(const Rule& rule) {
   if (match.src_mac) proto.set_src_mac(ToString(*match.src_mac));
   if (match.ethertype && !match.dst && !match.src) proto.set_ethertype(*match.ethertype);
   proto.set_no_join(match.dst && match.dst->IsMulticast() && !rule.join);
+  if (rule.queue) proto.set_queue(*rule.queue);
   return proto;
+}
+
+void TidyHash(v1::FlowSpec& spec) {
+  spec.set_hash(spec.hash().empty()
+                    ? "auto"
+                    : absl::StrReplaceAll(absl::AsciiStrToLower(spec.hash()), {{"_", "-"}}));
 }
 
 absl::Status CompleteSpec(v1::FlowSpec& spec) {
@@ -148,6 +161,12 @@ absl::Status CompleteSpec(v1::FlowSpec& spec) {
                    spec.readers() > 1 ? "--readers" : "--max-readers");
   }
   if (spec.dmabuf()) spec.set_readers(1);
+  const std::string& hash = spec.hash();
+  if (!hash.empty() && hash != "auto" && hash != "symmetric" && hash != "one-way" &&
+      hash != "legacy")
+    return Invalid(Quoted(hash), " is no --hash; choose auto, symmetric, one-way or legacy");
+  if (spec.hash_inner() && hash == "legacy")
+    return Invalid("--hash legacy cannot look inside tunnels; leave out that or --hash-inner");
   const uint32_t stride = spec.stride_bytes();
   if (stride != 0 && (!std::has_single_bit(stride) || stride < 64 || stride > 8192)) {
     return Invalid("--stride must be a power of two from 64 to 8192, not ", stride);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "daemon/drivers/netdev.h"
+#include "daemon/drivers/host/netdev.h"
 
 namespace nicd {
 namespace {
@@ -43,7 +43,10 @@ v1::Interface Describe(const InterfaceEntry& entry) {
   row.set_netdev(info.netdev);
   row.set_pci_address(info.pci_address);
   row.set_mac(info.mac);
-  for (const std::string& address : AddressesOf(info.netdev)) row.add_addresses(address);
+  for (const auto& [netdev, address] : HostAddresses()) {
+    if (netdev == info.netdev) row.add_addresses(ToString(address));
+  }
+  for (const std::string& note : info.notes) row.add_notes(note);
   if (info.mtu) row.set_mtu(*info.mtu);
   if (info.numa_node) row.set_numa_node(*info.numa_node);
   return row;
@@ -56,10 +59,28 @@ void DescribeLive(const Flow& flow, v1::Flow& row) {
   const QueueSet* set = flow.queue_set().get();
   if (set == nullptr) return;
   row.mutable_spec()->set_stride_bytes(set->blueprint.plan.stride_bytes);
+  if (!set->blueprint.options.dmabuf)
+    row.mutable_spec()->set_buffer_bytes(set->blueprint.options.pool_bytes);
+  row.set_verifies_checksums(set->blueprint.plan.shape.verifies_checksums);
   row.set_huge_pages(std::ranges::all_of(
       set->queues, [](const auto& queue) { return queue->pool().huge_pages(); }));
   row.mutable_numa_nodes()->Add(set->numa_nodes.begin(), set->numa_nodes.end());
   row.mutable_notes()->Add(set->notes.begin(), set->notes.end());
+}
+
+void DescribeJoins(const JoinList& list, v1::Flow& row) {
+  const Nanos now = Now();
+  row.set_total_joins(list.total);
+  for (const JoinList::Join& join : list.first) {
+    v1::Join& out = *row.add_joins();
+    out.set_group(ToString(join.channel.group));
+    if (join.channel.source) out.set_source(ToString(*join.channel.source));
+    out.set_vlan(join.vlan);
+    out.set_netdev(list.netdev);
+    out.set_protocol(igmp::Name(join.version, join.channel.group.ipv6));
+    out.set_joined_ms_ago((now - join.joined) / kMillisecond);
+    if (join.queried) out.set_queried_ms_ago((now - *join.queried) / kMillisecond);
+  }
 }
 
 void DescribeTheRest(const FlowEntry& entry, bool with_rules, v1::Flow& row) {
@@ -68,12 +89,15 @@ void DescribeTheRest(const FlowEntry& entry, bool with_rules, v1::Flow& row) {
   Intake::Reading reading;
   if (entry.live) {
     CompleteSpec(spec).IgnoreError();
-    spec.set_hash_addresses(!flow.HashesPorts());
+    const Hashing hashing = flow.hashing();
+    spec.set_hash_addresses(!hashing.ports);
+    if (spec.queues() > 1 || spec.hash().empty()) spec.set_hash(Name(hashing.kind));
     spec.MergeFrom(row.spec());
     reading = entry.live->intake()->reading();
   }
   if (with_rules) {
     for (const Rule& rule : flow.rules) *spec.add_rules() = ToProto(rule);
+    if (reading.joins) DescribeJoins(*reading.joins, row);
   }
   *row.mutable_spec() = std::move(spec);
   row.set_name(flow.name());
@@ -126,13 +150,15 @@ absl::StatusOr<v1::ListFlowsResponse> Views::ListFlows(const std::string& only,
       if (entry.live) DescribeLive(*entry.live, row);
     });
   }));
+  // Many clients of gRPC take no reply of over 4 MiB.
+  const size_t most_joins = !with_rules ? 0 : only.empty() ? 1024 : 16384;
   Intakes intakes;
   for (const FlowEntry& entry : entries) {
     if (entry.live) intakes[entry.live->interface()].push_back(entry.live->intake());
   }
   for (auto& [interface, its_intakes] : intakes) {
-    interface->Refresh([intakes = std::move(its_intakes)] {
-      for (const auto& intake : intakes) intake->ReadState();
+    interface->Refresh([most_joins, intakes = std::move(its_intakes)] {
+      for (const auto& intake : intakes) intake->ReadState(most_joins);
     });
   }
   for (int i = 0; i < response.flows_size(); ++i)

@@ -60,10 +60,20 @@ void WantedFlow::TakeSizes(const WantedFlow& other) {
   spec = std::move(sized);
 }
 
-bool WantedFlow::HashesPorts() const {
-  return !spec.hash_addresses() && std::ranges::all_of(rules, [](const Rule& rule) {
-    return rule.match.protocol != Protocol::kAny;
-  });
+Hashing WantedFlow::hashing() const {
+  using enum Hashing::Kind;
+  // One queue has nothing to spread, and is not worth the other kinds' entries on a card.
+  if (HasLegacyHash() || spec.queues() <= 1) {
+    const auto names_protocol = [](const Rule& rule) {
+      return rule.match.protocol != Protocol::kAny;
+    };
+    return {kLegacy, !spec.hash_addresses() && std::ranges::all_of(rules, names_protocol)};
+  }
+  // Rules say nothing of what is in a tunnel, and a mirror could not change its hash for a new one.
+  const bool one_way = spec.hash() == "one-way" || (spec.hash() == "auto" && !spec.hash_inner() &&
+                                                    !spec.mirror() && !HaveWayBack(rules));
+  return Afford({one_way ? kOneWay : kSymmetric, !spec.hash_addresses(), spec.hash_inner()}, rules,
+                spec.mirror());
 }
 
 const Rule* WantedFlow::FindRule(uint32_t rule_id) const {

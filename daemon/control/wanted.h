@@ -8,6 +8,7 @@
 
 #include "daemon/control/access.h"
 #include "daemon/control/spec.h"
+#include "daemon/flow/rss.h"
 
 namespace nicd {
 
@@ -38,7 +39,8 @@ struct WantedFlow {
 
   const std::string& name() const { return spec.name(); }
   const std::string& interface() const { return spec.interface(); }
-  bool HashesPorts() const;
+  Hashing hashing() const;
+  bool HasLegacyHash() const { return spec.hash().empty() || spec.hash() == "legacy"; }
   const Rule* FindRule(uint32_t rule_id) const;
 
   Origin origin = Origin::kSaved;

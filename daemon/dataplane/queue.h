@@ -33,6 +33,7 @@ class Queue final : public Afterwork, public Publisher {
   struct Shape {
     uint32_t driver_blocks;  // The most that the driver ever holds.
     shm::Clock clock;
+    bool verifies_checksums = false;
   };
 
   Queue(Poller& poller, Pool pool, const Shape& shape);

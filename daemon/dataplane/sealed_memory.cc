@@ -14,15 +14,6 @@ namespace {
 
 using shm::Mapping;
 
-// Only a preference: remote memory is better than no flow.
-void PreferNode(const Mapping& mapping, uint32_t node) {
-  std::array<uint64_t, 16> nodes = {};
-  if (node >= nodes.size() * 64) return;
-  nodes[node / 64] = uint64_t{1} << node % 64;
-  syscall(SYS_mbind, mapping.data(), mapping.size(), MPOL_PREFERRED, nodes.data(),
-          nodes.size() * 64 + 1, 0);
-}
-
 // False, with errno, on failure.
 bool FaultIn(const shm::Fd& fd, const Mapping& mapping, uint64_t offset, uint64_t bytes) {
   if (madvise(mapping.data() + offset, bytes, MADV_POPULATE_WRITE) == 0) return true;
@@ -44,6 +35,14 @@ bool SealHolds(const shm::Fd& fd) {
 
 }  // namespace
 
+void PreferNode(std::span<uint8_t> memory, uint32_t node) {
+  std::array<uint64_t, 16> nodes = {};
+  if (node >= nodes.size() * 64) return;
+  nodes[node / 64] = uint64_t{1} << node % 64;
+  syscall(SYS_mbind, memory.data(), memory.size(), MPOL_PREFERRED, nodes.data(),
+          nodes.size() * 64 + 1, 0);
+}
+
 absl::StatusOr<SealedMemory> SealedMemory::Create(const char* name, uint64_t bytes,
                                                   const Options& options) {
   const auto failure = [bytes](int error = errno) {
@@ -54,7 +53,7 @@ absl::StatusOr<SealedMemory> SealedMemory::Create(const char* name, uint64_t byt
   if (!fd) return failure();
   mapping = Mapping::Of(fd.get(), bytes, Mapping::Access::kReadWrite, Mapping::Pages::kOnDemand);
   if (!mapping) return failure();
-  if (options.numa_node) PreferNode(mapping, *options.numa_node);
+  if (options.numa_node) PreferNode({mapping.data(), mapping.size()}, *options.numa_node);
   madvise(mapping.data(), bytes, MADV_DONTDUMP);
   for (uint64_t at = 0; at < bytes; at += Mapping::kSliceBytes) {
     if (options.cancelled != nullptr && *options.cancelled) return ShuttingDown();

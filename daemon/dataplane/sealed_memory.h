@@ -4,11 +4,15 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "daemon/util/status.h"
 #include "shm/region.h"
 
 namespace nicd {
+
+// For pages that are not yet faulted in. Only a preference: remote memory is better than no flow.
+void PreferNode(std::span<uint8_t> memory, uint32_t node);
 
 struct SealedMemory {
   struct Options {

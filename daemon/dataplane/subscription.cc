@@ -62,7 +62,9 @@ bool Subscription::Offer(int socket, uint32_t queue_index) {
       .ring_bytes = memory_->ring.mapping.size(),
       .cursor_bytes = sizeof(shm::CursorPage),
       .quota_bytes = uint64_t{quota_blocks_} * pool.block_bytes(),
+      .features = shm::Lane::kWireLengths,
   };
+  if (queue_.shape().verifies_checksums) lane.features |= shm::Lane::kVerifiedChecksums;
   std::vector fds = {memory_->ring.fd.get(), memory_->cursor_fd.get()};
   if (pool.data() != nullptr) {
     lane.regions[lane.region_count++] = {.bytes = pool.bytes()};

@@ -1,11 +1,7 @@
-# The interface that drivers implement, and what they share.
+# The interface that drivers implement.
 cc_library(
     name = "drivers",
-    srcs = glob(
-        ["*.cc"],
-        exclude = ["*_test.cc"],
-    ),
-    hdrs = glob(["*.h"]),
+    hdrs = ["driver.h"],
     visibility = [
         "//daemon/control:__subpackages__",
         "//daemon/drivers:__subpackages__",
@@ -15,18 +11,9 @@ cc_library(
     deps = [
         "//daemon/dataplane",
         "//daemon/dataplane/send",
+        "//daemon/drivers/host",
         "//daemon/flow",
         "//daemon/util",
         "@absl",
-    ],
-)
-
-cc_test(
-    name = "multicast_test",
-    size = "small",
-    srcs = ["multicast_test.cc"],
-    deps = [
-        ":drivers",
-        "@gtest",
     ],
 )

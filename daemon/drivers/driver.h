@@ -11,21 +11,29 @@
 
 #include "daemon/dataplane/poller_set.h"
 #include "daemon/dataplane/queue.h"
-#include "daemon/drivers/multicast.h"
+#include "daemon/drivers/host/host_port.h"
+#include "daemon/flow/rss.h"
 #include "daemon/flow/rule.h"
 #include "daemon/util/event_loop.h"
 
 namespace nicd {
 
+inline constexpr uint32_t kDefaultReaders = 8;
+// With a quota of one block, a reader would lose packets at the end of each.
+inline constexpr uint32_t kMinQuotaBlocks = 2;
+
 struct FlowOptions {
   std::string name;
   uint32_t queues = 1;
   uint64_t pool_bytes = 0;
+  bool default_pool = false;  // Nobody chose that size, so a driver may ask for more.
+  uint32_t readers = 0;       // Whose quotas the pool must hold. 0: kDefaultReaders if it can.
   uint32_t stride_bytes = 0;  // 0: the driver chooses.
   bool compress = false;
   bool delay_drop = false;
   bool end_padding = false;
-  bool hash_ports = false;
+  Hashing hashing;
+  bool promiscuous = false;
   bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
   uint32_t split_bytes = 0;
   bool mirror = false;  // Each of its rules then has a rank.
@@ -33,6 +41,7 @@ struct FlowOptions {
 
 // How a driver wants a flow's queues made.
 struct QueuePlan {
+  uint64_t pool_bytes = 0;  // If it wants other than the default.
   uint32_t block_bytes = 0;
   uint32_t descriptors_per_block = 0;  // The most that the driver makes of one.
   uint32_t stride_bytes = 0;
@@ -61,8 +70,8 @@ class Receiver {
   virtual absl::Status AddRules(std::span<const Rule> rules) = 0;
   virtual void RemoveRules(std::span<const uint32_t> ids) = 0;
 
-  // Whether the hash takes in ports from now on. No packet is lost in the change.
-  virtual absl::Status SetHashPorts(bool hash_ports) = 0;
+  // Changes its ports, or which way it hashes. No packet is lost in the change.
+  virtual absl::Status SetHashing(Hashing hashing) = 0;
 
   // Packets that matched the rules, received or not.
   virtual std::optional<uint64_t> Matched() = 0;
@@ -100,6 +109,7 @@ struct InterfaceInfo {
   std::string mac;
   std::optional<uint32_t> mtu;
   std::optional<uint32_t> numa_node;
+  std::vector<std::string> notes;
 };
 
 struct InterfaceCounters {
@@ -119,7 +129,7 @@ class Driver {
   virtual InterfaceCounters ReadCounters() = 0;
 
   // Null for an interface that has no network to ask.
-  virtual Multicast* multicast() = 0;
+  virtual HostPort* host_port() = 0;
 
   virtual absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) = 0;
 

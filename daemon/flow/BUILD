@@ -1,11 +1,28 @@
+cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//daemon/util",
+        "@absl",
+    ],
+)
+
 # Rules as plain values.
 cc_library(
     name = "flow",
     srcs = glob(
         ["*.cc"],
-        exclude = ["*_test.cc"],
+        exclude = [
+            "*_test.cc",
+            "address.cc",
+        ],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["address.h"],
+    ),
     visibility = [
         "//daemon:__subpackages__",
         "//tests:__subpackages__",
@@ -13,6 +30,7 @@ cc_library(
         "//tools/fuzz:__pkg__",
     ],
     deps = [
+        ":address",
         "//daemon/util",
         "@absl",
     ],

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
 
 #include "daemon/flow/pattern.h"
+#include "daemon/flow/rss.h"
 
 namespace nicd {
 namespace {
@@ -20,7 +22,11 @@ TEST(Address, ReadsAnyCaseAndWritesOneForm) {
   for (const char* bad : {"", "10.1", "10.0.0.0/33", "10.0.0.1/8", "10.0.0.0/", "::/129", "host"}) {
     EXPECT_FALSE(ParsePrefix(bad).ok()) << bad;
   }
-  for (const char* bad : {"", "2:0:0:0:0:1", "02:00:00:00:00", "02:00:00:00:00:+1"})
+  EXPECT_EQ(ToString(Net("10.0.0.0/255.255.240.0")), "10.0.0.0/20");
+  EXPECT_FALSE(ParsePrefix("10.0.0.0/0.0.0.255").ok());
+  for (const char* text : {"0100.5e01.0203", "0100-5E01-0203", "01005e010203", "1:0:5e:1:2:3"})
+    EXPECT_EQ(ParseMac(text).value_or(Mac{}), MacOfGroup(Net("239.129.2.3"))) << text;
+  for (const char* bad : {"", "100.5e01.203", "02:00:00:00:00", "02:00:00:00:00:+1", "1.2.3.4"})
     EXPECT_FALSE(ParseMac(bad).ok()) << bad;
 }
 
@@ -65,6 +71,45 @@ TEST(Pattern, ARangeBecomesMasksThatCoverEachOfItsPortsOnce) {
           << first << "-" << last << " at " << port;
     }
   }
+}
+
+TEST(Pattern, WhatIsNeitherTcpNorUdpIsCoveredExactly) {
+  const std::vector<Pattern> patterns = WithoutTcpAndUdp({}, &Key::protocol);
+  for (int protocol = 0; protocol < 256; ++protocol) {
+    const auto matches = [&](const Pattern& one) {
+      return (protocol & one.mask.protocol) == one.value.protocol;
+    };
+    EXPECT_EQ(std::ranges::any_of(patterns, matches), protocol != 6 && protocol != 17) << protocol;
+  }
+}
+
+TEST(Rss, EveryTableIsEvenAndTakesAnAlignedRunToAllItsQueues) {
+  constexpr RssKey kKey = SymmetricKey();
+  for (uint32_t queues = 2; queues <= 64; ++queues) {
+    const RssTable table = MakeRssTable(queues, /*legacy=*/false);
+    std::set<uint8_t> used;
+    for (uint32_t i = 0; i < queues; ++i) {
+      EXPECT_NEAR(std::ranges::count(table, i), 2048.0 / queues, 1) << queues;
+      used.insert(table[ToeplitzOfByte(kKey, 1, i) % table.size()]);
+    }
+    EXPECT_EQ(used.size(), queues);
+  }
+}
+
+TEST(Rss, ThereIsAWayBackWhereRulesCanMatchBothDirections) {
+  const auto way_back = [](const std::vector<Match>& matches) {
+    std::vector<Rule> rules(matches.size());
+    for (size_t i = 0; i < rules.size(); ++i) rules[i].match = *Complete(matches[i]);
+    return HaveWayBack(rules);
+  };
+  const Match to_one = {.dst = Net("10.0.0.1")};
+  EXPECT_TRUE(way_back({{}}));
+  EXPECT_TRUE(way_back({Udp(123, 123)}));
+  EXPECT_TRUE(way_back({{.dst = Net("10.0.0.0/8")}}));
+  EXPECT_TRUE(way_back({to_one, {.vlan = 5, .src = Net("10.0.0.1")}}));
+  EXPECT_TRUE(way_back({to_one, {.dst = Net("10.0.0.2")}}));
+  EXPECT_FALSE(way_back({to_one, to_one, {.dst = Net("239.0.0.0/8")}, {.ethertype = 0x88f7}}));
+  EXPECT_FALSE(way_back({{.protocol = Protocol::kUdp, .dst_ports = {1, 1}, .src_ports = {2, 2}}}));
 }
 
 }  // namespace

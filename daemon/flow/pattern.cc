@@ -50,6 +50,29 @@ Pattern WithoutPorts(const Match& match) {
   return pattern;
 }
 
+// A number is neither if it departs from both in a bit that they share. Otherwise it must follow
+// each in some bit, and going round the other bits in a circle, it changes from one to the other.
+template <typename Number>
+std::vector<Pattern> WithNeither(Pattern pattern, Number Key::*field, Number one, Number other) {
+  std::vector<Pattern> patterns;
+  const auto add = [&](Number mask, Number value) {
+    pattern.mask.*field = mask;
+    pattern.value.*field = value;
+    patterns.push_back(pattern);
+  };
+  const Number differing = one ^ other;
+  Number previous = std::bit_floor(differing);
+  for (Number bit = 1; bit != 0; bit <<= 1) {
+    if ((differing & bit) == 0) {
+      add(bit, ~one & bit);
+    } else {
+      add(previous | bit, (one & previous) | (other & bit));
+      previous = bit;
+    }
+  }
+  return patterns;
+}
+
 }  // namespace
 
 Pattern WithEthertype(Pattern pattern, uint16_t ethertype) {
@@ -58,27 +81,13 @@ Pattern WithEthertype(Pattern pattern, uint16_t ethertype) {
   return pattern;
 }
 
-// An ethertype is neither if it departs from both in a bit that they share. Otherwise it must
-// follow each in some bit, and going round the other bits in a circle, it changes from one to the
-// other.
 std::vector<Pattern> WithoutIp(Pattern pattern) {
-  std::vector<Pattern> patterns;
-  const auto add = [&](uint16_t mask, uint16_t value) {
-    pattern.mask.ethertype = mask;
-    pattern.value.ethertype = value;
-    patterns.push_back(pattern);
-  };
-  constexpr uint16_t kDiffering = kEthertypeIpv4 ^ kEthertypeIpv6;
-  uint16_t previous = std::bit_floor(kDiffering);
-  for (uint16_t bit = 1; bit != 0; bit <<= 1) {
-    if ((kDiffering & bit) == 0) {
-      add(bit, ~kEthertypeIpv4 & bit);
-    } else {
-      add(previous | bit, (kEthertypeIpv4 & previous) | (kEthertypeIpv6 & bit));
-      previous = bit;
-    }
-  }
-  return patterns;
+  return WithNeither(pattern, &Key::ethertype, kEthertypeIpv4, kEthertypeIpv6);
+}
+
+std::vector<Pattern> WithoutTcpAndUdp(Pattern pattern, uint8_t Key::*protocol) {
+  return WithNeither(pattern, protocol, static_cast<uint8_t>(Protocol::kTcp),
+                     static_cast<uint8_t>(Protocol::kUdp));
 }
 
 size_t CountPatterns(const Match& match) {

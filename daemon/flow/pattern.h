@@ -13,7 +13,7 @@ namespace nicd {
 // The fields of a packet that rules can match. Numbers are in host order.
 struct Key {
   enum Trait : uint8_t {
-    kTagged = 1,    // The outer tag is 802.1Q.
+    kTagged = 1,    // It has a VLAN tag.
     kHasPorts = 2,  // TCP or UDP, and no fragment.
   };
 
@@ -27,7 +27,9 @@ struct Key {
   uint16_t src_port;
   uint8_t protocol;
   uint8_t traits;
-  uint16_t zero;
+  // Of the packet in a tunnel. No rule has these; a card's entries do, to choose the hash.
+  uint8_t inner_ip_version;
+  uint8_t inner_protocol;
 
   bool operator==(const Key&) const = default;
 };
@@ -60,5 +62,8 @@ Pattern WithEthertype(Pattern pattern, uint16_t ethertype);
 
 // 16 patterns, which may overlap, for what `pattern` matches in every ethertype but IPv4 and IPv6.
 std::vector<Pattern> WithoutIp(Pattern pattern);
+
+// Likewise 8, for every value of a `protocol` field but TCP and UDP.
+std::vector<Pattern> WithoutTcpAndUdp(Pattern pattern, uint8_t Key::*protocol);
 
 }  // namespace nicd

@@ -9,11 +9,6 @@
 namespace nicd {
 namespace {
 
-bool MayBeIp(const Match& match) {
-  return !match.ethertype || *match.ethertype == kEthertypeIpv4 ||
-         *match.ethertype == kEthertypeIpv6;
-}
-
 bool Overlap(PortRange a, PortRange b) { return a.first <= b.last && b.first <= a.last; }
 
 bool Overlap(const std::optional<Prefix>& a, const std::optional<Prefix>& b) {
@@ -34,6 +29,11 @@ std::string ToString(PortRange ports) {
 }
 
 }  // namespace
+
+bool MayBeIp(const Match& match) {
+  return !match.ethertype || *match.ethertype == kEthertypeIpv4 ||
+         *match.ethertype == kEthertypeIpv6;
+}
 
 absl::StatusOr<Match> Complete(Match match) {
   if (match.ethertype) {

@@ -12,6 +12,11 @@ namespace nicd {
 inline constexpr uint16_t kEthertypeIpv4 = 0x0800;
 inline constexpr uint16_t kEthertypeIpv6 = 0x86dd;
 
+// 802.1Q, 802.1ad, and what switches used for the latter before it had a number.
+constexpr bool IsVlanTag(uint16_t type) {
+  return type == 0x8100 || type == 0x88a8 || type == 0x9100;
+}
+
 // Cards tag packets with 24 bits, and 0 means no tag.
 inline constexpr uint32_t kMaxRuleId = (1 << 24) - 1;
 
@@ -34,7 +39,7 @@ struct Match {
   PortRange dst_ports;
   PortRange src_ports;
   std::optional<uint16_t> ethertype;  // After the last tag.
-  std::optional<uint16_t> vlan;       // In the outer tag, which must be 802.1Q.
+  std::optional<uint16_t> vlan;       // In the outer tag.
   std::optional<Prefix> dst;
   std::optional<Prefix> src;
   std::optional<Mac> dst_mac;
@@ -50,6 +55,7 @@ struct Rule {
   // In a mirror, its priority. Rules of two mirrors differ in it if they overlap, and two rules of
   // one mirror then agree, since each priority yields a copy.
   std::optional<uint8_t> rank;
+  std::optional<uint8_t> queue;  // If it is pinned to one.
 
   bool operator==(const Rule&) const = default;
 };
@@ -57,6 +63,8 @@ struct Rule {
 // Fills in what the fields imply (an address its ethertype, a multicast destination UDP), and
 // refuses a match that contradicts itself. Everything else expects its result.
 absl::StatusOr<Match> Complete(Match match);
+
+bool MayBeIp(const Match& match);
 
 // Whether some packet could match both.
 bool Overlap(const Match& a, const Match& b);

@@ -25,6 +25,7 @@ cc_library(
         "worker.cc",
     ],
     hdrs = [
+        "checksum.h",
         "clock.h",
         "event_loop.h",
         "headroom.h",
@@ -34,7 +35,9 @@ cc_library(
     ],
     linkopts = ["-pthread"],
     visibility = [
+        "//capture:__pkg__",
         "//daemon:__subpackages__",
+        "//proto/match:__pkg__",
         "//tests:__subpackages__",
         "//tools:__subpackages__",
     ],
@@ -64,7 +67,24 @@ cc_library(
     srcs = ["netlink.cc"],
     hdrs = ["netlink.h"],
     visibility = ["//daemon:__subpackages__"],
-    deps = ["@mnl"],
+    deps = [
+        ":util",
+        "@mnl",
+    ],
+)
+
+cc_library(
+    name = "link",
+    srcs = ["link.cc"],
+    hdrs = ["link.h"],
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tools/nicctl:__subpackages__",
+    ],
+    deps = [
+        ":netlink",
+        "//daemon/flow:address",
+    ],
 )
 
 cc_test(

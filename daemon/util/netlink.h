@@ -1,4 +1,4 @@
-// One question to the kernel over netlink, with flat attributes.
+// Questions to the kernel over netlink, and its announcements.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,9 @@
 #include <map>
 #include <string>
 #include <vector>
+
+#include "daemon/util/status.h"
+#include "shm/fd.h"
 
 namespace nicd::netlink {
 
@@ -17,10 +20,10 @@ std::string Payload(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// 0 for an empty payload.
+// Zero where the payload is too short.
 template <typename T>
-T Number(const std::string& payload) {
-  T value = 0;
+T As(const std::string& payload) {
+  T value = {};
   std::memcpy(&value, payload.data(), std::min(sizeof value, payload.size()));
   return value;
 }
@@ -29,9 +32,24 @@ inline std::string Text(const std::string& payload) {
   return payload.substr(0, payload.find('\0'));
 }
 
-// The attributes of each answer, and none if the kernel refuses. `header` is the protocol's own,
-// if it has one. With no arguments it asks for a dump.
-std::vector<Attributes> Ask(int protocol, uint16_t type, const std::string& header,
-                            const Attributes& arguments);
+Attributes Nested(const std::string& payload);
+
+struct Answer {
+  std::string header;
+  Attributes attributes;
+};
+
+// `header` is the protocol's own, if it has one. With no arguments it asks for a dump. NotFound if
+// the kernel knows no such device or family.
+absl::StatusOr<std::vector<Answer>> Ask(int protocol, uint16_t type, const std::string& header,
+                                        const Attributes& arguments);
+
+// For a question with one answer. Empty if the kernel refuses.
+Attributes AskOnce(int protocol, uint16_t type, const std::string& header,
+                   const Attributes& arguments);
+
+// A socket that is readable from each announcement to `group` until Discard.
+absl::StatusOr<shm::Fd> Subscribe(int protocol, uint32_t group);
+void Discard(int socket);
 
 }  // namespace nicd::netlink

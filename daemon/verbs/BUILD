@@ -12,6 +12,7 @@ cc_library(
     ],
     deps = [
         "//daemon/util",
+        "//daemon/util:link",
         "//daemon/util:netlink",
         "@absl",
         "@verbs",

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "daemon/util/link.h"
 #include "daemon/util/text.h"
 #include "daemon/verbs/netlink.h"
 
@@ -135,9 +136,12 @@ std::vector<Port> ListPorts() {
 
 std::optional<Port> FindPort(absl::string_view name, uint32_t number) {
   if (name.empty()) return std::nullopt;
+  const std::string primary = PrimaryName(std::string(name));
   std::optional<Port> found;
   for (Port& port : ListPorts()) {
-    if (!AnswersTo(port, name) || (number != 0 && number != port.number)) continue;
+    if (!(AnswersTo(port, name) || AnswersTo(port, primary)) ||
+        (number != 0 && number != port.number))
+      continue;
     if (port.role != Port::Role::kRepresentor) return std::move(port);
     if (!found) found = std::move(port);
   }

@@ -48,8 +48,8 @@ void PrepareLibrary();
 
 std::vector<Port> ListPorts();
 
-// By RDMA device, PCI address or network device. A bond also answers to its members' names.
-// `number` 0 takes the first that fits, but an uplink before its representors.
+// By RDMA device, PCI address or network device, whose altnames count. A bond also answers to its
+// members' names. `number` 0 takes the first that fits, but an uplink before its representors.
 std::optional<Port> FindPort(absl::string_view name, uint32_t number = 0);
 
 absl::StatusOr<Context> Open(const std::string& device);

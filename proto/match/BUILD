@@ -13,16 +13,28 @@ cc_library(
     name = "parse",
     srcs = ["parse.cc"],
     hdrs = ["parse.h"],
-    deps = ["@absl"],
+    deps = [
+        "//daemon/util",
+        "@absl",
+    ],
 )
 
 cc_library(
     name = "match",
-    srcs = ["rules.cc"],
-    hdrs = ["rules.h"],
+    srcs = [
+        "endpoint.cc",
+        "list_file.cc",
+        "rules.cc",
+    ],
+    hdrs = [
+        "endpoint.h",
+        "list_file.h",
+        "rules.h",
+    ],
     deps = [
         ":options",
         ":parse",
+        "//daemon/flow:address",
         "//proto:nicd",
         "@absl",
     ],

@@ -1,14 +1,35 @@
 #include "proto/match/parse.h"
 
+#include <netdb.h>
+
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <map>
+#include <optional>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "daemon/util/status.h"
 
 namespace nicd {
+namespace {
+
+std::optional<uint16_t> PortOfService(absl::string_view name) {
+  servent entry = {};
+  servent* found = nullptr;
+  std::array<char, 1024> strings;
+  getservbyname_r(absl::AsciiStrToLower(name).c_str(), nullptr, &entry, strings.data(),
+                  strings.size(), &found);
+  return found != nullptr ? std::optional(ntohs(found->s_port)) : std::nullopt;
+}
+
+}  // namespace
 
 absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view what, uint64_t min,
                                      uint64_t max) {
@@ -28,18 +49,61 @@ absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view w
 
 absl::StatusOr<Ports> ParsePorts(absl::string_view text) {
   // From 1, so that "-5" is reported as a bad port and not as a range with no start.
-  const size_t dash = text.find('-', 1);
-  const auto first = ParseNumber(text.substr(0, dash), "port", 0, UINT16_MAX);
-  if (!first.ok()) return first.status();
-  const auto last = dash == absl::string_view::npos
-                        ? first
-                        : ParseNumber(text.substr(dash + 1), "port", 0, UINT16_MAX);
-  if (!last.ok()) return last.status();
-  if (*last < *first) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("port range ", text, " runs backwards: write ", *last, "-", *first));
+  const size_t sign = text.find_first_of("-:+", 1);
+  const auto number = [](absl::string_view digits) {
+    return ParseNumber(absl::StripAsciiWhitespace(digits), "port", 0, UINT16_MAX);
+  };
+  const absl::StatusOr<uint64_t> first = number(text.substr(0, sign));
+  if (!first.ok()) {
+    if (std::ranges::none_of(text, absl::ascii_isalpha)) return first.status();
+    if (const std::optional<uint16_t> port = PortOfService(text)) return Ports{*port, *port};
+    return Invalid(first.status().message(), ", or a name in /etc/services");
   }
-  return Ports{static_cast<uint16_t>(*first), static_cast<uint16_t>(*last)};
+  if (sign == absl::string_view::npos) return Ports(*first, *first);
+  NICD_ASSIGN_OR_RETURN(uint64_t last, number(text.substr(sign + 1)));
+  if (text[sign] == '+') last += *first;
+  if (last > UINT16_MAX) return Invalid("port range ", text, " runs past 65535");
+  if (last < *first)
+    return Invalid("port range ", text, " runs backwards: write ", last, "-", *first);
+  return Ports(*first, last);
+}
+
+absl::StatusOr<uint16_t> ParseEthertype(absl::string_view text,
+                                        std::vector<std::string>& warnings) {
+  const std::map<std::string, uint16_t> names = {{"ip", 0x0800},   {"ipv4", 0x0800},
+                                                 {"arp", 0x0806},  {"ipv6", 0x86dd},
+                                                 {"lldp", 0x88cc}, {"ptp", 0x88f7}};
+  if (const auto named = names.find(absl::AsciiStrToLower(text)); named != names.end())
+    return named->second;
+
+  std::string digits(text);
+  const bool hyphenated = digits.size() == 5 && digits[2] == '-';
+  if (hyphenated) digits.erase(2, 1);
+  const bool four = digits.size() == 4 && std::ranges::all_of(digits, absl::ascii_isxdigit);
+  // In decimal, four digits with a leading zero would be a length and no ethertype.
+  const bool hex =
+      four && (hyphenated || digits[0] == '0' || !std::ranges::all_of(digits, absl::ascii_isdigit));
+  NICD_ASSIGN_OR_RETURN(const uint64_t type,
+                        ParseNumber(hex ? "0x" + digits : text, "ethertype", 0, UINT16_MAX));
+  const auto is_known = [&](const auto& name) { return name.second == type; };
+  if (four && !hex && std::ranges::none_of(names, is_known)) {
+    warnings.push_back(absl::StrFormat(
+        "ethertype %s is read as decimal, which is 0x%04x; if it is hexadecimal, write 0x%s", text,
+        type, text));
+  }
+  return type;
+}
+
+std::string WithPlainPunctuation(absl::string_view text) {
+  return absl::StrReplaceAll(text, {{"\u2010", "-"},
+                                    {"\u2011", "-"},
+                                    {"\u2013", "-"},
+                                    {"\u2014", "-"},
+                                    {"\u2212", "-"},
+                                    {"\u00a0", " "},
+                                    {"\u202f", " "},
+                                    {"\u200b", ""},
+                                    {"\ufeff", ""}});
 }
 
 absl::StatusOr<std::vector<std::string>> SplitList(absl::string_view flag,
@@ -47,13 +111,15 @@ absl::StatusOr<std::vector<std::string>> SplitList(absl::string_view flag,
   std::vector<std::string> items;
   std::set<absl::string_view> seen;
   for (const std::string& occurrence : occurrences) {
-    for (absl::string_view item : absl::StrSplit(occurrence, ',')) {
-      item = absl::StripAsciiWhitespace(item);
-      if (item.empty()) {
-        return absl::InvalidArgumentError(
-            absl::StrCat(flag, " has an empty value: give it one, or remove the stray comma"));
+    std::vector<absl::string_view> lines = absl::StrSplit(occurrence, '\n', absl::SkipWhitespace());
+    if (lines.empty()) lines.emplace_back("");
+    for (const absl::string_view line : lines) {
+      for (absl::string_view item : absl::StrSplit(line, ',')) {
+        item = absl::StripAsciiWhitespace(item);
+        if (item.empty())
+          return Invalid(flag, " has an empty value: give it one, or remove the stray comma");
+        if (seen.insert(item).second) items.emplace_back(item);
       }
-      if (seen.insert(item).second) items.emplace_back(item);
     }
   }
   return items;

@@ -16,14 +16,21 @@ absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view w
 struct Ports {
   uint16_t first = 0;
   uint16_t last = 0;
-  bool operator==(const Ports&) const = default;
+  auto operator<=>(const Ports&) const = default;
 };
 
-// PORT or PORT-PORT.
+// PORT, PORT-PORT, PORT:PORT, PORT+MORE, or a name in /etc/services.
 absl::StatusOr<Ports> ParsePorts(absl::string_view text);
 
-// Splits each occurrence of `flag` at commas, trims the items and drops repeats. An empty item is
-// an error: it is usually an unset shell variable, and ignoring it would widen a match.
+// 0x88f7, 88f7, 88-F7, 0800 or a name. Digits that could be either are decimal, with a warning.
+absl::StatusOr<uint16_t> ParseEthertype(absl::string_view text, std::vector<std::string>& warnings);
+
+// Puts ASCII in place of the dashes and spaces that come with text copied from a document.
+std::string WithPlainPunctuation(absl::string_view text);
+
+// Splits each occurrence of `flag` at commas and line ends, trims the items and drops repeats. An
+// empty item is an error: it is usually an unset shell variable, and ignoring it would widen a
+// match.
 absl::StatusOr<std::vector<std::string>> SplitList(absl::string_view flag,
                                                    const std::vector<std::string>& occurrences);
 

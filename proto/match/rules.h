@@ -12,8 +12,10 @@ namespace nicd {
 
 inline constexpr size_t kMaxExpandedRules = 16384;
 
-// One rule for each combination of the flags' values. --udp and --tcp are alternatives, and
-// addresses pair up only within a family. Numbers are checked here, addresses by the daemon.
-absl::StatusOr<std::vector<v1::Rule>> ExpandRules(const MatchOptions& match);
+// One rule for each combination of the flags' values. --udp and --tcp are alternatives, addresses
+// pair up only within a family, and an address with a port keeps to that port. A value that may
+// not mean what its writer thinks adds to `warnings`.
+absl::StatusOr<std::vector<v1::Rule>> ExpandRules(const MatchOptions& match,
+                                                  std::vector<std::string>& warnings);
 
 }  // namespace nicd

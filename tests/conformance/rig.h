@@ -23,6 +23,7 @@ struct Abilities {
   bool matched_counter = true;
   bool card_counts = false;  // That counter is the card's, and so runs ahead of the poller.
   bool sends = true;
+  bool service_tags = false;  // A rule on a VLAN matches an outer 802.1ad or 0x9100 tag too.
 };
 
 // Frames that the interface's own kernel has got.

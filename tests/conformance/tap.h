@@ -25,6 +25,7 @@ class Tap {
   // The bytes of the packets read since the last call.
   std::vector<Frame> Take();
 
+  nicd_info info() const { return reader_.info(); }
   uint64_t OffsetInPool(const nicd_entry& link) const;
 
   bool stopped = false;  // Drain then does nothing.

@@ -168,6 +168,19 @@ TEST(Mirror, TakesEveryVlanAndSaysWhichRulesDependOnTheCardsOrder) {
   EXPECT_TRUE(Says(flow.notes(1), "3840 rule(s) may come unhashed"));
 }
 
+TEST(Mirror, TakesTheMostRulesOverSeveralQueues) {
+  for (const bool ports : {false, true}) {
+    OnModel m;
+    std::string rules = "mirror: true queues: 2 ";
+    for (int i = 1; i <= 16384; ++i) {
+      rules +=
+          ports ? absl::StrCat("rules {protocol: 'udp' dst_ports {first: ", i, " last: ", i, "}} ")
+                : absl::StrCat("rules {dst: '10.0.", i / 256, ".", i % 256, "'} ");
+    }
+    EXPECT_EQ(Must(m.bed.AddFlow("m", rules)).spec().hash_addresses(), !ports);
+  }
+}
+
 TEST(Patterns, WithoutIpCoversEveryOtherEthertype) {
   const std::vector<Pattern> patterns = WithoutIp({});
   for (uint32_t type = 0; type <= 0xffff; ++type) {

@@ -94,6 +94,7 @@ cc_test(
     deps = [
         ":fixture",
         "//client:nicd",
+        "//tests/support:capture_file",
     ],
 )
 
@@ -105,6 +106,20 @@ cc_test(
     deps = [
         ":fixture",
         "//tests/support:network",
+    ],
+)
+
+cc_test(
+    name = "network_test",
+    size = "medium",
+    srcs = [
+        "device_test.cc",
+        "snooping_test.cc",
+    ],
+    copts = COPTS,
+    deps = [
+        ":control",
+        "//tests/support:igmp",
     ],
 )
 

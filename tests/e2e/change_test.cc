@@ -184,7 +184,8 @@ TEST_F(Setting, ASizeRebuildsWithOneResetAndTheSameIdOrLeavesTheOldRunning) {
   Do({"set-flow", "f", "--buffer", "8M", "--queues", "2"});
   EXPECT_TRUE(Gets(reader, 1, 1));
   EXPECT_TRUE(Gets(bystander, 2));
-  EXPECT_EQ(nicd().model().Rules().size(), rules);
+  // With several queues, each family has entries for groups and broadcast too.
+  EXPECT_EQ(nicd().model().Rules().size(), rules + 4);
   const std::string before = Listing();
   Crash();
   EXPECT_EQ(Listing(), before);
@@ -311,6 +312,27 @@ TEST_F(Setting, SendWithLoopCarriesOnAfterARestart) {
   }
   send.Signal(SIGINT);
   EXPECT_TRUE(Contains(send.Wait().out, "\"restarts\":1"));
+}
+
+TEST_F(Controlled, TheFileTakesValuesAsDocumentsWriteThemAndRereadsItsLists) {
+  Put(nicd().dir() / "feeds.csv", "Group;Port\r\n239.1.2.3;5000\r\n");
+  const std::string file =
+      "[[flow]]\nname = 'f'\nbuffer = 1M\nqueues = 2\nhash = 'One_Way'\ndst_file = 'feeds.csv'\n"
+      "[[flow.rule]]\nethertype = 88e1\ndst_mac = '0100.5e01.0203'\nqueue = 1\n"
+      "[[flow.rule]]\nudp = 'ntp'\ndst = '10.1.2.0+7'\n"
+      "[[flow.rule]]\nethertype = 8892\n";
+  StartWith(file);
+  EXPECT_TRUE(Contains(nicd().process().err(), "nicd.toml:15: ethertype 8892 is read as decimal"));
+  Put(nicd().dir() / "feeds.csv", "239.1.2.3:5001\n");
+  EXPECT_TRUE(Contains(Reload(file).out, "write 0x8892"));
+  const std::string listing = Do({"list-flows", "f"});
+  for (const char* part :
+       {"--udp 5001 --dst 239.1.2.3", "--dst-mac 01:00:5e:01:02:03 --ethertype 0x88e1 --queue 1",
+        "--udp 123 --dst 10.1.2.0/29", "--ethertype 0x22bc", "one-way"}) {
+    EXPECT_TRUE(Contains(listing, part));
+  }
+  Put(nicd().dir() / "feeds.csv", "\n239.001.2.3:5001\n");
+  EXPECT_TRUE(FailsWith(Reload(file), {"nicd.toml:6", "feeds.csv:2", "write 239.1.2.3"}));
 }
 
 }  // namespace

@@ -115,6 +115,23 @@ TEST_F(Pair, SendKeepsBelowItsRateAndLoopsUntilASignal) {
   EXPECT_TRUE(Says(outcome, std::to_string(sent) + " packets sent, 0 skipped, 0 failed"));
 }
 
+TEST_F(Pair, SendGivesCookedFramesTheirAddresses) {
+  const std::vector<Frame> frames = {Stream(0, 1, {.dst = "239.1.2.3"})[0],
+                                     Stream(1, 1, {.dst = "ff15::4"})[0], Stream(2, 1)[0]};
+  std::vector<Frame> cooked;
+  for (const Frame& frame : frames) {
+    Frame& record = cooked.emplace_back(Frame{0, 0, 0, 1, 0, 6, 2, 0, 0, 0, 0, 1, 0, 0});
+    record.insert(record.end(), frame.begin() + 12, frame.end());
+  }
+  const std::string file = Capture(cooked, 113);
+  ASSERT_EQ(RunProgram({"gzip", file}).status, 0);
+  const Args send = {"send", "mlx5_0", "-r", file + ".gz"};
+  EXPECT_TRUE(FailsWith(nicd_->Nicctl(send), {"frame 3", "--dst-mac"}));
+  EXPECT_EQ(nicd_->model().TakeSent(), std::vector({frames[0], frames[1]}));
+  EXPECT_TRUE(Says(nicd_->Nicctl(Join(send, {"--dst-mac", "0200.0000.0002"})), "3 packets sent"));
+  EXPECT_EQ(nicd_->model().TakeSent(), frames);
+}
+
 TEST_F(Pair, SendNamesWhatItCannotSend) {
   const Frame good = Stream(0, 1, {}, 100, 100)[0];
   const std::string file = Capture({good, Frame(20000), good, Frame(5), good}, 1, {{2, 300}});
@@ -129,7 +146,7 @@ TEST_F(Pair, SendNamesWhatItCannotSend) {
   EXPECT_EQ(nicd_->model().TakeSent(), std::vector({good}));
 
   EXPECT_TRUE(
-      FailsWith(nicd_->Nicctl({"send", "mlx5_0", "-r", Capture({good}, 113)}), {"Ethernet"}));
+      FailsWith(nicd_->Nicctl({"send", "mlx5_0", "-r", Capture({good}, 105)}), {"Ethernet"}));
   EXPECT_TRUE(FailsWith(nicd_->Nicctl({"send", "mlx5_0", "-r", file + "x"}), {"No such file"}));
   EXPECT_TRUE(FailsWith(nicd_->Nicctl({"send", "mlx5_0", "-r", "-", "--loop"}), {"read again"}));
   EXPECT_TRUE(FailsWith(nicd_->Nicctl({"send", "other", "-r", file}), {"other"}));

@@ -5,56 +5,10 @@
 #include <fstream>
 
 #include "tests/e2e/fixture.h"
+#include "tests/support/capture_file.h"
 
 namespace nicd::test {
 namespace {
-
-constexpr uint64_t kEpoch = 3'000'000'000'000'000'000;  // Past 2038.
-
-struct Format {
-  bool ng = false;
-  bool big_endian = false;
-  bool nanoseconds = false;
-  uint32_t link_type = 1;
-  uint32_t snap = 65535;
-  uint64_t interval = 1000;
-};
-
-std::string Encode(const std::vector<Frame>& frames, const Format& format = {}) {
-  std::string out;
-  const auto put = [&](int bytes, std::initializer_list<uint64_t> values) {
-    for (const uint64_t value : values) {
-      for (int i = 0; i < bytes; ++i)
-        out += char(value >> 8 * (format.big_endian ? bytes - 1 - i : i));
-    }
-  };
-  if (format.ng) {
-    put(4, {0x0a0d0d0a, 28, 0x1a2b3c4d});
-    put(2, {1, 0});
-    put(4, {UINT32_MAX, UINT32_MAX, 28, 1, 32});
-    put(2, {format.link_type, 0});
-    put(4, {format.snap});
-    put(2, {9, 1});  // The option that gives the clock's resolution.
-    put(1, {format.nanoseconds ? 9U : 6U, 0, 0, 0});
-    put(4, {0, 32});
-  } else {
-    put(4, {format.nanoseconds ? 0xa1b23c4d : 0xa1b2c3d4});
-    put(2, {2, 4});
-    put(4, {0, 0, format.snap, format.link_type});
-  }
-  const uint64_t unit = format.nanoseconds ? 1 : 1000;
-  for (size_t i = 0; i < frames.size(); ++i) {
-    const uint64_t time = kEpoch + i * format.interval;
-    const uint64_t kept = std::min<uint64_t>(frames[i].size(), format.snap);
-    const uint64_t block = 32 + (kept + 3) / 4 * 4;
-    if (format.ng) put(4, {6, block, 0, time / unit >> 32, time / unit});
-    if (!format.ng) put(4, {time / 1'000'000'000, time % 1'000'000'000 / unit});
-    put(4, {kept, frames[i].size()});
-    out.append(reinterpret_cast<const char*>(frames[i].data()), kept);
-    if (format.ng) out.append(block - 32 - kept, 0), put(4, {block});
-  }
-  return out;
-}
 
 struct Played {
   std::vector<Frame> frames;
@@ -62,9 +16,9 @@ struct Played {
   std::optional<uint32_t> end;
 };
 
-class Pcap : public EndToEnd {
+class Playing : public EndToEnd {
  protected:
-  Pcap() : EndToEnd({.model = false}) {}
+  Playing() : EndToEnd({.model = false}) {}
 
   std::string Write(const std::string& contents) {
     std::string path = nicd_.dir() / "my feed.pcap";
@@ -102,7 +56,7 @@ class Pcap : public EndToEnd {
   std::string name_ = "none";
 };
 
-TEST_F(Pcap, EveryFormatKeepsBytesAndTimes) {
+TEST_F(Playing, EveryFormatKeepsBytesAndTimes) {
   const std::vector<Frame> frames = Stream(0, 20);
   for (int bits = 0; bits < 8; ++bits) {
     const Format format = {(bits & 1) != 0, (bits & 2) != 0, (bits & 4) != 0};
@@ -116,7 +70,7 @@ TEST_F(Pcap, EveryFormatKeepsBytesAndTimes) {
   EXPECT_EQ(name_, "my-feed");
 }
 
-TEST_F(Pcap, OtherLinkTypesGetAnEthernetHeader) {
+TEST_F(Playing, OtherLinkTypesGetAnEthernetHeader) {
   const std::pair<uint32_t, Frame> cases[] = {
       {113, {0, 0, 0, 1, 0, 6, 2, 0, 0, 0, 0, 1, 0, 0, 8, 0}},
       {276, {8, 0, 0, 0, 0, 0, 0, 2, 0, 1, 0, 6, 2, 0, 0, 0, 0, 1, 0, 0}},
@@ -131,14 +85,99 @@ TEST_F(Pcap, OtherLinkTypesGetAnEthernetHeader) {
   }
 }
 
-TEST_F(Pcap, SnappedFramesAreFlagged) {
-  Add(Write(Encode(Stream(0, 1), {.snap = 50})));
-  const nicd_entry entry = Read().entries.at(0);
-  EXPECT_EQ(entry.length, 50);
-  EXPECT_NE(entry.flags & NICD_TRUNCATED, 0);
+TEST_F(Playing, SnappedFramesKeepTheirWireLengthAndMatchByTheirPorts) {
+  const Headers https = {.dst = "2001:db8::2", .protocol = kTcp, .dst_port = 443};
+  const std::vector<Frame> frames = {Stream(0, 1, https, 700, 700)[0],
+                                     Stream(1, 1, https, 1514, 1514)[0]};
+  const std::string path = Write(Encode(frames, {.snap = 68}));
+  Add(path, {}, {"--tcp", "443"});
+  const Played played = Read();
+  ASSERT_EQ(played.entries.size(), 2);
+  for (size_t i = 0; i < frames.size(); ++i) {
+    EXPECT_EQ(played.frames[i], Frame(frames[i].begin(), frames[i].begin() + 68));
+    EXPECT_EQ(played.entries[i].flags & (NICD_TRUNCATED | NICD_TCP), NICD_TRUNCATED | NICD_TCP);
+    EXPECT_EQ(nicd_packet_wire_length(&played.entries[i]), frames[i].size());
+  }
+  EXPECT_EQ(nicd_.Queue(kFlow).received_bytes(), 2 * 68);
+
+  for (const char* name : {"copy.pcap", "copy.pcapng"}) {
+    Add(path, {}, {"--all"});
+    const std::string copy = nicd_.dir() / name;
+    nicd_.Nicctl({"capture", kFlow, "-w", copy, "--filter", "greater 1000"});
+    EXPECT_EQ(RunProgram({"tshark", "-r", copy, "-Tfields", "-eframe.cap_len", "-eframe.len"}).out,
+              "68\t1514\n");
+  }
 }
 
-TEST_F(Pcap, ACutFileDeliversWhatIsWholeAndSaysSo) {
+TEST_F(Playing, AMergedAndCompressedFilePlaysAllButItsForeignFrames) {
+  const std::vector<Frame> frames = Stream(0, 2, {.dst_mac = Mac{}, .src_mac = Mac{}});
+  const Frame raw(frames[1].begin() + 14, frames[1].end());
+  const std::string merged = nicd_.dir() / "merged.pcapng";
+  Args merge = {"mergecap", "-a", "-w", merged};
+  for (const std::string& part :
+       {Encode({raw}, {.link_type = 105}), Encode({frames[0]}, {.snap = 2000}),
+        Encode({raw}, {.link_type = 101})}) {
+    merge.push_back(nicd_.dir() / std::to_string(merge.size()));
+    std::ofstream(merge.back()) << part;
+  }
+  ASSERT_EQ(RunProgram(merge).status, 0);
+  ASSERT_EQ(RunProgram({"zstd", merged}).status, 0);
+  Add(merged + ".zst");
+  EXPECT_EQ(name_, "merged");
+  const Played played = Read();
+  EXPECT_TRUE(played.frames == frames);
+  EXPECT_EQ(played.end, NICD_END_OF_INPUT);
+  EXPECT_TRUE(Contains(nicd_.Nicctl({"list-interfaces"}).out,
+                       "skipped 1 frame(s), the last of link type IEEE802_11"));
+}
+
+TEST_F(Playing, MergedFramesOfAnyLengthFitADefaultPoolAndASmallOneSaysIfNot) {
+  std::vector<Frame> frames = Stream(0, 3, {}, 100, 100);
+  frames[0].resize(65'000);
+  frames[1].resize(180'060);
+  frames[2].resize(262'144);
+  const std::string path = Write(Encode(frames, {.snap = 262'144}));
+  for (const char* queues : {"1", "64"}) {
+    Add(path);
+    nicd_.RemoveFlow(kFlow);
+    nicd_.AddFlow({"--udp", "12345", "--queues", queues});
+    EXPECT_TRUE(Read().frames == frames) << queues;
+  }
+  Add(path);
+  EXPECT_TRUE(Read().frames == frames);
+  EXPECT_TRUE(
+      Contains(nicd_.Nicctl({"add-flow", "--udp", "1", "--buffer", "512K"}).out, "raise --buffer"));
+}
+
+TEST_F(Playing, APacedFileDoesNotWaitForAClockThatIsSetAndTellsOfALongPause) {
+  constexpr uint64_t kHour = 3600'000'000'000;
+  Add(Write(Encode(Stream(0, 4), {.times = {0, kEpoch, kEpoch - kHour, kEpoch - kHour + 1000}})),
+      {"--speed", "1", "--loop"});
+  EXPECT_EQ(Read(40).frames.size(), 40);
+  EXPECT_TRUE(Contains(nicd_.Nicctl({"list-interfaces"}).out, "clock steps 2 time(s)"));
+
+  Add(Write(Encode(Stream(0, 3), {.times = {kEpoch, kEpoch - 2 * kHour, kEpoch - kHour}})),
+      {"--speed", "1"});
+  Reader reader(nicd_.Client(), kFlow);
+  EXPECT_TRUE(reader.Receives(2));
+  EXPECT_TRUE(Contains(nicd_.Nicctl({"list-interfaces"}).out, "its next frame is due in 35"));
+}
+
+TEST_F(Playing, AFilesNameAlonePlaysItAndAPipeIsToldTheWay) {
+  Write(Encode({}));
+  const auto add = [&](const std::string& line) {
+    return RunProgram(
+        {"env", "-C", nicd_.dir().path(), "sh", "-c", line, Runfile("tools/nicctl/nicctl")},
+        nicd_.Client());
+  };
+  EXPECT_TRUE(Contains(add("$0 add-interface 'my feed.pcap'").out, "driver pcap"));
+  EXPECT_TRUE(
+      Contains(add("$0 add-interface pcap:- --name input <'my feed.pcap'").out, "driver pcap"));
+  EXPECT_TRUE(FailsWith(add("cat my* | $0 add-interface pcap:-"), {"mkfifo"}));
+  EXPECT_TRUE(FailsWith(add("cp my* dump; $0 add-interface dump"), {"write pcap:dump"}));
+}
+
+TEST_F(Playing, ACutFileDeliversWhatIsWholeAndSaysSo) {
   const std::string whole = Encode(Stream(0, 10));
   Add(Write(whole.substr(0, whole.size() - 5)), {"--loop"});
   const Played played = Read();
@@ -148,7 +187,7 @@ TEST_F(Pcap, ACutFileDeliversWhatIsWholeAndSaysSo) {
   EXPECT_TRUE(Contains(nicd_.process().err(), "damaged after 9 packets"));
 }
 
-TEST_F(Pcap, WaitsForItsReadersAndThenForTheSlowest) {
+TEST_F(Playing, WaitsForItsReadersAndThenForTheSlowest) {
   Add(Write(Encode(Stream(0, 10000))), {"--wait-readers", "2"});
   Reader slow(nicd_.Client(), kFlow);
   slow.process().Pause();
@@ -164,7 +203,7 @@ TEST_F(Pcap, WaitsForItsReadersAndThenForTheSlowest) {
   }
 }
 
-TEST_F(Pcap, ALoopsTimeRunsOnAndItPausesWithNoReader) {
+TEST_F(Playing, ALoopsTimeRunsOnAndItPausesWithNoReader) {
   const std::vector<Frame> frames = Stream(0, 7);
   Add(Write(Encode(frames)), {"--loop"});
   const Played played = Read(100);
@@ -177,14 +216,14 @@ TEST_F(Pcap, ALoopsTimeRunsOnAndItPausesWithNoReader) {
   EXPECT_EQ(Read(5).frames.size(), 5);
 }
 
-TEST_F(Pcap, ALoopTooLargeForMemoryIsReadAgain) {
+TEST_F(Playing, ALoopTooLargeForMemoryIsReadAgain) {
   std::vector<Frame> frames(1200, Stream(0, 1, {.dst_port = 1}, 60000, 60000)[0]);
   frames[0] = frames[1199] = Stream(0, 1)[0];
   Add(Write(Encode(frames)), {"--loop"});
   EXPECT_EQ(Read(5).entries.at(4).nanoseconds, kEpoch + 2400 * 1000);
 }
 
-TEST_F(Pcap, SpeedScalesTheRecordedPace) {
+TEST_F(Playing, SpeedScalesTheRecordedPace) {
   const std::string path = Write(Encode(Stream(0, 3), {.interval = 1'000'000'000'000}));
   Add(path, {"--speed", "100000"});
   EXPECT_EQ(Read().frames.size(), 3);
@@ -194,7 +233,7 @@ TEST_F(Pcap, SpeedScalesTheRecordedPace) {
   EXPECT_EQ(nicd_.Stats().flows(0).received_packets(), 1);
 }
 
-TEST_F(Pcap, ARelativePathIsTheCallers) {
+TEST_F(Playing, ARelativePathIsTheCallers) {
   Write(Encode({}));
   const Outcome outcome =
       RunProgram({"env", "-C", nicd_.dir().path(), Runfile("tools/nicctl/nicctl"), "add-interface",
@@ -203,7 +242,7 @@ TEST_F(Pcap, ARelativePathIsTheCallers) {
   EXPECT_EQ(outcome.status, 0) << outcome;
 }
 
-TEST_F(Pcap, WhatCannotBePlayedIsNamed) {
+TEST_F(Playing, WhatCannotBePlayedIsNamed) {
   const auto add = [&](const std::string& path, const Args& flags = {}) {
     return nicd_.Nicctl(Join({"add-interface", "pcap:" + path}, flags));
   };
@@ -224,7 +263,7 @@ TEST_F(Pcap, WhatCannotBePlayedIsNamed) {
   EXPECT_EQ(nicd_.Nicctl({"remove-interface", "fifo"}).status, 0);
 }
 
-TEST_F(Pcap, RealCapturesCountAsTcpdumpDoes) {
+TEST_F(Playing, RealCapturesCountAsTcpdumpDoes) {
   const char* captures = getenv("NICD_CAPTURES");
   if (captures == nullptr || *captures == 0) GTEST_SKIP() << "needs captures: set NICD_CAPTURES";
   const auto play = [&](const char* file, const Args& match) {

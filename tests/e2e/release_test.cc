@@ -62,6 +62,30 @@ TEST_F(Upgrade, ItsStateAndItsFileOpenWholeAndUnchanged) {
   EXPECT_TRUE(Contains(DoOld({"--json", "add-rule", "f", "--udp", "9"}), "\"id\":4"));
 }
 
+TEST_F(Upgrade, ItsFlowsKeepTheirHashAndANewOneSpreadsBetter) {
+  const Args add = {"add-flow", "--name", "f", "--all", "--queues", "8", "--buffer", "1M"};
+  const auto spread = [&] {
+    for (int i = 0; i < 64; ++i)
+      Offer(Stream(i, 1, {.src = "10.0.0." + std::to_string(i % 4), .src_port = uint16_t(i / 4)}));
+    std::vector<uint64_t> counts;
+    EXPECT_TRUE(WaitUntil([&] { return nicd().Stats().flows(0).received_packets() == 64; }));
+    for (int queue = 0; queue < 8; ++queue)
+      counts.push_back(nicd().Queue("f", queue).received_packets());
+    return counts;
+  };
+  DoOld(add);
+  const std::vector<uint64_t> before = spread();
+  SwitchToTheNewDaemon();
+  EXPECT_EQ(spread(), before);
+  Do({"set-flow", "f", "--buffer", "2M"});
+  Crash();
+  EXPECT_EQ(spread(), before);
+  EXPECT_EQ(Flow("f").spec().hash(), "legacy");
+  nicd().RemoveFlow("f");
+  DoOld(add);
+  EXPECT_EQ(spread(), std::vector<uint64_t>(8, 8));
+}
+
 TEST_F(Upgrade, ItsClientsGoOnThroughTheUpgradeAndARebuild) {
   StartWith(FileFlow("f", "12345"));
   const std::string file = nicd().dir() / "ten.pcap";

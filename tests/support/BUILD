@@ -10,6 +10,14 @@ cc_library(
 )
 
 cc_library(
+    name = "igmp",
+    srcs = ["igmp.cc"],
+    hdrs = ["igmp.h"],
+    copts = ["-O0"],
+    deps = [":frames"],
+)
+
+cc_library(
     name = "process",
     srcs = [
         "files.cc",

@@ -36,6 +36,8 @@ Network::Network()
   wire_.Reset(Checked(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), "socket"));
   const int room = 32 << 20;
   setsockopt(wire_.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room);
+  const int on = 1;
+  setsockopt(wire_.get(), SOL_PACKET, PACKET_AUXDATA, &on, sizeof on);
   const sockaddr_ll address = {.sll_family = AF_PACKET,
                                .sll_protocol = htons(ETH_P_ALL),
                                .sll_ifindex = static_cast<int>(if_nametoindex(kFar))};
@@ -61,9 +63,23 @@ void Network::Send(Bytes frame) const {
 
 const std::vector<Frame>& Network::Seen() {
   Frame buffer(1 << 16);
-  for (ssize_t bytes = 0;
-       (bytes = recv(wire_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT)) > 0;) {
-    seen_.emplace_back(buffer.begin(), buffer.begin() + bytes);
+  for (;;) {
+    alignas(cmsghdr) char control[CMSG_SPACE(sizeof(tpacket_auxdata))];
+    iovec part = {buffer.data(), buffer.size()};
+    msghdr message = {.msg_iov = &part,
+                      .msg_iovlen = 1,
+                      .msg_control = control,
+                      .msg_controllen = sizeof control};
+    const ssize_t bytes = recvmsg(wire_.get(), &message, MSG_DONTWAIT);
+    if (bytes <= 0) break;
+    Frame& frame = seen_.emplace_back(buffer.begin(), buffer.begin() + bytes);
+    // The kernel has taken the outer tag out.
+    const auto& details =
+        *reinterpret_cast<const tpacket_auxdata*>(CMSG_DATA(CMSG_FIRSTHDR(&message)));
+    if ((details.tp_status & TP_STATUS_VLAN_VALID) == 0) continue;
+    frame.insert(frame.begin() + 12,
+                 {uint8_t(details.tp_vlan_tpid >> 8), uint8_t(details.tp_vlan_tpid),
+                  uint8_t(details.tp_vlan_tci >> 8), uint8_t(details.tp_vlan_tci)});
   }
   return seen_;
 }

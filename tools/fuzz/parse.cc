@@ -1,7 +1,8 @@
 // The header parser stays within the frame, and what it reports is consistent.
-// Sources: daemon/drivers/software/parse.cc tools/fuzz/parse.cc
+// Sources: daemon/drivers/software/hash.cc daemon/drivers/software/parse.cc tools/fuzz/parse.cc
 #include "daemon/drivers/software/parse.h"
 
+#include "daemon/drivers/software/hash.h"
 #include "shm/descriptor.h"
 #include "tools/fuzz/require.h"
 
@@ -12,11 +13,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto has = [&](int flags) { return (parsed.flags & flags) != 0; };
   const bool ports = has(shm::kTcp | shm::kUdp);
   Require(has(shm::kIpv4 | shm::kIpv6) == (parsed.ip_offset != 0));
-  Require(ports == (parsed.l4_offset != 0) && ports == ((parsed.key.traits & Key::kHasPorts) != 0));
+  Require(ports == ((parsed.key.traits & Key::kHasPorts) != 0));
   if (parsed.ip_offset != 0) Require(parsed.ip_offset + (has(shm::kIpv4) ? 20U : 40U) <= size);
   if (ports) {
-    Require(!has(shm::kFragment) && parsed.l4_offset >= parsed.ip_offset + 20);
-    const size_t end = parsed.l4_offset + (has(shm::kTcp) ? 20 : 8);
+    Require(!has(shm::kFragment) && parsed.payload_offset >= parsed.ip_offset + 20);
+    const size_t end = parsed.payload_offset + (has(shm::kTcp) ? 20 : 8);
     Require(end <= size);
     software::Parsed without_payload;
     software::Parse(data, end, without_payload);
@@ -28,6 +29,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   Key reply = parsed.key;
   std::swap(reply.src_ip, reply.dst_ip);
   std::swap(reply.src_port, reply.dst_port);
-  Require(software::Hash(reply, true) == software::Hash(parsed.key, true));
+  Require(software::SymmetricHash(reply, true) == software::SymmetricHash(parsed.key, true));
+
+  software::Parse(data, size, parsed, /*snapped=*/true);
+  software::Parsed inner;
+  if (software::ParseInner(data, size, parsed, inner, /*snapped=*/true))
+    Require((inner.flags & (shm::kIpv4 | shm::kIpv6)) != 0);
   return 0;
 }

@@ -44,6 +44,7 @@ cc_library(
     deps = [
         ":control",
         ":options",
+        "//capture:names",
         "//proto/match:parse",
         "//proto/match",
         "//proto:nicd",

@@ -1,11 +1,14 @@
 #include "tools/nicctl/commands.h"
 
+#include <net/if.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "capture/names.h"
 #include "proto/match/parse.h"
 #include "proto/match/rules.h"
 #include "proto/nicd.pb.h"
@@ -65,6 +68,15 @@ absl::Status Assign(const absl::StatusOr<Items>& items, Field* field) {
   return items.status();
 }
 
+absl::Status AssignRules(const MatchOptions& match,
+                         google::protobuf::RepeatedPtrField<v1::Rule>* rules) {
+  std::vector<std::string> warnings;
+  absl::Status status = Assign(ExpandRules(match, warnings), rules);
+  for (const std::string& warning : warnings)
+    std::cerr << "nicctl: warning: " + Printable(warning) + "\n";
+  return status;
+}
+
 // `send` is the part of the flags' names that set-interface has.
 absl::Status AssignGrant(const GrantOptions& options, const std::string& send,
                          v1::GrantChange& change) {
@@ -83,15 +95,28 @@ absl::Status NothingToSet(const char* command) {
       absl::StrCat("say what to change; see nicctl ", command, " --help"));
 }
 
-// nicd has another working directory than its caller.
+// nicd has another working directory than its caller, and none of the caller's descriptors.
 absl::StatusOr<std::string> WithAbsolutePath(const std::string& device) {
-  const std::string prefix = "pcap:";
-  if (!device.starts_with(prefix)) return device;
-  if (device == prefix)
-    return absl::InvalidArgumentError("pcap: needs a file, as in pcap:feed.pcap");
+  namespace fs = std::filesystem;
+  std::optional<std::string> file = capture::FileOfDevice(device);
+  if (!file || if_nametoindex(device.c_str()) != 0) return device;
+  if (file->empty()) return absl::InvalidArgumentError("pcap: needs a file, as in pcap:feed.pcap");
+  // The shell leaves a tilde alone after "pcap:".
+  if (const char* home = getenv("HOME"); home != nullptr && file->starts_with("~/"))
+    file->replace(0, 1, home);
   std::error_code error;
-  const std::string path = std::filesystem::absolute(device.substr(prefix.size()), error);
-  if (!error) return prefix + path;
+  if (file == "-") file = "/dev/stdin";
+  if (file == "/dev/stdin" || file->starts_with("/dev/fd/") || file->starts_with("/proc/self/")) {
+    file = fs::canonical(*file, error);
+    if (!fs::is_regular_file(*file, error) && !fs::is_fifo(*file, error)) {
+      return absl::InvalidArgumentError(
+          "nicd opens the file itself, and cannot read nicctl's standard input or pipes; run "
+          "mkfifo "
+          "feed, add pcap:feed, and have the program write there");
+    }
+  }
+  const std::string path = fs::absolute(*file, error);
+  if (!error) return "pcap:" + path;
   return absl::FailedPreconditionError("cannot find the working directory: " + error.message());
 }
 
@@ -119,7 +144,14 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
   spec.set_speed(options.speed);
   spec.set_loop(options.loop);
   if (options.wait_readers) spec.set_wait_readers(*options.wait_readers);
-  return CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
+  status = CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
+  if (std::error_code ignored; absl::IsNotFound(status) && *device == options.device &&
+                               !device->starts_with("pcap:") &&
+                               std::filesystem::exists(*device, ignored)) {
+    return absl::NotFoundError(absl::StrCat(
+        "no device ", *device, "; to play the file of that name, write pcap:", *device));
+  }
+  return status;
 }
 
 absl::Status SetInterface(const GlobalOptions& global, const std::string& name,
@@ -152,7 +184,7 @@ absl::Status ListInterfaces(const GlobalOptions& global) {
 absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   v1::AddFlowRequest request;
   v1::FlowSpec& spec = *request.mutable_spec();
-  absl::Status status = Assign(ExpandRules(options.match), spec.mutable_rules());
+  absl::Status status = AssignRules(options.match, spec.mutable_rules());
   status.Update(Assign(SplitList("--allow-user", options.allow_users), spec.mutable_allow_users()));
   status.Update(
       Assign(SplitList("--allow-group", options.allow_groups), spec.mutable_allow_groups()));
@@ -168,6 +200,9 @@ absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   spec.set_readers(options.readers);
   spec.set_max_readers(options.max_readers);
   spec.set_hash_addresses(options.hash_addresses);
+  spec.set_hash_inner(options.hash_inner);
+  spec.set_hash(options.hash);
+  spec.set_promiscuous(options.promiscuous);
   spec.set_stride_bytes(options.stride_bytes);
   spec.set_dmabuf(options.dmabuf);
   spec.set_split_bytes(options.split_bytes);
@@ -208,7 +243,7 @@ absl::Status AddRules(const GlobalOptions& global, const std::string& flow,
                       const MatchOptions& match) {
   v1::AddRulesRequest request;
   request.set_flow(flow);
-  if (auto status = Assign(ExpandRules(match), request.mutable_rules()); !status.ok()) {
+  if (auto status = AssignRules(match, request.mutable_rules()); !status.ok()) {
     return status;
   }
   return CallAndPrint<v1::AddRulesResponse>(global, request, AddedRulesView);

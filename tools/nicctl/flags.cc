@@ -100,7 +100,9 @@ void AddMatchFlags(CLI::App* app, MatchOptions& match) {
            AddList(app, "--udp", kPorts, match.udp, "UDP, to these ports"),
            AddList(app, "--tcp", kPorts, match.tcp, "TCP, to these ports"),
            AddList(app, "--src-port", kPorts, match.src_port, "From these ports"),
-           AddList(app, "--dst", "ADDR[/LEN]", match.dst, "To this address; multicast is joined"),
+           AddList(app, "--dst", "ADDR[/LEN][:PORT]", match.dst,
+                   "To this address or range; multicast is joined"),
+           AddList(app, "--dst-file", "FILE", match.dst_file, "To each GROUP:PORT that this lists"),
            AddList(app, "--src", "ADDR[/LEN]", match.src, "From this address"),
            AddList(app, "--vlan", "ID", match.vlan, "With this id in the outer VLAN tag"),
            AddList(app, "--dst-mac", "MAC", match.dst_mac, "To this Ethernet address"),
@@ -111,6 +113,8 @@ void AddMatchFlags(CLI::App* app, MatchOptions& match) {
        }) {
     option->group("Match (repeat or use commas; each combination is a rule)");
   }
+  AddNumber(app, "--queue", "queue", 0, shm::kMaxQueues - 1, match.queue,
+            "Pin these rules to this queue, whatever the hash");
 }
 
 void AddFileFlags(CLI::App* app, InterfaceOptions& interface) {
@@ -145,6 +149,10 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   app->add_flag("--end-padding", flow.end_padding, "Have the card write whole cache lines");
   app->add_flag("--mirror", flow.mirror, "Copy packets instead of taking them");
   app->add_flag("--hash-addresses", flow.hash_addresses, "Choose queues by address, not port");
+  app->add_flag("--hash-inner", flow.hash_inner, "Choose queues by what is inside VXLAN and GRE");
+  AddText(app, "--hash", "KIND", flow.hash, "auto (default), symmetric, one-way or legacy");
+  app->add_flag("--promiscuous", flow.promiscuous,
+                "Have the device take frames for any MAC address");
   app->add_flag("--dmabuf", flow.dmabuf, "Receive into a dma-buf that the reader brings");
   AddSize(app, "--split", flow.split_bytes,
           "With --dmabuf: keep this much of each frame on the host");
@@ -388,10 +396,11 @@ class CommandLine {
   }
 
   void DeclareSendingCommands() {
-    CLI::App* app = DeclareLocal("send", "Send a pcap file's frames unchanged",
+    CLI::App* app = DeclareLocal("send", "Send the frames of a pcap or pcapng file",
                                  [this] { return Send(global_, send_); });
     AddText(app, "INTERFACE", "", send_.interface, "The interface")->required();
     AddText(app, "-r,--read", "FILE", send_.file, "The file, or - for standard input")->required();
+    AddText(app, "--dst-mac", "MAC", send_.dst_mac, "Send the unicast frames to this address");
     AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
               "Frames a second (default: as fast as they leave)");
     const auto set_passes = [this](const std::string& text) {

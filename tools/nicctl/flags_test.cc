@@ -117,13 +117,16 @@ TEST_F(FlagsTest, EveryFlagReachesTheDaemon) {
             R"(buffer_bytes: 1073741824 compress: true mirror: true allow_users: "u" )"
             R"(allow_users: "v" allow_users: "7" allow_groups: "g" readers: 3 )"
             R"(hash_addresses: true stride_bytes: 2048 })");
-  EXPECT_EQ(RequestOf("add-rule --udp any --tcp 1 --src-port 2 --dst d --src s --vlan 3 "
-                      "--dst-mac dm --src-mac sm --no-join --ethertype 4 f"),
-            R"(flow: "f" rules { protocol: "udp" src_ports { first: 2 last: 2 } dst: "d" )"
-            R"(src: "s" vlan: 3 dst_mac: "dm" src_mac: "sm" ethertype: 4 no_join: true } )"
-            R"(rules { protocol: "tcp" dst_ports { first: 1 last: 1 } )"
-            R"(src_ports { first: 2 last: 2 } dst: "d" )"
-            R"(src: "s" vlan: 3 dst_mac: "dm" src_mac: "sm" ethertype: 4 no_join: true })");
+  EXPECT_EQ(RequestOf("add-flow --all --promiscuous --hash one-way --hash-inner --queue 0"),
+            R"(spec { rules { all: true queue: 0 } promiscuous: true hash: "one-way" )"
+            R"(hash_inner: true })");
+  const std::string rest =
+      R"(src_ports { first: 2 last: 2 } dst: "::d" src: "::5" vlan: 3 )"
+      R"(dst_mac: "00:00:00:00:00:0d" src_mac: "00:00:00:00:00:05" ethertype: 4 no_join: true })";
+  EXPECT_EQ(RequestOf("add-rule --udp any --tcp 1 --src-port 2 --dst ::d --src ::5 --vlan 3 "
+                      "--dst-mac 0:0:0:0:0:d --src-mac 0:0:0:0:0:5 --no-join --ethertype 4 f"),
+            R"(flow: "f" rules { protocol: "udp" )" + rest +
+                R"( rules { protocol: "tcp" dst_ports { first: 1 last: 1 } )" + rest);
   EXPECT_EQ(RequestOf("remove-rule f 1,2 3"), R"(flow: "f" ids: 1 ids: 2 ids: 3)");
 }
 

@@ -36,7 +36,7 @@ struct InterfaceOptions {
 
 struct FlowOptions {
   MatchOptions match;
-  std::string name, interface;
+  std::string name, interface, hash;
   std::vector<std::string> allow_users, allow_groups;
   uint64_t buffer_bytes = 0;
   uint32_t stride_bytes = 0;
@@ -48,6 +48,8 @@ struct FlowOptions {
   bool end_padding = false;
   bool mirror = false;
   bool hash_addresses = false;
+  bool hash_inner = false;
+  bool promiscuous = false;
   bool dmabuf = false;
   uint32_t split_bytes = 0;
 };
@@ -92,6 +94,7 @@ struct CaptureOptions {
 struct SendOptions {
   std::string interface;
   std::string file;     // "-" is standard input.
+  std::string dst_mac;  // For unicast frames. Empty: as recorded.
   uint64_t rate = 0;    // Frames a second. 0: as fast as they leave.
   uint64_t passes = 1;  // 0: until a signal.
   uint32_t timeout_seconds = 10;

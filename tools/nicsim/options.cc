@@ -12,10 +12,10 @@ namespace {
 // Each list is in the order of its enumeration.
 constexpr std::string_view kCards[] = {"cx4", "cx4lx", "cx5", "cx6dx", "cx7"};
 constexpr std::string_view kCapabilities[] = {
-    "striding",    "compression",       "csum-stridx",      "flow-counters",
-    "cqe-v1",      "enhanced-mpw",      "dmabuf",           "clock-info",
-    "rss",         "drop-counters",     "relaxed-ordering", "delay-drop",
-    "end-padding", "free-running-clock"};
+    "striding",    "compression",        "csum-stridx",      "flow-counters",
+    "cqe-v1",      "enhanced-mpw",       "dmabuf",           "clock-info",
+    "rss",         "drop-counters",      "relaxed-ordering", "delay-drop",
+    "end-padding", "free-running-clock", "tunnel-offloads"};
 constexpr std::string_view kFunctions[] = {"pf", "vf", "switchdev"};
 constexpr std::string_view kObjects[kObjectKinds] = {"context", "pd", "mr",   "channel", "cq", "wq",
                                                      "table",   "qp", "flow", "counters"};

@@ -33,6 +33,7 @@ enum Capability : uint32_t {
   kDelayDrop = 1 << 11,
   kEndPadding = 1 << 12,
   kFreeRunningClock = 1 << 13,  // Without it, CQEs can only be stamped in real time.
+  kTunnelOffloads = 1 << 14,
 };
 
 // What the first PCI function is to the kernel.

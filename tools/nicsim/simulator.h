@@ -13,7 +13,8 @@
 
 namespace nicsim {
 
-// An Ethernet frame without its FCS, of kMinFrame to kMaxFrame bytes. It is not padded.
+// An Ethernet frame without its FCS, of kMinFrame to kMaxFrame bytes. The card pads only
+// those that it sends.
 using Frame = std::vector<uint8_t>;
 using FrameView = std::span<const uint8_t>;
 inline constexpr size_t kMinFrame = 14;

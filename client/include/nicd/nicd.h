@@ -65,7 +65,8 @@ enum nicd_flag {
   NICD_TCP = 1 << 7, /* Neither this nor NICD_UDP is set on a fragment. */
   NICD_UDP = 1 << 8,
   NICD_FRAGMENT = 1 << 9,
-  NICD_IP_CHECKSUM_OK = 1 << 10, /* Clear means wrong or unchecked, here and in the next flag. */
+  NICD_IP_CHECKSUM_OK = 1 << 10, /* Clear means wrong or unchecked, here and in the next flag:
+                                    NICD_VERIFIES_CHECKSUMS says which. */
   NICD_L4_CHECKSUM_OK = 1 << 11,
   NICD_TRUNCATED = 1 << 12, /* A capture file held only the first bytes of the frame. */
 
@@ -123,7 +124,7 @@ typedef struct nicd_entry {
   uint64_t id;     /* Opaque: how nicd_release knows the entry, or a copy of it. */
   uint16_t queue;
   uint16_t memory; /* nicd_memory */
-  uint32_t reason; /* nicd_gap_reason or nicd_end_reason */
+  uint32_t reason; /* nicd_gap_reason or nicd_end_reason. In a packet, it is the library's. */
 } nicd_entry;
 
 /* How many packets a gap stands for; 0 if nobody could count them, or for any other entry. */
@@ -238,6 +239,13 @@ static inline size_t nicd_packet_length(const nicd_entry* first) {
   return length;
 }
 
+/* As it was on the wire, without its FCS. It is more than nicd_packet_length with NICD_TRUNCATED.
+ */
+static inline size_t nicd_packet_wire_length(const nicd_entry* first) {
+  return (first->flags & NICD_TRUNCATED) && first->reason ? first->reason
+                                                          : nicd_packet_length(first);
+}
+
 /* Copies up to `capacity` bytes, starting `offset` bytes into the frame. Returns their number. */
 NICD_API int nicd_packet_copy(const nicd_entry* first, size_t offset, void* to, size_t capacity);
 
@@ -307,6 +315,12 @@ enum nicd_clock {
 
 enum nicd_state { NICD_STATE_ATTACHED = 0, NICD_STATE_RECONNECTING = 1, NICD_STATE_ENDED = 2 };
 
+enum nicd_info_flag {
+  /* Checksums are verified before packets come here. NICD_IPV4 without NICD_IP_CHECKSUM_OK, and
+   * NICD_TCP or NICD_UDP without NICD_L4_CHECKSUM_OK, then mean a bad packet. */
+  NICD_VERIFIES_CHECKSUMS = 1 << 0
+};
+
 typedef struct nicd_info {
   uint32_t size;
   uint32_t state; /* nicd_state */
@@ -320,6 +334,7 @@ typedef struct nicd_info {
   uint32_t protocol_version;
   uint32_t resumed_queues; /* Those in which NICD_RESUME found a place. The rest began afresh. */
   uint32_t reserved;
+  uint64_t flags; /* nicd_info_flag */
 } nicd_info;
 
 NICD_API int nicd_get_info(nicd_reader* reader, nicd_info* info);

@@ -52,6 +52,7 @@ class Packet {
   std::optional<uint32_t> rule() const { return If(NICD_RULE_VALID, first_->rule); }
 
   size_t size() const { return nicd_packet_length(first_); }
+  size_t wire_size() const { return nicd_packet_wire_length(first_); }
   std::span<const nicd_entry> links() const { return {first_, nicd_packet_links(first_)}; }
 
   // Returns the part of `to` that was filled.

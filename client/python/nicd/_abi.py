@@ -10,6 +10,7 @@ import numpy as np
 RESET, GAP, END = 1 << 13, 1 << 14, 1 << 15
 NOTICE = RESET | GAP | END
 ONE_QUEUE, NO_RECONNECT, RESUME = 1, 2, 4
+VERIFIES_CHECKSUMS = 1
 ALL_QUEUES = 2**32 - 1
 SEND_RECONNECT = 1
 MEMORY_HOST = 0
@@ -46,7 +47,7 @@ class Info(ctypes.Structure):
                 ("quota_bytes", c_uint64), ("ring_entries", c_uint32), ("clock", c_uint32),
                 ("queues", c_uint32), ("flow_queues", c_uint32), ("regions", c_uint32),
                 ("protocol_version", c_uint32), ("resumed_queues", c_uint32),
-                ("reserved", c_uint32)]
+                ("reserved", c_uint32), ("flags", c_uint64)]
 
 
 class Totals(ctypes.Structure):

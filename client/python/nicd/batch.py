@@ -125,6 +125,11 @@ class Batch:
         return np.add.reduceat(self._entries["length"], self._firsts, dtype=np.uint32)
 
     @property
+    def wire_lengths(self) -> NDArray[np.uint32]:
+        """As `lengths`, but with what a capture file had cut off."""
+        return np.asarray(np.maximum(self.lengths, self._heads["reason"]))
+
+    @property
     def frames(self) -> Spans:
         heads = self._heads
         return self._spans(heads["data"], heads["length"], (heads["flags"] & _MORE) == 0)
@@ -193,6 +198,11 @@ class Packet:
     def data(self) -> memoryview:
         """The Ethernet frame."""
         return self.batch._frame(self.index)
+
+    @property
+    def wire_length(self) -> int:
+        """As len(), but with what a capture file had cut off."""
+        return max(len(self), int(self.batch._heads["reason"][self.index]))
 
     @property
     def udp_payload(self) -> memoryview | None:

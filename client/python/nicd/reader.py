@@ -65,6 +65,8 @@ class Reader:
         info = _abi.Info(size=sizeof(_abi.Info))
         check(pointer.value, lib.nicd_get_info(pointer, byref(info)))
         self.resumed = bool(info.resumed_queues)  # Whether `resume` found a place.
+        # Whether a clear checksum flag means a wrong checksum, and not an unchecked one.
+        self.verifies_checksums = bool(info.flags & _abi.VERIFIES_CHECKSUMS)
         self._receiving = threading.Lock()
         self._pending: deque[Batch | Notice] = deque()
         self._current: Batch | None = None

@@ -3,6 +3,7 @@ import asyncio
 import gc
 import os
 import signal
+import struct
 import sys
 import threading
 import unittest
@@ -45,6 +46,26 @@ class ReaderTest(DaemonTest):
         self.assertEqual(got[:-1], frames)
         self.assertEqual(got[-1].reason, nicd.EndReason.FLOW_REMOVED)
         self.assertEqual(reader.totals(), nicd.Totals(50, 0, 0))
+
+    def test_a_card_verifies_checksums_and_cuts_nothing(self):
+        reader = self.attach()
+        self.inject([frame(bytes(100))])
+        self.assertTrue(reader.verifies_checksums)
+        self.assertEqual(list(reader.receive().wire_lengths), [142])
+
+    def test_a_snapped_file_keeps_its_wire_lengths(self):
+        frames = [frame(bytes(size - 42)) for size in (700, 1514, 80)]
+        records = (struct.pack("=4I", 1, 0, len(each[:96]), len(each)) + each[:96]
+                   for each in frames)
+        path = self.dir / "snapped.pcap"
+        path.write_bytes(struct.pack("=IHH4I", 0xa1b2c3d4, 2, 4, 0, 0, 96, 1) + b"".join(records))
+        self.nicctl("add-interface", path)
+        reader = self.attach("--all", "--interface", "snapped")
+        self.assertFalse(reader.verifies_checksums)
+        batch = reader.receive()
+        self.assertEqual(list(batch.lengths), [96, 96, 80])
+        self.assertEqual(list(batch.wire_lengths), [700, 1514, 80])
+        self.assertEqual([packet.wire_length for packet in batch], [700, 1514, 80])
 
     def test_a_named_reader_resumes_with_the_same_indexes(self):
         first = self.attach(name="tape")

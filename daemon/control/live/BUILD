@@ -8,6 +8,7 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        "//capture:names",
         "//daemon/control:wanted",
         "//daemon/drivers",
         "//daemon/drivers/mlx5",

@@ -2,11 +2,13 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "capture/names.h"
 #include "daemon/control/wanted.h"
+#include "daemon/drivers/host/netdev.h"
 #include "daemon/drivers/mlx5/mlx5_driver.h"
-#include "daemon/drivers/netdev.h"
 #include "daemon/drivers/pcap/pcap_driver.h"
 #include "daemon/drivers/xdp/xdp_driver.h"
+#include "daemon/util/link.h"
 #include "daemon/util/text.h"
 
 namespace nicd {
@@ -16,6 +18,11 @@ std::string NamesOf(const std::vector<verbs::Port>& ports) {
   return absl::StrJoin(ports, ", ", [](std::string* out, const verbs::Port& port) {
     absl::StrAppend(out, port.device, port.number > 1 ? absl::StrCat(" port ", port.number) : "");
   });
+}
+
+// An altname can be longer than an interface's name, and have other characters.
+std::string DefaultName(const std::string& device) {
+  return CheckName("interface", device).ok() ? device : PrimaryName(device);
 }
 
 replay::Options FileOptions(const v1::InterfaceSpec& spec) {
@@ -32,7 +39,7 @@ absl::StatusOr<Device> LocateFile(v1::InterfaceSpec spec) {
   if (chosen(spec.driver()) || chosen(spec.rx_mode()) || spec.port() != 0) {
     return Invalid("--driver, --rx-mode and --port do not apply to a capture file; leave them out");
   }
-  if (spec.name().empty()) spec.set_name(replay::NameForFile(FileOptions(spec).path));
+  if (spec.name().empty()) spec.set_name(capture::InterfaceNameFor(FileOptions(spec).path));
   if (!spec.has_wait_readers()) spec.set_wait_readers(1);
   return Device{.kind = Device::Kind::kPcap, .spec = std::move(spec)};
 }
@@ -42,16 +49,16 @@ absl::StatusOr<std::optional<std::string>> NetdevForXdp(const v1::InterfaceSpec&
                                                         const std::optional<verbs::Port>& port) {
   const std::string& driver = spec.driver();
   if (driver == "xdp") {
-    const bool as_named = !port || port->netdev.empty() || xdp::IsNetdev(spec.device());
+    const bool as_named = !port || port->netdev.empty() || FindLink(spec.device()).ok();
     return as_named ? spec.device() : port->netdev;
   }
   if (!driver.empty() && driver != "auto" && driver != "mlx5") {
     return Invalid("there is no driver ", Quoted(driver), "; the drivers are auto, mlx5 and xdp");
   }
   const bool card = driver == "mlx5" || (port ? port->mlx5 : spec.port() != 0);
-  if (card || !xdp::IsNetdev(spec.device())) return std::nullopt;
+  if (card || !FindLink(spec.device()).ok()) return std::nullopt;
   // At boot mlx5_ib comes some time after mlx5_core, and AF_XDP would be a silent step down.
-  if (!port && KernelDriverOf(spec.device()) == "mlx5_core") {
+  if (!port && KernelDriverOf(PrimaryName(spec.device())) == "mlx5_core") {
     return absl::UnavailableError(
         absl::StrCat(spec.device(),
                      " is a ConnectX port with no RDMA device yet; load the mlx5_ib module, or "
@@ -61,6 +68,8 @@ absl::StatusOr<std::optional<std::string>> NetdevForXdp(const v1::InterfaceSpec&
 }
 
 absl::StatusOr<Device> LocatePort(v1::InterfaceSpec spec) {
+  if (const auto file = capture::FileOfDevice(spec.device()); file && !FindLink(*file).ok())
+    return Invalid("to play a capture file, write pcap:", Quoted(*file), ", with its whole path");
   if (spec.speed() != 0 || spec.loop() || spec.has_wait_readers()) {
     return Invalid("--speed, --loop and --wait-readers apply only to pcap:FILE; leave them out");
   }
@@ -68,8 +77,13 @@ absl::StatusOr<Device> LocatePort(v1::InterfaceSpec spec) {
   const std::optional<verbs::Port> port = verbs::FindPort(spec.device(), spec.port());
   NICD_ASSIGN_OR_RETURN(const std::optional<std::string> netdev, NetdevForXdp(spec, port));
   if (netdev) {
-    if (spec.name().empty()) spec.set_name(*netdev);
-    return Device{Device::Kind::kXdp, std::move(spec), xdp::IdentityOf(*netdev), *netdev};
+    if (spec.name().empty()) spec.set_name(DefaultName(*netdev));
+    const std::string primary = PrimaryName(*netdev);
+    return Device{.kind = Device::Kind::kXdp,
+                  .spec = std::move(spec),
+                  .identity = xdp::IdentityOf(primary),
+                  .netdev = primary,
+                  .lasting_name = *netdev};
   }
   if (!port) {
     const std::vector<verbs::Port> ports = verbs::ListPorts();
@@ -79,7 +93,7 @@ absl::StatusOr<Device> LocatePort(v1::InterfaceSpec spec) {
         ports.empty() ? "this machine has no RDMA device (is the mlx5_ib module loaded?)"
                       : "the RDMA devices are " + NamesOf(ports)));
   }
-  if (spec.name().empty()) spec.set_name(spec.device());
+  if (spec.name().empty()) spec.set_name(DefaultName(spec.device()));
   spec.set_port(port->number);
   return Device{Device::Kind::kMlx5, std::move(spec), mlx5::IdentityOf(*port), port->netdev, *port};
 }
@@ -154,7 +168,7 @@ absl::Status Device::Check() const {
 
 absl::StatusOr<std::unique_ptr<Driver>> Device::Open(const Host& host) const {
   if (kind == Kind::kPcap) return replay::OpenDriver(host, FileOptions(spec));
-  if (kind == Kind::kXdp) return xdp::OpenDriver(host, netdev, spec.rx_mode());
+  if (kind == Kind::kXdp) return xdp::OpenDriver(host, lasting_name, spec.rx_mode());
   return mlx5::OpenDriver(host, port, CardOptions(spec));
 }
 

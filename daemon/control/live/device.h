@@ -40,7 +40,8 @@ struct Device {
   v1::InterfaceSpec spec;  // With its defaults filled in.
   std::string identity;    // As in InterfaceInfo. Empty for a file, which can be played twice.
   std::string netdev;
-  verbs::Port port;  // For mlx5.
+  verbs::Port port;          // For mlx5.
+  std::string lasting_name;  // For AF_XDP: the name or altname by which it finds the device again.
 };
 
 }  // namespace nicd

@@ -15,12 +15,22 @@ std::vector<uint32_t> IdsOf(std::span<const Rule> rules) {
 
 }  // namespace
 
-absl::Status Intake::Start(std::shared_ptr<QueueSet> queues) {
-  NICD_ASSIGN_OR_RETURN(receiver_, driver_.Open(options_, queues->queues));
+std::vector<Rule> Intake::AllRules() const {
   std::vector<Rule> rules;
   rules.reserve(rules_.size());
   for (const auto& [id, rule] : rules_) rules.push_back(rule);
-  if (absl::Status status = Install(rules); !status.ok()) {
+  return rules;
+}
+
+absl::Status Intake::Start(std::shared_ptr<QueueSet> queues) {
+  HostPort* const promiscuous = options_.promiscuous ? driver_.host_port() : nullptr;
+  NICD_ASSIGN_OR_RETURN(receiver_, driver_.Open(options_, queues->queues));
+  absl::Status status = promiscuous != nullptr ? promiscuous->AddPromiscuous() : absl::OkStatus();
+  if (status.ok()) {
+    status = Install(AllRules());
+    if (!status.ok() && promiscuous != nullptr) promiscuous->RemovePromiscuous();
+  }
+  if (!status.ok()) {
     receiver_.reset();
     return status;
   }
@@ -55,8 +65,9 @@ absl::StatusOr<std::weak_ptr<QueueSet>> Intake::StartInto(shm::Fd dmabuf, uint64
 void Intake::Stop() {
   if (!receiver_) return;
   receiver_.reset();
-  if (Multicast* multicast = driver_.multicast()) {
-    for (const auto& [id, rule] : rules_) multicast->Leave(rule);
+  if (HostPort* port = driver_.host_port()) {
+    port->Remove(AllRules());
+    if (options_.promiscuous) port->RemovePromiscuous();
   }
   queues_.reset();
 }
@@ -69,8 +80,8 @@ void Intake::Close() {
 absl::Status Intake::Install(std::span<const Rule> rules) {
   NICD_RETURN_IF_ERROR(receiver_->AddRules(rules));
   // Groups are joined once the rules stand, so that their first packets are not the kernel's.
-  Multicast* multicast = driver_.multicast();
-  absl::Status status = multicast != nullptr ? multicast->Join(rules) : absl::OkStatus();
+  HostPort* port = driver_.host_port();
+  absl::Status status = port != nullptr ? port->Add(rules) : absl::OkStatus();
   if (!status.ok()) receiver_->RemoveRules(IdsOf(rules));
   return status;
 }
@@ -83,10 +94,11 @@ absl::Status Intake::AddRules(std::span<const Rule> rules) {
 
 void Intake::RemoveRules(std::span<const Rule> rules) {
   if (receiver_) receiver_->RemoveRules(IdsOf(rules));
-  Multicast* multicast = receiver_ ? driver_.multicast() : nullptr;
+  std::vector<Rule> removed;
   for (const Rule& rule : rules) {
-    if (rules_.erase(rule.id) > 0 && multicast != nullptr) multicast->Leave(rule);
+    if (const auto node = rules_.extract(rule.id)) removed.push_back(node.mapped());
   }
+  if (HostPort* port = driver_.host_port(); port != nullptr && receiver_) port->Remove(removed);
 }
 
 absl::Status Intake::RestoreRules(std::span<const Rule> rules) {
@@ -98,10 +110,10 @@ absl::Status Intake::RestoreRules(std::span<const Rule> rules) {
   return status;
 }
 
-absl::Status Intake::SetHashPorts(bool hash_ports) {
-  if (receiver_ && hash_ports != options_.hash_ports)
-    NICD_RETURN_IF_ERROR(receiver_->SetHashPorts(hash_ports));
-  options_.hash_ports = hash_ports;
+absl::Status Intake::SetHashing(Hashing hashing) {
+  if (receiver_ && hashing != options_.hashing)
+    NICD_RETURN_IF_ERROR(receiver_->SetHashing(hashing));
+  options_.hashing = hashing;
   return absl::OkStatus();
 }
 
@@ -111,18 +123,20 @@ void Intake::ReportInterruption() {
     queue->poller().Run([&] { queue->ReportLoss(shm::GapReason::kQueueReset); });
 }
 
-void Intake::ReadState() {
+void Intake::ReadState(size_t most_joins) {
   if (closed_) return;
-  Reading reading = {.matched = reading_.Get().matched};
+  const Reading before = reading_.Get();
+  Reading reading = {.matched = before.matched, .joins = receiver_ ? before.joins : nullptr};
   reading.health = receiver_ ? receiver_->Health()
                              : absl::UnavailableError("waiting for a reader to bring a dma-buf");
   reading.health.Update(lost_rules_);
   if (receiver_) reading.notes = receiver_->Notes();
-  const Multicast* multicast = driver_.multicast();
-  if (multicast != nullptr && !multicast->bound() &&
-      std::ranges::any_of(rules_, [](const auto& entry) { return entry.second.join; })) {
-    reading.notes.emplace_back(
-        "groups not joined: the port has no network device in nicd's namespace");
+  if (HostPort* port = driver_.host_port(); port != nullptr && receiver_) {
+    std::vector<const Rule*> rules;
+    rules.reserve(rules_.size());
+    for (const auto& [id, rule] : rules_) rules.push_back(&rule);
+    std::ranges::move(port->Notes(rules, options_.promiscuous), std::back_inserter(reading.notes));
+    if (most_joins > 0) reading.joins = std::make_shared<JoinList>(port->Joins(rules, most_joins));
   }
   reading_.Set(std::move(reading));
 }

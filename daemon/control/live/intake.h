@@ -17,12 +17,13 @@ class Intake {
     absl::Status health;
     std::vector<std::string> notes;
     std::optional<uint64_t> matched;
+    std::shared_ptr<const JoinList> joins;  // May be null.
   };
 
   // It keeps its rules while it is not running, as a flow that a client backs often is not.
   Intake(Driver& driver, FlowOptions options) : driver_(driver), options_(std::move(options)) {}
 
-  // All or nothing, as AddRules and SetHashPorts are.
+  // All or nothing, as AddRules and SetHashing are.
   absl::Status Start(std::shared_ptr<QueueSet> queues);
   // Into a client's memory, a part for each queue. The intake alone owns the result.
   absl::StatusOr<std::weak_ptr<QueueSet>> StartInto(shm::Fd dmabuf, uint64_t offset,
@@ -36,16 +37,18 @@ class Intake {
   void RemoveRules(std::span<const Rule> rules);
   // For rules that were removed a moment ago. If they cannot be had again, the flow shows as down.
   absl::Status RestoreRules(std::span<const Rule> rules);
-  absl::Status SetHashPorts(bool hash_ports);
+  absl::Status SetHashing(Hashing hashing);
 
   // Tells the readers that packets may have gone elsewhere for a moment.
   void ReportInterruption();
 
-  void ReadState();
+  // With 0, the joins stay as they were last read.
+  void ReadState(size_t most_joins);
   void ReadCounters();
   Reading reading() const { return reading_.Get(); }  // On any thread.
 
  private:
+  std::vector<Rule> AllRules() const;
   absl::Status Install(std::span<const Rule> rules);
 
   Driver& driver_;

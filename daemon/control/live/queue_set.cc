@@ -33,14 +33,18 @@ absl::StatusOr<Pool> MakeHostPool(const Blueprint& blueprint, size_t pools,
 absl::StatusOr<FlowOptions> Blueprint::OptionsOf(const WantedFlow& flow) {
   v1::FlowSpec spec = flow.spec;
   NICD_RETURN_IF_ERROR(CompleteSpec(spec));
+  NICD_RETURN_IF_ERROR(CheckPins(flow.rules, spec.queues()));
   return FlowOptions{.name = spec.name(),
                      .queues = spec.queues(),
                      .pool_bytes = spec.buffer_bytes(),
+                     .default_pool = flow.spec.buffer_bytes() == 0,
+                     .readers = spec.readers(),
                      .stride_bytes = spec.stride_bytes(),
                      .compress = spec.compress(),
                      .delay_drop = spec.delay_drop(),
                      .end_padding = spec.end_padding(),
-                     .hash_ports = flow.HashesPorts(),
+                     .hashing = flow.hashing(),
+                     .promiscuous = spec.promiscuous(),
                      .dmabuf = spec.dmabuf(),
                      .split_bytes = spec.split_bytes(),
                      .mirror = spec.mirror()};
@@ -54,6 +58,7 @@ absl::StatusOr<Blueprint> Blueprint::Draw(Driver& driver, FlowOptions options) {
   if ((options.delay_drop || options.end_padding) && !plan.tunes_card) {
     plan.notes.emplace_back("no delay drop or end padding: only an mlx5 interface has them");
   }
+  if (plan.pool_bytes != 0) options.pool_bytes = plan.pool_bytes;
   return Blueprint{std::move(options), std::move(plan)};
 }
 

@@ -12,9 +12,6 @@
 
 namespace nicd {
 
-// With a quota of one block, a reader would lose packets at the end of each.
-inline constexpr uint32_t kMinQuotaBlocks = 2;
-
 // What a driver would make of a flow, before any of it is made.
 struct Blueprint {
   static absl::StatusOr<FlowOptions> OptionsOf(const WantedFlow& flow);

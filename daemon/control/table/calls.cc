@@ -62,7 +62,7 @@ absl::Status ChangeGrant(const v1::GrantChange& change, Names& names, Grant::Lis
       [&](const std::string& name) { return names.Group(name); }, groups);
 }
 
-// Once ports have left the hash they stay out, so that conversations move between queues only once.
+// A hash that a rule has changed stays so, and conversations move between queues only once.
 absl::Status AppendRules(const RuleProtos& protos, WantedFlow& flow) {
   NICD_ASSIGN_OR_RETURN(std::vector<Rule> rules, ParseRules(protos));
   if (flow.rules.size() + rules.size() > kMaxRulesPerFlow) {
@@ -75,7 +75,10 @@ absl::Status AppendRules(const RuleProtos& protos, WantedFlow& flow) {
   }
   for (Rule& rule : rules) rule.id = ++flow.last_rule_id;
   flow.rules.insert(flow.rules.end(), rules.begin(), rules.end());
-  flow.spec.set_hash_addresses(!flow.HashesPorts());
+  if (flow.HasLegacyHash() || flow.spec.queues() > 1)
+    flow.spec.set_hash_addresses(!flow.hashing().ports);
+  if (flow.spec.hash() == "auto" && flow.hashing().kind == Hashing::Kind::kSymmetric)
+    flow.spec.set_hash("symmetric");
   return absl::OkStatus();
 }
 
@@ -180,6 +183,7 @@ absl::StatusOr<Edit> Calls::EditFor(const v1::AddFlowRequest& request) const {
   v1::FlowSpec& spec = flow->spec = request.spec();
   RuleProtos rules;
   rules.Swap(spec.mutable_rules());
+  TidyHash(spec);
   if (!spec.name().empty()) NICD_RETURN_IF_ERROR(CheckName("flow", spec.name()));
   NICD_RETURN_IF_ERROR(AppendRules(rules, *flow));
   NICD_RETURN_IF_ERROR(Blueprint::OptionsOf(*flow).status());

@@ -53,6 +53,25 @@ void ListRules(absl::string_view verb, const std::vector<Rule>& rules, Differenc
   List(verb, items, rules.size(), difference);
 }
 
+void CompareHashes(const WantedFlow& running, const WantedFlow& wanted, Difference& difference) {
+  const Hashing a = running.hashing();
+  const Hashing b = wanted.hashing();
+  // A card cannot change a mirror's hash while it runs. A call is told so by the driver, but the
+  // file has no other way to ask for a rebuild.
+  const bool rebuilds = a.legacy() != b.legacy() || a.inner != b.inner ||
+                        (wanted.spec.mirror() && wanted.origin == Origin::kFile);
+  const auto add = [&](const auto&... parts) {
+    difference.Add(rebuilds ? Action::kRebuild : Action::kChange, absl::StrCat("hash ", parts...));
+  };
+  if (a.kind != b.kind) add(Name(a.kind), " -> ", Name(b.kind));
+  if (a.ports != b.ports) add(b.ports ? "on addresses and ports" : "on addresses alone");
+  if (a.inner != b.inner) add(b.inner ? "inside tunnels" : "on outer headers");
+  const bool respelt = running.spec.hash() != wanted.spec.hash() ||
+                       running.spec.hash_inner() != wanted.spec.hash_inner();
+  if (respelt && difference.details.empty())
+    difference.Add(Action::kChange, "hash settings, with no effect on this flow");
+}
+
 template <typename Wanted>
 void CompareTheRest(const Wanted& a, const Wanted& b, Difference& difference) {
   if (difference.details.empty() && a.grant != b.grant)
@@ -108,6 +127,7 @@ Difference Diff(const WantedFlow& running, const WantedFlow& wanted) {
   rebuilds("compress", &Spec::compress);
   rebuilds("delay_drop", &Spec::delay_drop);
   rebuilds("end_padding", &Spec::end_padding);
+  rebuilds("promiscuous", &Spec::promiscuous);
   rebuilds("mirror", &Spec::mirror);
   rebuilds("dmabuf", &Spec::dmabuf);
   rebuilds("split", &Spec::split_bytes);
@@ -117,13 +137,7 @@ Difference Diff(const WantedFlow& running, const WantedFlow& wanted) {
   CompareNames("group", a.allow_groups(), b.allow_groups(), difference);
   ListRules("add rule", RulesOnlyIn(wanted, running), difference);
   ListRules("remove rule", RulesOnlyIn(running, wanted), difference);
-  if (running.HashesPorts() != wanted.HashesPorts()) {
-    // A card cannot change a mirror's hash while it runs. A call is told so by the driver, but the
-    // file has no other way to ask for a rebuild.
-    difference.Add(
-        b.mirror() && wanted.origin == Origin::kFile ? Action::kRebuild : Action::kChange,
-        wanted.HashesPorts() ? "hash on addresses and ports" : "hash on addresses alone");
-  }
+  if (a.queues() == b.queues()) CompareHashes(running, wanted, difference);
   CompareTheRest(running, wanted, difference);
   return difference;
 }

@@ -78,10 +78,10 @@ absl::Status Begin(std::span<FlowStep* const> steps) {
   }
   for (FlowStep* step : steps) {
     if (step->action() != Action::kChange || !step->live) continue;
-    const bool ports = step->after->HashesPorts();
-    if (ports == step->before.wanted->HashesPorts()) continue;
+    const Hashing hashing = step->after->hashing();
+    if (hashing == step->before.wanted->hashing()) continue;
     NICD_RETURN_IF_ERROR(
-        OnWorker(*step->live, [&](Intake& intake) { return intake.SetHashPorts(ports); }));
+        OnWorker(*step->live, [&](Intake& intake) { return intake.SetHashing(hashing); }));
     step->hash_changed = true;
   }
   return absl::OkStatus();
@@ -101,7 +101,7 @@ void Undo(std::span<FlowStep* const> steps) {
         !(old.interface()->device().KeepsOlderRule() && step->coming == step->going);
     if (!step->went && !step->hash_changed && !contested) continue;
     const absl::Status status = OnWorker(old, [&](Intake& intake) {
-      absl::Status restored = intake.SetHashPorts(step->before.wanted->HashesPorts());
+      absl::Status restored = intake.SetHashing(step->before.wanted->hashing());
       if (step->went) restored.Update(intake.RestoreRules(step->going));
       if (step->went || contested) intake.ReportInterruption();
       return restored;

@@ -8,7 +8,8 @@ namespace {
 
 // Equal for two ways of writing one rule.
 std::string Canonical(const Rule& rule) {
-  return absl::StrCat(ToString(rule.match), rule.join ? " joined" : "");
+  return absl::StrCat(ToString(rule.match), rule.join ? " joined" : "",
+                      rule.queue ? absl::StrCat(" queue ", *rule.queue) : "");
 }
 
 absl::Status NumberRules(const WantedFlow* before, WantedFlow& flow) {

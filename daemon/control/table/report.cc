@@ -41,9 +41,11 @@ void Report::Applied(const Batch& batch) {
   for (const FlowStep* step : batch.flows) {
     if (step->follows && step->action() == Action::kNone) continue;
     Add("flow", *step, step->builds() ? " on " + step->after->interface() : "");
-    if (!step->blueprint || step->blueprint->options.dmabuf) continue;
-    for (const std::string& note :
-         step->live ? step->live->queue_set()->notes : step->blueprint->plan.notes) {
+    std::vector<std::string> notes;
+    if (step->blueprint && !step->blueprint->options.dmabuf)
+      notes = step->live ? step->live->queue_set()->notes : step->blueprint->plan.notes;
+    if (!step->warning.empty()) notes.push_back(step->warning);
+    for (const std::string& note : notes) {
       if (!plan_.dry_run()) log::Warn("flow ", step->name, ": ", note);
       rows_.at("flow " + step->name).first->add_details(note);
     }

@@ -54,6 +54,7 @@ struct FlowStep : Step<WantedFlow, Flow> {
   std::shared_ptr<Interface> interface;
   std::optional<Blueprint> blueprint;
   std::vector<Rule> coming;  // To `live`.
+  std::string warning;       // Of what those do to the host.
   std::vector<Rule> going;   // From `before.live`.
   // How far steering has come, for undoing it.
   bool tried = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/control/table/handover.h"
+#include "daemon/drivers/host/reach.h"
 #include "daemon/flow/pattern.h"
 #include "daemon/util/log.h"
 
@@ -89,6 +90,18 @@ void Enter(const Step& step, Entries& entries) {
   entries[step.new_name()] = {
       step.after, !step.stays_down, step.live,
       step.stays_down || step.keeps_trouble ? step.before.trouble : absl::OkStatus()};
+}
+
+std::string WarningOf(const FlowStep& step) {
+  std::vector<const Rule*> rules;
+  for (const Rule& rule : step.coming) {
+    if (MayCutOffHost(rule)) rules.push_back(&rule);
+  }
+  if (rules.empty()) return "";
+  return step.interface->worker().Call([&] {
+    HostPort* const port = step.interface->driver().host_port();
+    return port != nullptr ? port->Warning(rules, /*with_fresh_look=*/true) : "";
+  });
 }
 
 bool IsRebuilt(const FlowStep& step) { return step.closes() && step.builds() && step.live; }
@@ -212,6 +225,7 @@ absl::Status Transaction::Examine(FlowStep& step) {
 absl::Status Transaction::Draw(FlowStep& step) {
   if (!step.after || !step.interface || step.action() == Action::kNone) return absl::OkStatus();
   NICD_ASSIGN_OR_RETURN(FlowOptions options, Blueprint::OptionsOf(*step.after));
+  step.warning = WarningOf(step);
   if (!step.builds()) {
     if (options.dmabuf || !step.live) return absl::OkStatus();
     return step.live->queue_set()->blueprint.Readers(step.after->spec).status();

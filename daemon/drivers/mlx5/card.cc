@@ -50,8 +50,9 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
     can.rss_table_entries =
         std::min(kRssTableEntries, std::bit_floor(device.rss_caps.max_rwq_indirection_table_size));
   }
-  mlx5dv_context dv = {.comp_mask =
-                           MLX5DV_CONTEXT_MASK_STRIDING_RQ | MLX5DV_CONTEXT_MASK_CQE_COMPRESION};
+  mlx5dv_context dv = {.comp_mask = MLX5DV_CONTEXT_MASK_STRIDING_RQ |
+                                    MLX5DV_CONTEXT_MASK_CQE_COMPRESION |
+                                    MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS};
   if (!mlx5 || mlx5dv_query_device(context, &dv) != 0) return can;
 
   can.direct = (dv.flags & MLX5DV_CONTEXT_FLAGS_CQE_V1) != 0;
@@ -64,6 +65,10 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_CQE_COMPRESION) != 0 && dv.cqe_comp_caps.max_num > 0) {
     can.mini_cqe_formats = dv.cqe_comp_caps.supported_format;
   }
+  constexpr uint32_t kTunnels =
+      MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_VXLAN | MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GRE;
+  can.tunnels = (dv.comp_mask & MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS) != 0 &&
+                (dv.tunnel_offloads_caps & kTunnels) == kTunnels;
   can.multi_packet_send = (dv.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
   mlx5dv_clock_info clock = {};
   can.clock = device.hca_core_clock != 0 && mlx5dv_get_clock_info(context, &clock) == 0;

@@ -27,6 +27,7 @@ struct Capabilities {
   uint32_t cache_line_bytes = 64;  // The host's. The card takes no shorter stride.
   bool clock = false;
   bool multi_packet_send = false;
+  bool tunnels = false;  // It can hash on what is inside VXLAN and GRE.
   bool delay_drop = false;
   bool end_padding = false;
 };

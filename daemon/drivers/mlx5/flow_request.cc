@@ -41,29 +41,54 @@ FlowRequest::FlowRequest(const ibv_flow_attr& attributes, const Pattern& pattern
 }
 
 template <typename Spec>
-void FlowRequest::Add(ibv_flow_spec_type type, Spec spec) {
-  spec.type = type;
+void FlowRequest::Add(uint32_t type, Spec spec) {
+  spec.type = static_cast<ibv_flow_spec_type>(type);
   spec.size = sizeof spec;
   std::memcpy(&specs_[attributes_.size - sizeof attributes_], &spec, sizeof spec);
   attributes_.size += sizeof spec;
   ++attributes_.num_of_specs;
 }
 
+// `layer` is IBV_FLOW_SPEC_INNER or 0.
+void FlowRequest::AddIp(uint32_t layer, bool ipv6, const Pattern& pattern) {
+  const auto& [value, mask] = pattern;
+  if (ipv6) {
+    ibv_flow_spec_ipv6 spec = {.val = AddressesOf<ibv_flow_ipv6_filter>(value),
+                               .mask = AddressesOf<ibv_flow_ipv6_filter>(mask)};
+    spec.val.next_hdr = value.protocol;
+    spec.mask.next_hdr = mask.protocol;
+    Add(IBV_FLOW_SPEC_IPV6 | layer, spec);
+  } else if (mask.protocol != 0) {
+    ibv_flow_spec_ipv4_ext spec = {.val = AddressesOf<ibv_flow_ipv4_ext_filter>(value),
+                                   .mask = AddressesOf<ibv_flow_ipv4_ext_filter>(mask)};
+    spec.val.proto = value.protocol;
+    spec.mask.proto = mask.protocol;
+    Add(IBV_FLOW_SPEC_IPV4_EXT | layer, spec);
+  } else {  // Not every device has the longer spec.
+    Add(IBV_FLOW_SPEC_IPV4 | layer,
+        ibv_flow_spec_ipv4{.val = AddressesOf<ibv_flow_ipv4_filter>(value),
+                           .mask = AddressesOf<ibv_flow_ipv4_filter>(mask)});
+  }
+}
+
 void FlowRequest::AddMatch(const Pattern& pattern) {
   const auto& [value, mask] = pattern;
   Add(IBV_FLOW_SPEC_ETH, ibv_flow_spec_eth{.val = EthernetOf(value), .mask = EthernetOf(mask)});
   // An IP spec demands a sound IP header, which a rule on the ethertype alone does not.
-  if (mask.protocol == 0 && mask.dst_ip == IpBytes{} && mask.src_ip == IpBytes{}) return;
-  if (value.ethertype == kEthertypeIpv4) {
-    Add(IBV_FLOW_SPEC_IPV4, ibv_flow_spec_ipv4{.val = AddressesOf<ibv_flow_ipv4_filter>(value),
-                                               .mask = AddressesOf<ibv_flow_ipv4_filter>(mask)});
-  } else {
-    Add(IBV_FLOW_SPEC_IPV6, ibv_flow_spec_ipv6{.val = AddressesOf<ibv_flow_ipv6_filter>(value),
-                                               .mask = AddressesOf<ibv_flow_ipv6_filter>(mask)});
+  if (mask.protocol != 0 || mask.dst_ip != IpBytes{} || mask.src_ip != IpBytes{}) {
+    const Protocol protocol = mask.protocol == 0xff ? Protocol{value.protocol} : Protocol::kAny;
+    const bool has_ports = protocol == Protocol::kTcp || protocol == Protocol::kUdp;
+    Pattern ip = pattern;
+    if (has_ports) ip.value.protocol = ip.mask.protocol = 0;
+    AddIp(0, value.ethertype == kEthertypeIpv6, ip);
+    if (has_ports) {
+      Add(protocol == Protocol::kTcp ? IBV_FLOW_SPEC_TCP : IBV_FLOW_SPEC_UDP,
+          ibv_flow_spec_tcp_udp{.val = PortsOf(value), .mask = PortsOf(mask)});
+    }
   }
-  if (mask.protocol != 0) {
-    Add(Protocol{value.protocol} == Protocol::kTcp ? IBV_FLOW_SPEC_TCP : IBV_FLOW_SPEC_UDP,
-        ibv_flow_spec_tcp_udp{.val = PortsOf(value), .mask = PortsOf(mask)});
+  if (mask.inner_ip_version != 0) {
+    AddIp(IBV_FLOW_SPEC_INNER, value.inner_ip_version == 6,
+          {.value = {.protocol = value.inner_protocol}, .mask = {.protocol = mask.inner_protocol}});
   }
 }
 

@@ -21,11 +21,12 @@ class FlowRequest {
 
  private:
   template <typename Spec>
-  void Add(ibv_flow_spec_type type, Spec spec);
+  void Add(uint32_t type, Spec spec);
+  void AddIp(uint32_t layer, bool ipv6, const Pattern& pattern);
   void AddMatch(const Pattern& pattern);
 
   ibv_flow_attr attributes_;
-  std::array<uint8_t, 256> specs_ = {};
+  std::array<uint8_t, 320> specs_ = {};
 };
 
 }  // namespace nicd::mlx5

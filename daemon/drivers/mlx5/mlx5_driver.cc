@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "daemon/drivers/mlx5/auditor.h"
 #include "daemon/drivers/mlx5/port_watch.h"
+#include "daemon/drivers/mlx5/query_tap.h"
 #include "daemon/drivers/mlx5/receiver.h"
 #include "daemon/drivers/mlx5/transmitter.h"
 #include "daemon/util/log.h"
@@ -71,7 +72,7 @@ class Mlx5Driver final : public Driver {
     return counters_;
   }
 
-  Multicast* multicast() override { return &multicast_; }
+  HostPort* host_port() override { return &host_port_; }
 
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
     NICD_ASSIGN_OR_RETURN(const Layout layout, LayoutFor(options));
@@ -80,6 +81,9 @@ class Mlx5Driver final : public Driver {
       return Refused(port_.device, " cannot spread a flow over ", options.queues,
                      " queues; leave out --queues");
     }
+    if (options.hashing.inner && options.mirror)
+      return Refused(
+          "a card cannot hash a mirror inside tunnels; leave out --hash-inner or --mirror");
     QueuePlan plan = {.block_bytes = layout.block_bytes(),
                       .descriptors_per_block = layout.descriptors_per_block(),
                       .stride_bytes = layout.stride_bytes,
@@ -87,7 +91,8 @@ class Mlx5Driver final : public Driver {
                       .tunes_card = true,
                       .payload_block_bytes = layout.payload_block_bytes(),
                       .shape = {.driver_blocks = layout.posted_blocks,
-                                .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone},
+                                .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone,
+                                .verifies_checksums = layout.mode != RxMode::kVerbs},
                       .numa_node = port_.numa_node,
                       .pollers = host_.pollers.Place(options.queues, port_.numa_node),
                       .driver_bytes = uint64_t{layout.most_completions()} * 2 * sizeof(Cqe),
@@ -96,6 +101,10 @@ class Mlx5Driver final : public Driver {
     if (options.compress && ChooseCompression(can, layout.mode) == 0) {
       plan.notes.push_back(absl::StrCat("not compressed: ", port_.device, " cannot do that in ",
                                         Name(layout.mode), " mode"));
+    }
+    if (options.hashing.inner && !can.tunnels) {
+      plan.notes.push_back(
+          absl::StrCat("hashed on outer headers: ", port_.device, " cannot look inside tunnels"));
     }
     const uint32_t flags = ChooseWqFlags(can, options);
     if (options.delay_drop && (flags & IBV_WQ_FLAGS_DELAY_DROP) == 0) {
@@ -172,16 +181,23 @@ class Mlx5Driver final : public Driver {
     card_ = std::move(card);
     watch_.Restart(port_);
     link_up_ = card_->LinkIsUp().value_or(false);
-    BindMulticast();
+    BindHostPort();
     KeepLooking();
     return absl::OkStatus();
   }
 
-  void BindMulticast() {
-    netdev_index_ = port_.NetdevNumber("ifindex");
-    if (const absl::Status status = multicast_.Bind(port_.netdev); !status.ok()) {
-      log::Error(port_.device, ": ", status.message());
-    }
+  void BindHostPort() {
+    bound_ = {port_.netdev, port_.NetdevNumber("ifindex")};
+    host_port_.Bind(port_.netdev);
+  }
+
+  absl::Status TapQueries(bool wanted) {
+    if (!wanted || (query_tap_ && query_tap_->failed())) query_tap_.reset();
+    if (!wanted || !card_ || query_tap_) return absl::OkStatus();
+    NICD_ASSIGN_OR_RETURN(
+        query_tap_,
+        QueryTap::Open(*card_, host_.loop, std::bind_front(&HostPort::Hear, &host_port_)));
+    return absl::OkStatus();
   }
 
   void KeepLooking() {
@@ -207,7 +223,9 @@ class Mlx5Driver final : public Driver {
     // A device that is going answers nothing, and its event is about to say so.
     const std::optional<PortWatch::Link> link = watch_.ReadLink(*card_, port_, loss_announced);
     // A visit to another namespace drops the memberships and the link, and may keep the index.
-    if (port_.NetdevNumber("ifindex") != netdev_index_ || (link && link->was_lost)) BindMulticast();
+    if (std::pair(port_.netdev, port_.NetdevNumber("ifindex")) != bound_ ||
+        (link && link->was_lost))
+      BindHostPort();
     if (!link) return;
     if (link->was_lost) OnLink(false);
     OnLink(link->up);
@@ -278,6 +296,7 @@ class Mlx5Driver final : public Driver {
     event_watch_ = {};
     look_timer_ = {};
     watch_.Stop();
+    query_tap_.reset();
     card_.reset();
     ScheduleRepair(kRetryInterval);
   }
@@ -318,8 +337,9 @@ class Mlx5Driver final : public Driver {
   ModeChoice choice_;
   std::unique_ptr<Card> card_;  // Null while the device is gone.
   bool link_up_ = false;
-  Multicast multicast_;
-  std::optional<uint64_t> netdev_index_;  // Of the device that `multicast_` has joined on.
+  HostPort host_port_{host_.loop, {.tap_queries = std::bind_front(&Mlx5Driver::TapQueries, this)}};
+  std::pair<std::string, std::optional<uint64_t>> bound_;  // Its device's name and index.
+  std::unique_ptr<QueryTap> query_tap_;
   absl::flat_hash_set<Mlx5Receiver*> receivers_;
   absl::flat_hash_set<Mlx5Transmitter*> transmitters_;
 

@@ -7,7 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "daemon/drivers/netdev.h"
+#include "daemon/drivers/host/netdev.h"
 
 namespace nicd::mlx5 {
 

@@ -90,10 +90,10 @@ std::vector<std::string> Mlx5Receiver::Notes() const {
   return steering_ ? steering_->Notes() : std::vector<std::string>();
 }
 
-absl::Status Mlx5Receiver::SetHashPorts(bool hash_ports) {
+absl::Status Mlx5Receiver::SetHashing(Hashing hashing) {
   NICD_RETURN_IF_ERROR(health_);
-  NICD_RETURN_IF_ERROR(steering_->SetHashPorts(hash_ports, AllRules()));
-  setup_.options.hash_ports = hash_ports;
+  NICD_RETURN_IF_ERROR(steering_->SetHashing(hashing, AllRules()));
+  setup_.options.hashing = hashing;
   return absl::OkStatus();
 }
 

@@ -27,7 +27,7 @@ class Mlx5Receiver final : public Receiver {
 
   absl::Status AddRules(std::span<const Rule> rules) override;
   void RemoveRules(std::span<const uint32_t> ids) override;
-  absl::Status SetHashPorts(bool hash_ports) override;
+  absl::Status SetHashing(Hashing hashing) override;
   std::optional<uint64_t> Matched() override;
   absl::Status Health() const override { return health_; }
   std::vector<std::string> Notes() const override;

@@ -3,35 +3,13 @@
 #include <bit>
 
 #include "daemon/drivers/mlx5/flow_request.h"
-#include "daemon/flow/rss.h"
 
 namespace nicd::mlx5 {
 namespace {
 
-// Priorities, first served first. Mirrors take 0 to 7, by rank. The kernel refuses one pattern
-// twice at a priority, so owners have several: for two rules that share a pattern, and for
-// replacing an entry with no moment in between. A pattern with no ethertype comes last, to take
-// only what its IPv4 and IPv6 twins leave.
-constexpr uint16_t kOwnerPriorities = 0x1f00;
-constexpr uint16_t kRemainderPriorities = 0xe000;
-static_assert(std::countr_zero(kOwnerPriorities) == kMirrorRanks);
-
-// A mirror's rule that names no family takes 18 entries, most of them in groups of their own.
+// A mirror's rule that names no family takes 16 entries for what is not IP, most of them in groups
+// of their own.
 constexpr uint32_t kMostExactRemainders = 256;
-
-// A hash QP serves one family and at most one protocol.
-uint64_t HashFieldsOf(const Pattern& pattern, bool ports) {
-  uint64_t fields = 0;
-  if (pattern.mask.ethertype != 0xffff) return 0;
-  const Key& key = pattern.value;
-  if (key.ethertype == kEthertypeIpv4) fields = IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4;
-  if (key.ethertype == kEthertypeIpv6) fields = IBV_RX_HASH_SRC_IPV6 | IBV_RX_HASH_DST_IPV6;
-  if (ports && Protocol{key.protocol} == Protocol::kTcp)
-    fields |= IBV_RX_HASH_SRC_PORT_TCP | IBV_RX_HASH_DST_PORT_TCP;
-  if (ports && Protocol{key.protocol} == Protocol::kUdp)
-    fields |= IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP;
-  return fields;
-}
 
 // Null where the kernel has no flow counters. The card is first asked when a rule uses it.
 verbs::Counters CreatePacketCounter(ibv_context* context) {
@@ -49,7 +27,7 @@ Steering::Steering(Card& card, const FlowOptions& options, RuleTags& tags,
                    std::span<const std::unique_ptr<ReceiveQueue>> queues)
     : card_(card),
       mirror_(options.mirror),
-      hash_ports_(options.hash_ports),
+      hashing_(options.hashing),
       tags_(tags),
       queues_(queues),
       counters_(CreatePacketCounter(card.context())) {}
@@ -58,14 +36,20 @@ Steering::~Steering() {
   for (auto& [id, installed] : entries_) Uninstall(installed);
 }
 
-absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(uint32_t entries) {
-  verbs::Table& table = tables_[entries];
+absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(std::optional<uint8_t> only_queue) {
+  verbs::Table& table = tables_[only_queue];
   if (!table) {
-    std::vector<ibv_wq*> wqs(entries);
-    for (uint32_t hash = 0; hash < entries; ++hash)
-      wqs[hash] = queues_[QueueOfHash(hash, queues_.size())]->wq();
+    const uint32_t most = card_.can.rss_table_entries;
+    // A smaller table does not see enough of the hash to undo the key.
+    const bool legacy = hashing_.legacy() || most < kRssTableEntries;
+    const RssTable queues = MakeRssTable(queues_.size(), legacy);
+    std::vector<ibv_wq*> wqs(only_queue                                      ? 1
+                             : legacy && std::has_single_bit(queues_.size()) ? queues_.size()
+                                                                             : most);
+    for (size_t hash = 0; hash < wqs.size(); ++hash)
+      wqs[hash] = queues_[only_queue.value_or(queues[hash])]->wq();
     ibv_rwq_ind_table_init_attr attributes = {
-        .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(entries)),
+        .log_ind_tbl_size = static_cast<uint32_t>(std::countr_zero(wqs.size())),
         .ind_tbl = wqs.data()};
     NICD_ASSIGN_OR_RETURN(
         table, verbs::Own<verbs::Table>(ibv_create_rwq_ind_table(card_.context(), &attributes),
@@ -74,15 +58,14 @@ absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(uint32_t entries) {
   return table.get();
 }
 
-absl::StatusOr<ibv_qp*> Steering::TargetOf(const Pattern& pattern) {
+absl::StatusOr<ibv_qp*> Steering::TargetOf(const Slice& slice, std::optional<uint8_t> only_queue) {
   if (ibv_qp* plain = queues_.front()->qp()) return plain;
-  const uint64_t fields = HashFieldsOf(pattern, hash_ports_);
-  verbs::Qp& qp = hash_qps_[fields];
+  const uint64_t fields = slice.hash_fields;
+  if (fields == 0 || queues_.size() == 1) only_queue = only_queue.value_or(0);
+  verbs::Qp& qp = hash_qps_[{fields, slice.one_way, only_queue}];
   if (!qp) {
-    const uint32_t spread =
-        std::has_single_bit(queues_.size()) ? queues_.size() : card_.can.rss_table_entries;
-    NICD_ASSIGN_OR_RETURN(ibv_rwq_ind_table * table, TableOf(fields == 0 ? 1 : spread));
-    auto key = RssKey();
+    NICD_ASSIGN_OR_RETURN(ibv_rwq_ind_table * table, TableOf(only_queue));
+    RssKey key = slice.one_way ? OneWayKey((fields & IBV_RX_HASH_SRC_IPV6) != 0) : SymmetricKey();
     ibv_qp_init_attr_ex attributes = {
         .qp_type = IBV_QPT_RAW_PACKET,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_IND_TABLE | IBV_QP_INIT_ATTR_RX_HASH,
@@ -90,29 +73,26 @@ absl::StatusOr<ibv_qp*> Steering::TargetOf(const Pattern& pattern) {
         .rwq_ind_tbl = table,
         .rx_hash_conf = {IBV_RX_HASH_FUNC_TOEPLITZ, key.size(), key.data(), fields},
     };
-    NICD_ASSIGN_OR_RETURN(qp, verbs::Own<verbs::Qp>(ibv_create_qp_ex(card_.context(), &attributes),
-                                                    "ibv_create_qp_ex", card_.context()));
+    mlx5dv_qp_init_attr tunnels = {.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
+                                   .create_flags = MLX5DV_QP_CREATE_TUNNEL_OFFLOADS};
+    ibv_qp* const made = (fields & IBV_RX_HASH_INNER) != 0
+                             ? mlx5dv_create_qp(card_.context(), &attributes, &tunnels)
+                             : ibv_create_qp_ex(card_.context(), &attributes);
+    NICD_ASSIGN_OR_RETURN(qp, verbs::Own<verbs::Qp>(made, "ibv_create_qp_ex", card_.context()));
   }
   return qp.get();
 }
 
-// Each family has a hash QP of its own, so a rule that names none is split into IPv4, IPv6 and the
-// remainder. Which of several matching entries wins within a table is not ours to say. An owner's
-// remainder therefore lies in a later table; a mirror has only one, and so excludes IP bit by bit.
-std::vector<Pattern> Steering::PatternsOf(const Rule& rule, Installed& installed) {
-  std::vector<Pattern> patterns = Expand(rule.match);
-  const Pattern whole = patterns.front();
-  if (whole.mask.ethertype != 0 || queues_.front()->wq() == nullptr) return patterns;
-  patterns = {WithEthertype(whole, kEthertypeIpv4), WithEthertype(whole, kEthertypeIpv6)};
-  if (mirror_ && exact_remainders_ < kMostExactRemainders) {
-    std::ranges::copy(WithoutIp(whole), std::back_inserter(patterns));
-    installed.exact_remainder = true;
-    ++exact_remainders_;
-  } else {
-    patterns.push_back(whole);
-    installed.overlapping_remainder = mirror_;
+std::vector<Slice> Steering::SlicesFor(const Rule& rule, Installed& installed) {
+  Slicing slicing = {hashing_, /*hashes=*/queues_.front()->wq() != nullptr, mirror_};
+  slicing.hashing.inner &= card_.can.tunnels;
+  if (mirror_ && slicing.hashes && !rule.match.ethertype && rule.match.protocol == Protocol::kAny) {
+    slicing.exact_remainder = exact_remainders_ < kMostExactRemainders;
+    exact_remainders_ += slicing.exact_remainder ? 1 : 0;
+    installed.exact_remainder = slicing.exact_remainder;
+    installed.overlapping_remainder = !slicing.exact_remainder;
   }
-  return patterns;
+  return SlicesOf(rule.match, slicing);
 }
 
 // Null, with errno, on failure.
@@ -136,11 +116,11 @@ verbs::Flow Steering::CreateFlow(ibv_qp* target, const Pattern& pattern, uint16_
   return flow;
 }
 
-absl::StatusOr<Steering::Entry> Steering::InstallPattern(const Rule& rule, const Pattern& pattern,
-                                                         std::optional<uint32_t> tag) {
+absl::StatusOr<Steering::Entry> Steering::InstallSlice(const Rule& rule, const Slice& slice,
+                                                       std::optional<uint32_t> tag) {
+  const Pattern& pattern = slice.pattern;
   // A mirror keeps to one priority, since each would yield a copy.
-  uint16_t open = pattern.mask.ethertype != 0 ? kOwnerPriorities : kRemainderPriorities;
-  if (mirror_) open = 1 << rule.rank.value_or(0);
+  uint16_t open = mirror_ ? 1 << rule.rank.value_or(0) : slice.priorities;
   if (const auto used = priorities_.find(pattern); used != priorities_.end()) open &= ~used->second;
   if (open == 0) {
     return Refused(
@@ -150,7 +130,7 @@ absl::StatusOr<Steering::Entry> Steering::InstallPattern(const Rule& rule, const
   // The flow that is handing this pattern over still has it.
   if (const auto used = card_.priorities.find(pattern); used != card_.priorities.end())
     open &= ~used->second;
-  NICD_ASSIGN_OR_RETURN(ibv_qp * target, TargetOf(pattern));
+  NICD_ASSIGN_OR_RETURN(ibv_qp * target, TargetOf(slice, rule.queue));
   while (open != 0) {
     std::unique_ptr<Placement::Seat> seat = card_.placement.Take(pattern, open);
     if (verbs::Flow flow = CreateFlow(target, pattern, seat->priority(), tag)) {
@@ -174,8 +154,8 @@ absl::Status Steering::InstallRule(const Rule& rule, Installed& installed) {
   std::optional<uint32_t> tag;
   if (card_.can.direct) tag = tags_.Take(rule.id);
   installed.anonymous = tag && !tags_.Tells(*tag);
-  for (const Pattern& pattern : PatternsOf(rule, installed)) {
-    NICD_ASSIGN_OR_RETURN(Entry entry, InstallPattern(rule, pattern, tag));
+  for (const Slice& slice : SlicesFor(rule, installed)) {
+    NICD_ASSIGN_OR_RETURN(Entry entry, InstallSlice(rule, slice, tag));
     installed.entries.push_back(std::move(entry));
   }
   return absl::OkStatus();
@@ -235,17 +215,19 @@ std::vector<std::string> Steering::Notes() const {
   return notes;
 }
 
-absl::Status Steering::SetHashPorts(bool hash_ports, std::span<const Rule> rules) {
+absl::Status Steering::SetHashing(Hashing hashing, std::span<const Rule> rules) {
   if (queues_.front()->wq() == nullptr) return absl::OkStatus();  // A plain QP has no hash.
+  // A mirror that has lost its last rule without a protocol may as well go on without ports.
+  if (mirror_ && (hashing.ports || !hashing_.ports)) return absl::OkStatus();
   if (mirror_) {
     return Refused(
         "this mirror hashes on ports, which a rule without --udp or --tcp would end, and a mirror "
         "cannot change its hash while live; add the flow again with --hash-addresses");
   }
-  const bool before = std::exchange(hash_ports_, hash_ports);
+  const Hashing before = std::exchange(hashing_, hashing);
   absl::StatusOr<Entries> installed = Install(rules);
   if (!installed.ok()) {
-    hash_ports_ = before;
+    hashing_ = before;
     return installed.status();
   }
   for (auto& [id, entries] : entries_) Uninstall(entries);

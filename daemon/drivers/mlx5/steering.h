@@ -1,14 +1,14 @@
 // One flow's rules on the card, and the hash QPs through which they reach its queues.
 #pragma once
 
-#include <array>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/drivers/mlx5/receive_queue.h"
-#include "daemon/flow/pattern.h"
+#include "daemon/drivers/mlx5/slices.h"
 
 namespace nicd::mlx5 {
 
@@ -25,7 +25,7 @@ class Steering {
 
   // Points `rules`, which are all that are installed, at QPs with the other hash. Each new entry is
   // live before the old one goes.
-  absl::Status SetHashPorts(bool hash_ports, std::span<const Rule> rules);
+  absl::Status SetHashing(Hashing hashing, std::span<const Rule> rules);
 
   std::optional<uint64_t> Matched();
   std::vector<std::string> Notes() const;
@@ -46,18 +46,18 @@ class Steering {
 
   absl::StatusOr<Entries> Install(std::span<const Rule> rules);
   absl::Status InstallRule(const Rule& rule, Installed& installed);
-  std::vector<Pattern> PatternsOf(const Rule& rule, Installed& installed);
-  absl::StatusOr<Entry> InstallPattern(const Rule& rule, const Pattern& pattern,
-                                       std::optional<uint32_t> tag);
+  std::vector<Slice> SlicesFor(const Rule& rule, Installed& installed);
+  absl::StatusOr<Entry> InstallSlice(const Rule& rule, const Slice& slice,
+                                     std::optional<uint32_t> tag);
   verbs::Flow CreateFlow(ibv_qp* target, const Pattern& pattern, uint16_t priority,
                          std::optional<uint32_t> tag);
   void Uninstall(Installed& installed);
-  absl::StatusOr<ibv_qp*> TargetOf(const Pattern& pattern);
-  absl::StatusOr<ibv_rwq_ind_table*> TableOf(uint32_t entries);
+  absl::StatusOr<ibv_qp*> TargetOf(const Slice& slice, std::optional<uint8_t> only_queue);
+  absl::StatusOr<ibv_rwq_ind_table*> TableOf(std::optional<uint8_t> only_queue);
 
   Card& card_;
   const bool mirror_;
-  bool hash_ports_;
+  Hashing hashing_;
   RuleTags& tags_;
   std::span<const std::unique_ptr<ReceiveQueue>> queues_;
 
@@ -65,9 +65,10 @@ class Steering {
   bool counted_ = false;  // A rule has been given `counters_`, so the card has one.
   uint64_t matched_ = 0;  // Its last reading.
   uint32_t exact_remainders_ = 0;
-  absl::flat_hash_map<uint32_t, verbs::Table> tables_;  // By size.
-  absl::flat_hash_map<uint64_t, verbs::Qp> hash_qps_;   // By the fields that they hash.
-  absl::flat_hash_map<Pattern, uint16_t> priorities_;   // This flow's part of Card::priorities.
+  std::map<std::optional<uint8_t>, verbs::Table> tables_;  // By their only queue, if they have one.
+  // By the fields that they hash, whether their key is the one-way one, and their table.
+  std::map<std::tuple<uint64_t, bool, std::optional<uint8_t>>, verbs::Qp> hash_qps_;
+  absl::flat_hash_map<Pattern, uint16_t> priorities_;  // This flow's part of Card::priorities.
   Entries entries_;
 };
 

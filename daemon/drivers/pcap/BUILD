@@ -3,11 +3,11 @@ cc_library(
     name = "pcap",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//daemon/config:__pkg__",
-        "//daemon/control:__subpackages__"],
+    visibility = ["//daemon/control:__subpackages__"],
     deps = [
+        "//capture",
+        "//capture:names",
         "//daemon/drivers/software",
         "//daemon/util:log",
-        "@pcap",
     ],
 )

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "capture/timeline.h"
 #include "daemon/drivers/pcap/capture_file.h"
 #include "daemon/drivers/software/stage.h"
 
@@ -16,6 +17,7 @@ struct Chunk {
 
   std::vector<uint8_t> bytes;  // Never grows past its first capacity, since `frames` point here.
   std::vector<software::Frame> frames;
+  std::vector<uint64_t> due;  // For each frame, the time since the lap began.
   Then then = Then::kMore;
   // With kNextLap: what the next lap adds to the times, and whether the ring holds the whole file.
   uint64_t lap_nanoseconds = 0;
@@ -33,6 +35,10 @@ class Loader {
   static absl::StatusOr<std::unique_ptr<Loader>> Start(const std::string& path, bool loop);
   ~Loader();
 
+  software::LongestFrame longest_frame() const { return longest_frame_; }
+  // What it has passed over so far.
+  std::vector<std::string> Notes() const;
+
   // Valid once a chunk with kDamage has been seen.
   const absl::Status& damage() const { return damage_; }
 
@@ -47,23 +53,28 @@ class Loader {
   int loaded_fd() const { return loaded_event_.get(); }
 
  private:
-  Loader(std::unique_ptr<CaptureFile> file, bool loop);
+  Loader(CaptureFile file, bool loop, software::LongestFrame longest_frame);
 
   void Run();
-  absl::Status ReadLap();
-  bool Append(const Record& record);
+  absl::Status ReadLap(bool first);
+  bool Append(const capture::Frame& frame);
   bool OpenChunk();
   void CloseChunk();
   bool Await(int fd);
 
-  const std::unique_ptr<CaptureFile> file_;
+  const CaptureFile file_;
   const bool loop_;
+  const software::LongestFrame longest_frame_;
   std::vector<Chunk> ring_;
   shm::Fd loaded_event_;
   shm::Fd loader_event_;  // A chunk is free, or the loader should stop.
   std::atomic<bool> stopping_ = false;
   std::atomic<uint64_t> loaded_ = 0;
   std::atomic<uint64_t> freed_ = 0;
+  // In the first lap.
+  std::atomic<uint64_t> clock_steps_ = 0;
+  std::atomic<uint64_t> skipped_ = 0;
+  std::atomic<uint32_t> skipped_link_type_ = 0;
 
   // The poller's.
   uint64_t played_ = 0;
@@ -72,8 +83,7 @@ class Loader {
   // The thread's.
   Chunk* open_ = nullptr;
   uint64_t lap_frames_ = 0;
-  uint64_t earliest_ = 0;
-  uint64_t latest_ = 0;
+  capture::Timeline timeline_;
   absl::Status damage_;
 
   std::thread thread_;

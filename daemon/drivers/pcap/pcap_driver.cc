@@ -2,9 +2,8 @@
 
 #include <filesystem>
 
-#include "absl/strings/ascii.h"
+#include "capture/names.h"
 #include "daemon/drivers/pcap/player.h"
-#include "shm/attach.h"
 
 namespace nicd::replay {
 namespace {
@@ -12,6 +11,7 @@ namespace {
 constexpr double kSlowest = 1e-6;
 constexpr double kFastest = 1e6;
 constexpr uint32_t kMostAwaitedReaders = 4096;
+constexpr Nanos kNotablePause = 10 * kSecond;
 
 class PcapDriver final : public Driver {
  public:
@@ -35,14 +35,15 @@ class PcapDriver final : public Driver {
             .health = Health(),
             .rx_mode = paced ? "paced" : "lossless",
             .rx_mode_reason = paced ? absl::StrCat(options_.speed, " times the recorded pace")
-                                    : "as fast as the slowest reader"};
+                                    : "as fast as the slowest reader",
+            .notes = Notes()};
   }
 
   InterfaceCounters ReadCounters() override { return {}; }
-  Multicast* multicast() override { return nullptr; }
+  HostPort* host_port() override { return nullptr; }
 
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
-    return stage_.Plan(options);
+    return stage_.Plan(options, loader_->longest_frame());
   }
 
   absl::StatusOr<std::unique_ptr<Receiver>> Open(const FlowOptions& options,
@@ -58,6 +59,15 @@ class PcapDriver final : public Driver {
   }
 
  private:
+  std::vector<std::string> Notes() {
+    std::vector<std::string> notes = loader_->Notes();
+    Nanos pause = 0;
+    poller_.Run([&] { pause = player_.Pause(); });
+    if (pause > kNotablePause)
+      notes.push_back(absl::StrCat("its next frame is due in ", pause / kSecond, " s"));
+    return notes;
+  }
+
   absl::Status Health() const {
     std::optional<shm::EndReason> ended;
     poller_.Run([&] { ended = player_.ended(); });
@@ -91,22 +101,26 @@ absl::Status CheckNumbers(const Options& options) {
 
 Demand DemandOf(const Options& options) {
   std::error_code unknown;  // The size then reads as the largest.
-  const uint64_t filled = std::filesystem::file_size(options.path, unknown) / Loader::kChunkBytes;
+  const uint64_t filled =
+      capture::HasCompressedSuffix(options.path)
+          ? Loader::kResidentChunks
+          : std::filesystem::file_size(options.path, unknown) / Loader::kChunkBytes;
+  constexpr uint64_t kBytesPerFrame = sizeof(software::Frame) + sizeof(uint64_t);
   const uint64_t chunks = std::min<uint64_t>(
       2 * filled + 2, options.loop ? Loader::kResidentChunks : Loader::kChunksAhead);
-  return {.heap_bytes =
-              (chunks + 1) * (Loader::kChunkBytes + Loader::kChunkFrames * sizeof(software::Frame)),
-          .threads = 1,
-          .descriptors = 3,
-          .mappings = 2 * chunks};
+  return {
+      .heap_bytes = (chunks + 1) * (Loader::kChunkBytes + Loader::kChunkFrames * kBytesPerFrame),
+      .threads = 1,
+      .descriptors = 3,
+      .mappings = 2 * chunks};
 }
 
 absl::Status CheckFile(const Options& options) {
   NICD_RETURN_IF_ERROR(CheckNumbers(options));
   std::error_code ignored;
   if (std::filesystem::is_fifo(options.path, ignored)) return absl::OkStatus();
-  NICD_ASSIGN_OR_RETURN(const auto file, CaptureFile::Open(options.path));
-  return file->Begin();
+  NICD_ASSIGN_OR_RETURN(const CaptureFile file, CaptureFile::Open(options.path));
+  return file.Survey().status();
 }
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options) {
@@ -116,18 +130,6 @@ absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Optio
                                              std::move(loader));
   NICD_RETURN_IF_ERROR(driver->Start());
   return std::unique_ptr<Driver>(std::move(driver));
-}
-
-std::string NameForFile(const std::string& path) {
-  std::string name;
-  for (const char c : std::filesystem::path(path).stem().string()) {
-    if (absl::ascii_isalnum(c)) {
-      name += c;
-    } else if (!name.empty() && absl::ascii_isalnum(name.back())) {
-      name += c == '.' || c == '_' ? c : '-';
-    }
-  }
-  return name.empty() ? "pcap" : name.substr(0, shm::kMaxNameBytes);
 }
 
 }  // namespace nicd::replay

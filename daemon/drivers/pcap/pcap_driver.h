@@ -22,7 +22,4 @@ absl::Status CheckFile(const Options& options);
 
 absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options);
 
-// A valid interface name: "/data/feed A.pcap" gives "feed-A".
-std::string NameForFile(const std::string& path);
-
 }  // namespace nicd::replay

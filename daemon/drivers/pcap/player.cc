@@ -23,8 +23,8 @@ void Player::SetPlaying(bool playing) {
   poller_.Rouse(*this);
 }
 
-Nanos Player::DueAt(const software::Frame& frame) {
-  const uint64_t recorded = frame.nanoseconds + time_shift_;
+Nanos Player::DueAt(uint64_t time_in_lap) {
+  const uint64_t recorded = time_in_lap + time_shift_;
   if (!origin_) origin_ = {recorded, poller_.now()};
   const auto elapsed = static_cast<double>(static_cast<Nanos>(recorded - origin_->recorded));
   return origin_->played + static_cast<Nanos>(std::clamp(elapsed / speed_, 0.0, kLongestDelay));
@@ -49,8 +49,9 @@ bool Player::Poll() {
   }
   frames = frames.first(std::min(frames.size(), kFramesPerPoll));
   if (speed_ > 0) {
-    const auto early = [this](const auto& frame) { return DueAt(frame) > poller_.now(); };
-    frames = {frames.begin(), std::ranges::find_if(frames, early)};
+    const std::span due = std::span(chunk->due).subspan(position_, frames.size());
+    const auto early = [this](uint64_t time) { return DueAt(time) > poller_.now(); };
+    frames = frames.first(std::ranges::find_if(due, early) - due.begin());
   }
   const size_t taken = stage_.sorter().Offer(frames, /*lossless=*/speed_ == 0, time_shift_);
   position_ += taken;
@@ -58,11 +59,17 @@ bool Player::Poll() {
   return taken > 0;
 }
 
+Nanos Player::Pause() {
+  const Chunk* chunk = playing_ && origin_ ? loader_.Front() : nullptr;
+  if (chunk == nullptr || position_ == chunk->frames.size()) return 0;
+  return std::max<Nanos>(0, DueAt(chunk->due[position_]) - Now());
+}
+
 Nanos Player::Arm() {
   const Chunk* chunk = playing_ ? loader_.Front() : nullptr;
   if (chunk == nullptr) return kNever;
   if (position_ == chunk->frames.size()) return 0;
-  if (speed_ > 0) return DueAt(chunk->frames[position_]) - Now();
+  if (speed_ > 0) return DueAt(chunk->due[position_]) - Now();
   return retry_ = std::clamp(2 * retry_, kFirstRetry, kLastRetry);
 }
 

@@ -15,6 +15,8 @@ class Player final : public Task {
 
   void SetPlaying(bool playing);
   std::optional<shm::EndReason> ended() const { return ended_; }
+  // How long until the next frame is due; 0 if none is waiting for its time.
+  Nanos Pause();
 
   bool Poll() override;
   int wake_fd() const override { return loader_.loaded_fd(); }
@@ -22,13 +24,13 @@ class Player final : public Task {
   void Woken() override;
 
  private:
-  // A frame's recorded time, and when it was played.
+  // A frame's place in the file's time, and when it was played.
   struct Origin {
     uint64_t recorded;
     Nanos played;
   };
 
-  Nanos DueAt(const software::Frame& frame);
+  Nanos DueAt(uint64_t time_in_lap);
   void Leave(const Chunk& chunk);
 
   Poller& poller_;

@@ -6,8 +6,14 @@ package(default_visibility = [
 
 cc_library(
     name = "parse",
-    srcs = ["parse.cc"],
-    hdrs = ["parse.h"],
+    srcs = [
+        "hash.cc",
+        "parse.cc",
+    ],
+    hdrs = [
+        "hash.h",
+        "parse.h",
+    ],
     deps = [
         "//daemon/flow",
         "//shm",
@@ -26,6 +32,7 @@ cc_library(
     ],
     hdrs = [
         "classifier.h",
+        "frame.h",
         "handoff.h",
         "packer.h",
         "sink.h",

@@ -22,10 +22,10 @@ Target Classifier::View::FindThroughCache(const Words& words) {
       victim = &cached;
       break;
     }
-    if (Equal(cached.value, value)) return {cached.sink, cached.rule};
+    if (Equal(cached.value, value)) return {cached.sink, cached.mark};
   }
   const Target target = table_->Search(words);
-  *victim = {value, generation_, target.rule, target.sink};
+  *victim = {value, generation_, target.mark, target.sink};
   return target;
 }
 
@@ -59,7 +59,7 @@ Classifier::Slot Classifier::SlotOf(const Pattern& pattern, const Target& target
   if (mask->second.id == 0) mask->second.id = ++last_mask_id_;
   const uint32_t id = mask->second.id;
   if ((mask->second.patterns += count) == 0) masks_.erase(mask);
-  return {std::bit_cast<Words>(pattern.value), id, target.rule, target.sink};
+  return {std::bit_cast<Words>(pattern.value), id, target.mark, target.sink};
 }
 
 // A large change builds a new table. A small one edits both twins, since building would make many

@@ -23,12 +23,12 @@ class Sink;
 
 struct Target {
   Sink* sink = nullptr;  // Null for no match.
-  uint32_t rule = 0;
+  uint32_t mark = 0;     // The sink's own.
 
   bool operator==(const Target&) const = default;
   template <typename H>
   friend H AbslHashValue(H state, const Target& target) {
-    return H::combine(std::move(state), target.sink, target.rule);
+    return H::combine(std::move(state), target.sink, target.mark);
   }
 };
 
@@ -46,7 +46,7 @@ class Classifier {
   struct Slot {
     Words value;
     uint32_t mask_id = 0;  // 0 in an empty slot. In the cache: the generation.
-    uint32_t rule = 0;
+    uint32_t mark = 0;
     Sink* sink = nullptr;
   };
 
@@ -58,7 +58,7 @@ class Classifier {
         for (size_t at = HashOf(value, mask.id) & wrap; slots[at].mask_id != 0;
              at = (at + 1) & wrap) {
           const Slot& slot = slots[at];
-          if (slot.mask_id == mask.id && Equal(slot.value, value)) return {slot.sink, slot.rule};
+          if (slot.mask_id == mask.id && Equal(slot.value, value)) return {slot.sink, slot.mark};
         }
       }
       return {};

@@ -26,8 +26,8 @@ class alignas(shm::kApart) Packer {
   // `lossless` it fails unless every reader has room.
   bool Prepare(uint32_t length, bool lossless);
 
-  // Returns the descriptor, with its offset and length filled in.
-  shm::Descriptor& Put(const uint8_t* frame, uint32_t length) {
+  // Copies `length` bytes. Returns the descriptor, with its offset and `captured` filled in.
+  shm::Descriptor& Put(const uint8_t* frame, uint32_t length, uint32_t captured) {
     uint8_t* const to = pool_ + offset_;
     // Readers share these lines from the block's last use, and taking one back is slow.
     shm::PrefetchForWriting(pool_ +
@@ -41,9 +41,9 @@ class alignas(shm::kApart) Packer {
     shm::PrefetchForWriting(next_ + shm::kWriteAhead);
     shm::Descriptor& descriptor = *next_++;
     descriptor.offset = offset_;
-    descriptor.length = length;
+    descriptor.length = captured;
     offset_ += (length + stride_bytes_ - 1) & ~(stride_bytes_ - 1);
-    bytes_ += length;
+    bytes_ += captured;
     return descriptor;
   }
 

@@ -3,7 +3,10 @@
 namespace nicd::software {
 
 Sink::Sink(Stage& stage, const FlowOptions& options, Queues queues)
-    : hash_ports_(options.hash_ports), queue_count_(queues.size()), stage_(stage) {
+    : hashing_(options.hashing),
+      queue_count_(queues.size()),
+      table_(MakeRssTable(queue_count_, options.hashing.legacy())),
+      stage_(stage) {
   for (const auto& queue : queues) {
     packers_.emplace_back(*queue,
                           options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes);
@@ -40,8 +43,9 @@ Sink::~Sink() {
 Sink::Entries Sink::EntriesOf(std::span<const Rule> rules) {
   Entries entries;
   for (const Rule& rule : rules) {
+    const Target target = {this, rule.id + (rule.queue ? (*rule.queue + 1) * kPinUnit : 0)};
     for (const Pattern& pattern : Expand(rule.match))
-      entries[rule.rank ? 1 + *rule.rank : 0].push_back({pattern, {this, rule.id}});
+      entries[rule.rank ? 1 + *rule.rank : 0].push_back({pattern, target});
   }
   return entries;
 }
@@ -92,9 +96,19 @@ void Sink::RemoveRules(std::span<const uint32_t> ids) {
   Remove(rules);
 }
 
-absl::Status Sink::SetHashPorts(bool hash_ports) {
-  hash_ports_ = hash_ports;
+absl::Status Sink::SetHashing(Hashing hashing) {
+  hashing_ = hashing;
   return absl::OkStatus();
+}
+
+std::vector<std::string> Sink::Notes() const {
+  for (const auto& [id, rule] : rules_) {
+    if (IsVlanTag(rule.match.ethertype.value_or(0)))
+      return {absl::StrCat(
+          "rule ", id,
+          " names the ethertype of a VLAN tag, which this interface looks past; use --vlan")};
+  }
+  return {};
 }
 
 // Nothing is lost between the stage's matching and the queue.

@@ -20,13 +20,13 @@ class Sample {
     const uint16_t type = Pick({kEthertypeIpv4, kEthertypeIpv6, 0x88f7});
     const uint32_t tags = random_() % (kMaxVlanTags + 1);
     for (uint32_t tag = 0; tag <= tags; ++tag) {
-      const bool in_outer_customer_tag = tag == 1 && known_.key.ethertype == 0x8100;
+      const bool in_outer_tag = tag == 1;
       if (tag > 0) Add(2);
-      if (in_outer_customer_tag) {
+      if (in_outer_tag) {
         known_.key.vlan = Get(bytes.size() - 2) & 0xfff;
         known_.key.traits = Key::kTagged;
       }
-      Set(Add(2), known_.key.ethertype = tag == tags ? type : Pick({0x8100, 0x88a8}));
+      Set(Add(2), known_.key.ethertype = tag == tags ? type : Pick({0x8100, 0x88a8, 0x9100}));
       Note(bytes.size());
     }
     const uint8_t protocol = Pick({6, 17, 1});
@@ -99,9 +99,9 @@ class Sample {
 
   void Transport(uint8_t protocol) {
     if (protocol == 1) return;
-    known_.l4_offset = Add(protocol == 6 ? 20 : 8);
-    known_.key.src_port = Get(known_.l4_offset);
-    known_.key.dst_port = Get(known_.l4_offset + 2);
+    known_.payload_offset = Add(protocol == 6 ? 20 : 8);
+    known_.key.src_port = Get(known_.payload_offset);
+    known_.key.dst_port = Get(known_.payload_offset + 2);
     known_.key.traits |= Key::kHasPorts;
     known_.flags |= protocol == 6 ? shm::kTcp : shm::kUdp;
     Note(bytes.size());
@@ -122,7 +122,8 @@ TEST(Parse, KnowsEveryWholeHeaderAtEveryTruncation) {
       Parsed got;
       Parse(cut.data(), length, got);
       ASSERT_TRUE(got.key == expected.key && got.flags == expected.flags &&
-                  got.ip_offset == expected.ip_offset && got.l4_offset == expected.l4_offset)
+                  got.ip_offset == expected.ip_offset &&
+                  (expected.payload_offset == 0 || got.payload_offset == expected.payload_offset))
           << "seed " << seed << ", length " << length;
     }
   }
@@ -154,7 +155,7 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
                         .dst_port = uint16_t(0xffff << shape % 4)};
         pattern.value = {.vlan = uint16_t(below(8) & pattern.mask.vlan),
                          .dst_port = uint16_t(below(64) & pattern.mask.dst_port)};
-        target.rule = ++last_rule;
+        target.mark = ++last_rule;
       }
       classifier.Add(added);
       live.insert(live.end(), added.begin(), added.end());
@@ -168,9 +169,9 @@ TEST(Classifier, AgreesWithALinearSearchAsPatternsComeAndGo) {
 
       for (int i = 0; i < 50; ++i) {
         const Key key = {.vlan = below(8), .dst_port = below(64), .src_port = below(9)};
-        const uint32_t rule = classifier.view(0).Find(key).rule;
+        const uint32_t rule = classifier.view(0).Find(key).mark;
         const auto explains = [&](const Classifier::Entry& entry) {
-          return (rule == 0 || entry.target.rule == rule) && Matches(entry.pattern, key);
+          return (rule == 0 || entry.target.mark == rule) && Matches(entry.pattern, key);
         };
         ASSERT_EQ(std::ranges::any_of(live, explains), rule != 0)
             << masks << " masks, round " << round;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/drivers/software/hash.h"
 #include "daemon/drivers/software/sink.h"
 
 namespace nicd::software {
@@ -20,25 +21,42 @@ struct Way {
   Sink::Route route = {};  // No packer for no match.
   uint32_t hash = 0;
   uint32_t rule = 0;
+  uint16_t inner_flags = 0;  // The types of the packet in a tunnel, if that is what was hashed.
+  bool by_key = true;        // Another frame with the same key would go the same way.
 };
 
-[[gnu::always_inline]] inline Way WayOf(Classifier::View& layer, const Parsed& parsed) {
+[[gnu::noinline]] Way WayOfInner(const Target& target, const Frame& frame, const Parsed& outer) {
+  const Hashing hashing = target.sink->hashing();
+  Parsed inner;
+  const bool tunnel = ParseInner(frame.data, CapturedBytes(frame.length, frame.flags), outer, inner,
+                                 /*snapped=*/(frame.flags & shm::kTruncated) != 0);
+  const uint32_t hash = tunnel ? InnerHash(inner.key, hashing) : Hash(outer.key, hashing);
+  return {target.sink->RouteFor(target.mark, hash), hash, Sink::RuleOf(target.mark),
+          tunnel ? inner.flags : uint16_t{0}, /*by_key=*/false};
+}
+
+[[gnu::always_inline]] inline Way WayOf(Classifier::View& layer, const Frame& frame,
+                                        const Parsed& parsed) {
   const Target target = layer.Find(parsed.key);
   if (target.sink == nullptr) return {};
-  const uint32_t hash = Hash(parsed.key, target.sink->hash_ports());
-  return {target.sink->RouteFor(hash), hash, target.rule};
+  const Hashing hashing = target.sink->hashing();
+  if (hashing.inner) [[unlikely]]
+    return WayOfInner(target, frame, parsed);
+  const uint32_t hash = Hash(parsed.key, hashing);
+  return {target.sink->RouteFor(target.mark, hash), hash, Sink::RuleOf(target.mark)};
 }
 
 [[gnu::always_inline]] inline Handoff::Record RecordOf(const Frame& frame, const Parsed& parsed,
                                                        const Way& way, uint64_t time_shift) {
-  const uint16_t flags =
-      frame.flags | parsed.flags | shm::kRuleValid | (parsed.ip_offset != 0 ? shm::kHashValid : 0);
+  const uint16_t flags = frame.flags | (way.inner_flags != 0 ? way.inner_flags : parsed.flags) |
+                         shm::kRuleValid | (parsed.ip_offset != 0 ? shm::kHashValid : 0);
   return {
       way.route.packer, frame.nanoseconds + time_shift, frame.length, way.hash, way.rule, flags};
 }
 
 [[gnu::always_inline]] inline void Put(const Handoff::Record& record, const uint8_t* frame) {
-  shm::Descriptor& descriptor = record.packer->Put(frame, record.length);
+  shm::Descriptor& descriptor =
+      record.packer->Put(frame, record.length, CapturedBytes(record.length, record.flags));
   descriptor.nanoseconds = record.nanoseconds;
   descriptor.hash = record.hash;
   descriptor.rule = record.rule;
@@ -85,7 +103,7 @@ bool Sorter::Deliver(const Frame& frame, const Parsed& parsed, bool lossless, ui
   size_t count = 0;
   if (open_count_ + layer_count_ > kOpenBursts) FinishBursts();
   for (Classifier::View* layer : std::span(layers_).first(layer_count_)) {
-    const Way way = WayOf(*layer, parsed);
+    const Way way = WayOf(*layer, frame, parsed);
     if (way.route.packer == nullptr) continue;
     if (!Prepare(*way.route.packer, frame.length, lossless)) return false;
     copies[count++] = RecordOf(frame, parsed, way, time_shift);
@@ -102,15 +120,18 @@ size_t Sorter::Offer(std::span<const Frame> frames, bool lossless, uint64_t time
   for (; done < frames.size(); ++done) {
     if (done % kParsedAhead == 0) {
       for (size_t i = 0; i < std::min(kParsedAhead, frames.size() - done); ++i) {
-        Parse(frames[done + i].data, frames[done + i].length, batch[i]);
+        const Frame& ahead = frames[done + i];
+        Parse(ahead.data, CapturedBytes(ahead.length, ahead.flags), batch[i],
+              /*snapped=*/(ahead.flags & shm::kTruncated) != 0);
       }
     }
     const Frame& frame = frames[done];
     const Parsed& parsed = batch[done % kParsedAhead];
     if (only_layer != nullptr) {  // The usual case: no mirror, and a burst that is open.
       // Frames come in trains of one connection, and the rest of a train goes the way of its first.
-      if (done % kParsedAhead == 0 || !SameKey(parsed, batch[done % kParsedAhead - 1]))
-        way = WayOf(*only_layer, parsed);
+      if (done % kParsedAhead == 0 || !way.by_key ||
+          !SameKey(parsed, batch[done % kParsedAhead - 1]))
+        way = WayOf(*only_layer, frame, parsed);
       if (way.route.packer == nullptr) continue;
       if (way.route.sorter != index_) {
         outgoing_[way.route.sorter]->Put(RecordOf(frame, parsed, way, time_shift), frame.data);

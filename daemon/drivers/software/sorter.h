@@ -6,19 +6,13 @@
 #include <span>
 
 #include "daemon/drivers/software/classifier.h"
+#include "daemon/drivers/software/frame.h"
 #include "daemon/drivers/software/handoff.h"
 #include "daemon/drivers/software/packer.h"
 #include "daemon/drivers/software/parse.h"
 #include "daemon/flow/rule.h"
 
 namespace nicd::software {
-
-struct Frame {
-  const uint8_t* data;
-  uint64_t nanoseconds;
-  uint32_t length;
-  uint16_t flags;  // kTimeValid and kTruncated, as they apply.
-};
 
 inline constexpr size_t kLayers = 1 + kMirrorRanks;  // The owners, and each rank of mirrors.
 // Each pair of a stage's sorters has a ring.

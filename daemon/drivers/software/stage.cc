@@ -13,6 +13,31 @@ constexpr uint64_t kBlocksInSmallPool = 32;
 constexpr uint64_t kSmallestBlockBytes = 16 << 10;
 constexpr uint64_t kLargestBlockBytes = 128 << 10;
 
+struct Sizes {
+  uint64_t pool_bytes;
+  uint32_t block_bytes;
+};
+
+// Blocks grow to hold the longest frame. A default pool grows with them. One that was chosen gives
+// up readers for that only where such a frame is sure to come.
+Sizes ChooseSizes(const FlowOptions& options, LongestFrame longest) {
+  const auto blocks_for = [&](uint32_t default_readers) -> uint64_t {
+    return 1 + kMinQuotaBlocks * (options.readers != 0 ? options.readers : default_readers);
+  };
+  const uint64_t pool = options.pool_bytes;
+  const uint64_t share = std::bit_floor(pool / kBlocksInSmallPool);
+  const uint64_t wanted = std::bit_ceil(longest.possible);
+  const uint64_t usual = std::clamp(share, kSmallestBlockBytes, kLargestBlockBytes);
+  if (wanted <= usual) return {pool, static_cast<uint32_t>(usual)};
+  if (options.default_pool)
+    return {std::max(pool, wanted * blocks_for(kDefaultReaders)), static_cast<uint32_t>(wanted)};
+  const uint64_t spared =
+      std::min(wanted, std::bit_floor(pool / (blocks_for(kDefaultReaders) + kBlocksInSmallPool)));
+  const uint64_t needed = std::bit_ceil(longest.seen);
+  const bool fits = needed * blocks_for(1) <= pool;
+  return {pool, static_cast<uint32_t>(std::max({usual, spared, fits ? needed : 0}))};
+}
+
 // A descriptor for every 64 bytes would add a half to a large pool. So beyond a budget, a block of
 // tiny frames ends when its table is full, with as many as a card's block would hold.
 uint32_t DescriptorsPerBlock(uint64_t pool_bytes, uint32_t block_bytes, uint32_t stride_bytes) {
@@ -58,24 +83,27 @@ void Stage::Flush() {
     sorter->poller().Run([&] { sorter->Poll(); });
 }
 
-QueuePlan Stage::Plan(const FlowOptions& options) const {
+QueuePlan Stage::Plan(const FlowOptions& options, LongestFrame longest) const {
   const uint32_t stride_bytes =
       options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes;
-  const auto block_bytes =
-      static_cast<uint32_t>(std::clamp(std::bit_floor(options.pool_bytes / kBlocksInSmallPool),
-                                       kSmallestBlockBytes, kLargestBlockBytes));
+  const auto [pool_bytes, block_bytes] = ChooseSizes(options, longest);
   std::vector<std::string> notes;
   std::vector<Poller*> pollers;
   for (const auto& sorter : sorters_) pollers.push_back(&sorter->poller());
   if (options.compress) notes.emplace_back("not compressed: only a ConnectX card can do that");
-  return {
-      .block_bytes = block_bytes,
-      .descriptors_per_block = DescriptorsPerBlock(options.pool_bytes, block_bytes, stride_bytes),
-      .stride_bytes = stride_bytes,
-      .shape = {.driver_blocks = 1, .clock = clock_},
-      .numa_node = numa_node_,
-      .pollers = Rotate(pollers, options.queues),
-      .notes = std::move(notes)};
+  if (longest.seen > block_bytes) {
+    notes.push_back(absl::StrCat("a frame of over ", block_bytes,
+                                 " bytes will be a counted gap, and ", "there is one of ",
+                                 longest.seen, "; raise --buffer, or leave it out"));
+  }
+  return {.pool_bytes = pool_bytes,
+          .block_bytes = block_bytes,
+          .descriptors_per_block = DescriptorsPerBlock(pool_bytes, block_bytes, stride_bytes),
+          .stride_bytes = stride_bytes,
+          .shape = {.driver_blocks = 1, .clock = clock_},
+          .numa_node = numa_node_,
+          .pollers = Rotate(pollers, options.queues),
+          .notes = std::move(notes)};
 }
 
 std::unique_ptr<Receiver> Stage::Open(const FlowOptions& options, Queues queues) {

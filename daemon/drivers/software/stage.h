@@ -33,7 +33,7 @@ class Stage {
 
   // --- On the interface's worker: a driver forwards its calls of these names.
 
-  QueuePlan Plan(const FlowOptions& options) const;
+  QueuePlan Plan(const FlowOptions& options, LongestFrame longest = {}) const;
   std::unique_ptr<Receiver> Open(const FlowOptions& options, Queues queues);
 
   // The sorter for a source's nth queue. They take turns, from the first poller.

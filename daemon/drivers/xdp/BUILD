@@ -29,6 +29,7 @@ cc_library(
         "//daemon/dataplane/send",
         "//daemon/drivers",
         "//daemon/drivers/software",
+        "//daemon/util:link",
         "//daemon/util:log",
         "//daemon/util:netlink",
         "@absl",

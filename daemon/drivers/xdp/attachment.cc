@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "daemon/drivers/netdev.h"
+#include "daemon/drivers/host/netdev.h"
 #include "daemon/drivers/xdp/maps.h"
+#include "daemon/drivers/xdp/queue_sockets.h"
 
 namespace nicd::xdp {
 namespace {
@@ -11,55 +12,103 @@ namespace {
 // Beside the MTU, a chunk must hold an Ethernet header and two tags.
 constexpr uint32_t kLargestUnscatteredMtu = Socket::kChunkPayloadBytes - 22;
 
-absl::StatusOr<std::vector<Socket>> OpenEveryQueue(const Link& link, Socket::Mode mode) {
-  const uint32_t queues = CountReceiveQueues(link.name);
-  if (queues > kXdpMaxQueues) {
-    return Refused("it has ", queues, " queues and the limit is ", int{kXdpMaxQueues},
-                   "; use ethtool -L");
-  }
-  std::vector<Socket> sockets;
-  for (uint32_t queue = 0; queue < queues; ++queue) {
-    NICD_ASSIGN_OR_RETURN(Socket socket, Socket::Open(link.index, queue, mode));
-    sockets.push_back(std::move(socket));
-  }
-  return sockets;
+absl::Status CheckQueues(uint32_t queues) {
+  if (queues <= kXdpMaxQueues) return absl::OkStatus();
+  return Refused("it has ", queues, " queues and the limit is ", int{kXdpMaxQueues},
+                 "; use ethtool -L");
 }
 
 }  // namespace
 
+absl::Status Attachment::Check(const std::string& netdev) {
+  NICD_ASSIGN_OR_RETURN(const Link link, FindLink(netdev));
+  if (link.has_xdp_program) return Refused(AttachError(EBUSY, /*native=*/true).message());
+  return CheckQueues(CountReceiveQueues(link.name));
+}
+
 absl::StatusOr<std::unique_ptr<Attachment>> Attachment::Create(const Link& link,
                                                                const std::string& rx_mode,
-                                                               const Filter& filter,
-                                                               software::Stage& stage,
-                                                               int alarm_fd) {
-  std::unique_ptr<Attachment> self(new Attachment(stage));
-  self->ifindex_ = link.index;
-  NICD_RETURN_IF_ERROR(self->AttachProgram(rx_mode, filter));
+                                                               const Setup& setup) {
+  std::unique_ptr<Attachment> self(new Attachment(setup, link.index));
+  const absl::Status status = self->Start(link, rx_mode);
+  if (absl::IsUnimplemented(status))
+    return Refused("an AF_XDP socket was refused: ", status.message());
+  NICD_RETURN_IF_ERROR(status);
+  if (rx_mode != "auto") self->reason_ = "as requested";
+  return self;
+}
 
-  const bool zero_copy = self->mode_ == "native" && rx_mode != "native";
-  auto sockets = self->OpenSockets(link, zero_copy, filter.fragments());
-  if (zero_copy && sockets.ok()) {
-    self->mode_ = "zero-copy";
-    self->reason_ = "the device writes straight into nicd's memory";
-  } else if (zero_copy && absl::IsUnimplemented(sockets.status())) {
-    self->reason_ = absl::StrCat("zero-copy was refused: ", sockets.status().message());
-    if (rx_mode != "auto") return Refused(self->reason_, "; try --rx-mode auto");
-    sockets = self->OpenSockets(link, /*zero_copy=*/false, filter.fragments());
-  }
-  if (absl::IsUnimplemented(sockets.status())) {
-    return Refused("an AF_XDP socket was refused: ", sockets.status().message());
+absl::Status Attachment::Start(const Link& link, const std::string& rx_mode) {
+  const bool automatic = rx_mode == "auto";
+  mode_ = automatic ? "zero-copy" : rx_mode;
+  reason_ = "the device writes straight into nicd's memory";
+  const auto step_down = [&](const char* mode, std::string reason) {
+    mode_ = mode;
+    reason_ = std::move(reason);
+    return automatic ? absl::OkStatus() : Refused(reason_, "; try --rx-mode auto");
+  };
+
+  auto sockets = OpenEveryQueue(link, mode_ == "zero-copy");
+  if (mode_ == "zero-copy" && absl::IsUnimplemented(sockets.status())) {
+    NICD_RETURN_IF_ERROR(
+        step_down("native", absl::StrCat("zero-copy was refused: ", sockets.status().message())));
+    sockets = OpenEveryQueue(link, /*zero_copy=*/false);
   }
   NICD_RETURN_IF_ERROR(sockets.status());
-  if (rx_mode != "auto") self->reason_ = "as requested";
 
-  for (Socket& socket : *sockets) {
-    NICD_ASSIGN_OR_RETURN(software::Sorter* const sorter, stage.SorterFor(self->tasks_.size()));
-    auto task = std::make_unique<ReceiveTask>(std::move(socket), *sorter, alarm_fd);
-    NICD_RETURN_IF_ERROR(filter.SetSocket(self->tasks_.size(), task->wake_fd()));
-    NICD_RETURN_IF_ERROR(task->poller().Add(*task));
-    self->tasks_.push_back(std::move(task));
+  absl::StatusOr<shm::Fd> attached = setup_.filter.Attach(ifindex_, mode_ != "generic");
+  if (mode_ != "generic" && !attached.ok() && !absl::IsAlreadyExists(attached.status())) {
+    NICD_RETURN_IF_ERROR(step_down("generic", Message(attached.status())));
+    if (socket_mode_.zero_copy) {
+      sockets->clear();
+      NoteSocketsClosed(ifindex_);
+      NICD_ASSIGN_OR_RETURN(sockets, OpenEveryQueue(link, /*zero_copy=*/false));
+    }
+    attached = setup_.filter.Attach(ifindex_, /*native=*/false);
   }
-  return self;
+  NICD_ASSIGN_OR_RETURN(program_link_, std::move(attached));
+  return Poll(*std::move(sockets));
+}
+
+absl::StatusOr<std::vector<Socket>> Attachment::OpenEveryQueue(const Link& link, bool zero_copy) {
+  const uint32_t queues = CountReceiveQueues(link.name);
+  NICD_RETURN_IF_ERROR(CheckQueues(queues));
+  const auto open = [&](bool scatter) {
+    socket_mode_ = {zero_copy, scatter,
+                    Socket::ZeroCopyChunks(zero_copy ? ReceiveRingSize(link.name) : 0),
+                    setup_.numa_node};
+    auto sockets = OpenSockets(ifindex_, 0, queues, socket_mode_);
+    has_had_sockets_ |= sockets.ok();
+    return sockets;
+  };
+  if (setup_.filter.fragments()) {
+    auto sockets = open(/*scatter=*/true);
+    if (!absl::IsUnimplemented(sockets.status())) return sockets;
+    if (zero_copy && link.mtu > kLargestUnscatteredMtu) return sockets;
+  }
+  if (link.mtu > kLargestUnscatteredMtu) {
+    return absl::UnimplementedError(absl::StrCat("an MTU above ", kLargestUnscatteredMtu,
+                                                 " needs Linux 6.6; lower it with ip link"));
+  }
+  return open(/*scatter=*/false);
+}
+
+absl::Status Attachment::Poll(std::vector<Socket> sockets) {
+  for (Socket& socket : sockets) {
+    NICD_ASSIGN_OR_RETURN(software::Sorter* const sorter, setup_.stage.SorterFor(tasks_.size()));
+    auto task = std::make_unique<ReceiveTask>(std::move(socket), *sorter, setup_.alarm_fd);
+    NICD_RETURN_IF_ERROR(setup_.filter.SetSocket(tasks_.size(), task->wake_fd()));
+    NICD_RETURN_IF_ERROR(task->poller().Add(*task));
+    tasks_.push_back(std::move(task));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Attachment::GrowTo(uint32_t queues) {
+  NICD_RETURN_IF_ERROR(CheckQueues(queues));
+  NICD_ASSIGN_OR_RETURN(std::vector<Socket> sockets,
+                        OpenSockets(ifindex_, tasks_.size(), queues, socket_mode_));
+  return Poll(std::move(sockets));
 }
 
 void Attachment::Stop() {
@@ -70,42 +119,14 @@ void Attachment::Stop() {
 Attachment::~Attachment() {
   Stop();
   for (const auto& task : tasks_) task->poller().Remove(*task);
+  tasks_.clear();
+  if (has_had_sockets_) NoteSocketsClosed(ifindex_);
 }
 
-absl::Status Attachment::AttachProgram(const std::string& rx_mode, const Filter& filter) {
-  bool native = rx_mode != "generic";
-  absl::StatusOr<shm::Fd> attached = filter.Attach(ifindex_, native);
-  if (native && !attached.ok() && !absl::IsAlreadyExists(attached.status())) {
-    reason_ = Message(attached.status());
-    if (rx_mode != "auto") return Refused(reason_, "; try --rx-mode auto");
-    native = false;
-    attached = filter.Attach(ifindex_, native);
-  }
-  if (!attached.ok()) return Refused(attached.status().message());
-  program_link_ = *std::move(attached);
-  mode_ = native ? "native" : "generic";
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<Socket>> Attachment::OpenSockets(const Link& link, bool zero_copy,
-                                                            bool fragments) {
-  if (fragments) {
-    scatter_ = true;
-    auto sockets = OpenEveryQueue(link, {.zero_copy = zero_copy, .scatter = true});
-    if (!absl::IsUnimplemented(sockets.status())) return sockets;
-    if (zero_copy && link.mtu > kLargestUnscatteredMtu) return sockets;
-  }
-  if (link.mtu > kLargestUnscatteredMtu) {
-    return absl::UnimplementedError(absl::StrCat("an MTU above ", kLargestUnscatteredMtu,
-                                                 " needs Linux 6.6; lower it with ip link"));
-  }
-  scatter_ = false;
-  return OpenEveryQueue(link, {.zero_copy = zero_copy, .scatter = false});
-}
-
-bool Attachment::Covers(const Link& link) const {
-  return link.index == ifindex_ && CountReceiveQueues(link.name) == tasks_.size() &&
-         (scatter_ || link.mtu <= kLargestUnscatteredMtu);
+bool Attachment::Suits(const Link& link) const {
+  return link.index == ifindex_ && (socket_mode_.scatter || link.mtu <= kLargestUnscatteredMtu) &&
+         (!socket_mode_.zero_copy ||
+          Socket::ZeroCopyChunks(ReceiveRingSize(link.name)) <= socket_mode_.receive_chunks);
 }
 
 SocketDrops Attachment::Drops() const {
@@ -129,10 +150,10 @@ void Attachment::Drain() {
     task->poller().Run([&] { task->NoteDrops(mark); });
     for (bool done = false; !done;) {
       task->poller().Run([&] { done = task->DrainTo(mark); });
-      if (!done) stage_.Flush();
+      if (!done) setup_.stage.Flush();
     }
   }
-  stage_.Flush();
+  setup_.stage.Flush();
 }
 
 }  // namespace nicd::xdp

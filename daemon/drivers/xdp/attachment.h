@@ -7,25 +7,39 @@
 
 #include "daemon/drivers/software/stage.h"
 #include "daemon/drivers/xdp/filter.h"
-#include "daemon/drivers/xdp/link.h"
 #include "daemon/drivers/xdp/receive_task.h"
+#include "daemon/util/link.h"
 
 namespace nicd::xdp {
 
 class Attachment {
  public:
-  // `rx_mode` is auto, zero-copy, native or generic. ReceiveTask explains `alarm_fd`.
+  struct Setup {
+    const Filter& filter;
+    software::Stage& stage;
+    int alarm_fd;  // ReceiveTask explains it.
+    std::optional<uint32_t> numa_node;
+  };
+
+  // What would make Create fail, as far as that can be told by asking. It costs next to nothing.
+  static absl::Status Check(const std::string& netdev);
+
+  // `rx_mode` is auto, zero-copy, native or generic. Attaching a program resets many devices, so
+  // that comes last. AlreadyExists if another program has the device, or one of its queues.
   static absl::StatusOr<std::unique_ptr<Attachment>> Create(const Link& link,
                                                             const std::string& rx_mode,
-                                                            const Filter& filter,
-                                                            software::Stage& stage, int alarm_fd);
+                                                            const Setup& setup);
   ~Attachment();
 
   const std::string& mode() const { return mode_; }
   const std::string& reason() const { return reason_; }
 
-  // Whether this still takes every frame from the device as it is now.
-  bool Covers(const Link& link) const;
+  // Whether its sockets are still right for the device as it is now.
+  bool Suits(const Link& link) const;
+
+  // For a device that has been given more queues.
+  size_t queues() const { return tasks_.size(); }
+  absl::Status GrowTo(uint32_t queues);
 
   Socket& send_socket() { return tasks_.front()->socket(); }
 
@@ -40,13 +54,15 @@ class Attachment {
   void Stop();
 
  private:
-  explicit Attachment(software::Stage& stage) : stage_(stage) {}
-  absl::Status AttachProgram(const std::string& rx_mode, const Filter& filter);
-  absl::StatusOr<std::vector<Socket>> OpenSockets(const Link& link, bool zero_copy, bool fragments);
+  Attachment(const Setup& setup, uint32_t ifindex) : setup_(setup), ifindex_(ifindex) {}
+  absl::Status Start(const Link& link, const std::string& rx_mode);
+  absl::StatusOr<std::vector<Socket>> OpenEveryQueue(const Link& link, bool zero_copy);
+  absl::Status Poll(std::vector<Socket> sockets);
 
-  software::Stage& stage_;
-  uint32_t ifindex_ = 0;
-  bool scatter_ = false;
+  const Setup setup_;
+  const uint32_t ifindex_;
+  Socket::Mode socket_mode_ = {};
+  bool has_had_sockets_ = false;
   std::string mode_;
   std::string reason_;
   shm::Fd program_link_;

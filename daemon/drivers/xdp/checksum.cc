@@ -5,28 +5,16 @@
 #include <cstring>
 
 #include "daemon/drivers/software/parse.h"
+#include "daemon/util/checksum.h"
 #include "shm/send_ring.h"
 
 namespace nicd::xdp {
 namespace {
 
-// The one's complement sum does not depend on byte order or word size (RFC 1071).
-uint64_t Sum(std::span<const uint8_t> bytes) {
-  uint64_t sum = 0;
-  size_t at = 0;
-  for (uint32_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
-    std::memcpy(&word, &bytes[at], sizeof word);
-    sum += word;
-  }
-  uint32_t rest = 0;
-  std::memcpy(&rest, bytes.data() + at, bytes.size() - at);
-  return sum + rest;
-}
-
 void Fill(std::span<uint8_t> covered, size_t field, uint64_t sum, bool zero_means_none) {
   covered[field] = covered[field + 1] = 0;
-  for (sum += Sum(covered); sum > 0xffff;) sum = (sum & 0xffff) + (sum >> 16);
-  const auto checksum = static_cast<uint16_t>(sum == 0xffff && zero_means_none ? sum : ~sum);
+  uint16_t checksum = ChecksumOf(sum + OnesSum(covered));
+  if (checksum == 0 && zero_means_none) checksum = 0xffff;
   std::memcpy(&covered[field], &checksum, sizeof checksum);
 }
 
@@ -42,14 +30,15 @@ void FillChecksums(std::span<uint8_t> frame, uint16_t send_flags) {
     const size_t header = (ip[0] & size_t{0xf}) * 4;
     if (header >= 20 && header <= ip.size()) Fill(ip.first(header), 10, 0, false);
   }
-  if (parsed.l4_offset == 0 || (send_flags & shm::kSendL4Checksum) == 0) return;
+  if ((parsed.flags & (shm::kTcp | shm::kUdp)) == 0 || (send_flags & shm::kSendL4Checksum) == 0)
+    return;
 
   // The IP header's length, since the frame may be padded.
   const size_t end = ipv4 ? ip[2] << 8 | ip[3] : 40 + (ip[4] << 8 | ip[5]);
-  const size_t start = parsed.l4_offset - parsed.ip_offset;
+  const size_t start = parsed.payload_offset - parsed.ip_offset;
   const bool udp = (parsed.flags & shm::kUdp) != 0;
   if (end > ip.size() || start + (udp ? 8 : 20) > end) return;
-  const uint64_t pseudo_header = Sum(ipv4 ? ip.subspan(12, 8) : ip.subspan(8, 32)) +
+  const uint64_t pseudo_header = OnesSum(ipv4 ? ip.subspan(12, 8) : ip.subspan(8, 32)) +
                                  htons(udp ? IPPROTO_UDP : IPPROTO_TCP) + htonl(end - start);
   Fill(ip.subspan(start, end - start), udp ? 6 : 16, pseudo_header, udp);
 }

@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "absl/strings/match.h"
+#include "daemon/drivers/xdp/filter.h"
+#include "daemon/drivers/xdp/socket.h"
+
 namespace nicd::xdp {
 namespace {
 
@@ -31,6 +35,22 @@ TEST(OverrunWatch, WaitsForADriverThatRefreshesItsCountersLate) {
   EXPECT_FALSE(watch.HasOverrun({0, 0, 5}, 10 * kSecond));
   EXPECT_TRUE(watch.HasOverrun({0, 7, 5}, 14 * kSecond));
   EXPECT_FALSE(watch.HasOverrun({0, 8, 5}, 16 * kSecond));
+}
+
+TEST(Socket, ZeroCopyHasTwiceTheChunksThatTheDevicesRingTakes) {
+  EXPECT_EQ(Socket::ZeroCopyChunks(0), 2048U);
+  EXPECT_EQ(Socket::ZeroCopyChunks(2048), 4096U);
+  EXPECT_EQ(Socket::ZeroCopyChunks(8160), 16384U);
+  EXPECT_EQ(Socket::ZeroCopyChunks(UINT32_MAX), 32768U);
+}
+
+TEST(Filter, ADriversRefusalNamesItsUsualCauses) {
+  for (const int error : {EINVAL, ERANGE, EOPNOTSUPP}) {
+    const std::string native = Message(AttachError(error, /*native=*/true));
+    EXPECT_TRUE(absl::StrContains(native, "MTU") && absl::StrContains(native, "lro off")) << native;
+    EXPECT_FALSE(absl::StrContains(AttachError(error, /*native=*/false).message(), "MTU"));
+  }
+  EXPECT_TRUE(absl::IsAlreadyExists(AttachError(EBUSY, /*native=*/true)));
 }
 
 }  // namespace

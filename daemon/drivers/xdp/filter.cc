@@ -47,6 +47,7 @@ XdpPattern EntryOf(const Pattern& pattern, uint32_t slot) {
 }  // namespace
 
 void Filter::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
+void Filter::Close::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
 
 // Returns an errno.
 int Filter::TryLoad(bool fragments) {
@@ -60,7 +61,22 @@ int Filter::TryLoad(bool fragments) {
   masks_ = bpf_object__find_map_fd_by_name(object_.get(), "masks");
   patterns_ = bpf_object__find_map_fd_by_name(object_.get(), "patterns");
   sockets_ = bpf_object__find_map_fd_by_name(object_.get(), "sockets");
-  return 0;
+  queries_ = bpf_object__find_map_fd_by_name(object_.get(), "queries");
+  const auto take_one = [](void* context, void* record, size_t /*bytes*/) {
+    constexpr int kMostAtOnce = 256;  // A flood must not keep the worker here.
+    Taking& taking = *static_cast<Taking*>(context);
+    const XdpQuery& query = *static_cast<const XdpQuery*>(record);
+    (*taking.take)({query.bytes, query.length});
+    return ++taking.count < kMostAtOnce ? 0 : -EAGAIN;
+  };
+  query_ring_.reset(ring_buffer__new(queries_, take_one, taking_.get(), nullptr));
+  return query_ring_ ? 0 : errno;
+}
+
+void Filter::TakeQueries(TakeQuery take) {
+  *taking_ = {&take, 0};
+  ring_buffer__consume(query_ring_.get());
+  *taking_ = {};
 }
 
 absl::StatusOr<Filter> Filter::Load() {
@@ -83,11 +99,22 @@ absl::StatusOr<shm::Fd> Filter::Attach(uint32_t ifindex, bool native) const {
   options.flags = native ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
   const int link = bpf_link_create(program_, static_cast<int>(ifindex), BPF_XDP, &options);
   if (link >= 0) return shm::Fd(link);
-  if (errno == EBUSY || errno == EEXIST) {
+  return AttachError(errno, native);
+}
+
+// The kernel discards the driver's own words when a program is attached through a link.
+absl::Status AttachError(int error, bool native) {
+  if (error == EBUSY || error == EEXIST) {
     return absl::AlreadyExistsError(
         "it already has an XDP program (ip link shows it); stop whatever attached that");
   }
-  return Refused(native ? "native" : "generic", " XDP was refused: ", ErrorText(errno));
+  const bool by_driver = native && (error == EINVAL || error == ERANGE || error == EOPNOTSUPP);
+  return Refused(native ? "native" : "generic", " XDP was refused: ", ErrorText(error),
+                 !by_driver ? ""
+                 : error == EOPNOTSUPP
+                     ? " (its driver lacks it, or wants ethtool -K DEVICE lro off or a lower MTU)"
+                     : " (the usual causes are a large MTU and LRO: ethtool -K DEVICE lro off; "
+                       "dmesg may say)");
 }
 
 absl::Status Filter::SetSocket(uint32_t queue, int socket) const {

@@ -12,6 +12,8 @@ enum {
   kXdpKeyWords = 7,
   kXdpTagged = 1,
   kXdpHasPorts = 2,
+  kXdpQueryBytes = 128,
+  kXdpQueryRingBytes = 64 << 10,
 };
 
 // nicd::Key, whose layout filter.cc holds this to.
@@ -26,7 +28,7 @@ struct XdpKey {
   __u16 src_port;
   __u8 protocol;
   __u8 traits;
-  __u16 zero;
+  __u16 is_query;  // Of IGMP or MLD. No mask covers it.
 } __attribute__((aligned(8)));
 
 // A mask keeps its slot while it has patterns, so that a change never hides another rule.
@@ -39,4 +41,10 @@ struct XdpMask {
 struct XdpPattern {
   __u64 words[kXdpKeyWords];
   __u64 slot;
+};
+
+// The start of a query that a flow has taken.
+struct XdpQuery {
+  __u64 length;
+  __u8 bytes[kXdpQueryBytes];
 };

@@ -13,7 +13,7 @@ constexpr uint32_t kLongestFrame = software::Handoff::kLongestFrame;
 
 // The kernel runs out of chunks before the ring looks full: it shows frames a batch at a time, and
 // a long frame needs many chunks.
-constexpr uint32_t kNearlyFull = Socket::kReceiveChunks - 128;
+constexpr uint32_t kFullMargin = 128;
 
 }  // namespace
 
@@ -23,11 +23,12 @@ ReceiveTask::ReceiveTask(Socket socket, software::Sorter& sorter, int alarm_fd)
 bool ReceiveTask::Poll() {
   Ring<xdp_desc>& rx = socket_.rx();
   Ring<uint64_t>& fill = socket_.fill();
+  const uint32_t chunks = socket_.mode().receive_chunks;
   const uint32_t produced = rx.produced();
   // Any frames were dropped where the chunks ran out, before the last poll gave some back.
-  if (const uint32_t start = std::exchange(last_start_, position_); produced - start >= kNearlyFull)
-      [[unlikely]] {
-    NoteDrops(start + std::min(produced - start, Socket::kReceiveChunks));
+  if (const uint32_t start = std::exchange(last_start_, position_);
+      produced - start >= chunks - kFullMargin) [[unlikely]] {
+    NoteDrops(start + std::min(produced - start, chunks));
   }
   uint32_t count = std::min(produced - position_, kBurst);
   if (gap_count_ != 0) [[unlikely]] {
@@ -61,7 +62,7 @@ bool ReceiveTask::Poll() {
   }
   sorter_.Offer({frames.data(), waiting}, /*lossless=*/false);
   rx.ConsumeTo(position_);
-  fill.ProduceTo(position_ + Socket::kReceiveChunks);
+  fill.ProduceTo(position_ + chunks);
   return position_ != first;
 }
 
@@ -91,7 +92,8 @@ void ReceiveTask::Gather(const xdp_desc& piece, uint64_t nanoseconds) {
   std::memcpy(whole_.data() + at, socket_.At(piece.addr), std::min(piece.len, kLongestFrame - at));
   gathered_ += piece.len;
   if ((piece.options & kContinued) != 0) return;
-  const uint16_t flags = shm::kTimeValid | (gathered_ > kLongestFrame ? shm::kTruncated : 0);
+  uint16_t flags = shm::kTimeValid;
+  if (gathered_ > kLongestFrame) flags |= software::MarkTruncated(whole_, gathered_);
   const software::Frame frame = {whole_.data(), nanoseconds, std::min(gathered_, kLongestFrame),
                                  flags};
   sorter_.Offer({&frame, 1}, /*lossless=*/false);

@@ -33,6 +33,13 @@ struct {
   __type(value, __u32);
 } sockets SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, kXdpQueryRingBytes);
+} queries SEC(".maps");
+
+enum { kIgmpQuery = 0x11, kMldQuery = 130 };
+
 static __always_inline __u16 Word(const __u8* at) { return at[0] << 8 | at[1]; }
 
 // The compiler would merge or rewrite these comparisons into forms that the verifier cannot follow.
@@ -44,6 +51,8 @@ static __always_inline int Fits(const __u8* at, __u32 bytes, const __u8* end) {
 
 static __always_inline void ParseTransport(const __u8* at, const __u8* end, struct XdpKey* key) {
   if (!Fits(at, 8, end)) return;
+  if (key->protocol == IPPROTO_IGMP) key->is_query = at[0] == kIgmpQuery;
+  if (key->protocol == IPPROTO_ICMPV6) key->is_query = at[0] == kMldQuery;
   if (key->protocol != IPPROTO_UDP && (key->protocol != IPPROTO_TCP || !Fits(at, 20, end))) return;
   key->src_port = Word(at);
   key->dst_port = Word(at + 2);
@@ -89,8 +98,9 @@ static __always_inline void Parse(const __u8* at, const __u8* end, struct XdpKey
   at += ETH_HLEN;
 #pragma unroll
   for (int tags = 0; tags < kXdpMaxVlanTags; ++tags) {
-    if ((type != ETH_P_8021Q && type != ETH_P_8021AD) || !Fits(at, 4, end)) break;
-    if (tags == 0 && type == ETH_P_8021Q) {
+    if (type != ETH_P_8021Q && type != ETH_P_8021AD && type != ETH_P_QINQ1) break;
+    if (!Fits(at, 4, end)) break;
+    if (tags == 0) {
       key->vlan = Word(at) & 0xfff;
       key->traits = kXdpTagged;
     }
@@ -123,11 +133,26 @@ __attribute__((noinline)) int Matches(const struct XdpKey* key) {
   return 0;
 }
 
+// The daemon must answer a query that the kernel will not see. Global for the same reason.
+__attribute__((noinline)) int CopyQuery(struct xdp_md* context) {
+  struct XdpQuery* query = bpf_ringbuf_reserve(&queries, sizeof *query, 0);
+  if (!query) return 0;
+  const __u8* frame = (const __u8*)(long)context->data;
+  const __u8* end = (const __u8*)(long)context->data_end;
+  __u32 length = 0;
+  for (; length < kXdpQueryBytes && Fits(frame, length + 1, end); ++length)
+    query->bytes[length] = frame[length];
+  query->length = length;
+  bpf_ringbuf_submit(query, 0);
+  return 0;
+}
+
 // The daemon adds BPF_F_XDP_HAS_FRAGS where the kernel knows it.
 SEC("xdp")
 int nicd_select(struct xdp_md* context) {
   struct XdpKey key = {};
   Parse((const __u8*)(long)context->data, (const __u8*)(long)context->data_end, &key);
   if (!Matches(&key)) return XDP_PASS;
+  if (key.is_query) CopyQuery(context);
   return bpf_redirect_map(&sockets, context->rx_queue_index, XDP_PASS);
 }

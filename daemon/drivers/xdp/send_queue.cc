@@ -1,5 +1,7 @@
 #include "daemon/drivers/xdp/send_queue.h"
 
+#include <linux/if_ether.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -13,10 +15,6 @@ using shm::SendDescriptor;
 
 // One sender's turn, in chunks: what the kernel takes in one system call.
 constexpr uint32_t kBurst = 32;
-
-uint64_t AddressOf(uint32_t position) {
-  return uint64_t{Socket::kReceiveChunks + position % Socket::kSendChunks} * Socket::kChunkBytes;
-}
 
 }  // namespace
 
@@ -118,6 +116,11 @@ uint32_t SendQueue::Post(Port& port, std::span<const SendDescriptor> descriptors
   return taken;
 }
 
+uint64_t SendQueue::AddressOf(uint32_t position) const {
+  return uint64_t{socket_->mode().receive_chunks + position % Socket::kSendChunks} *
+         Socket::kChunkBytes;
+}
+
 void SendQueue::Append(Port& port, std::span<const SendDescriptor> packet, uint32_t length) {
   const bool spans = length > Socket::kChunkBytes;
   uint8_t* const frame = spans ? whole_.data() : socket_->At(AddressOf(head_));
@@ -127,6 +130,8 @@ void SendQueue::Append(Port& port, std::span<const SendDescriptor> packet, uint3
   }
   // Only the copy is parsed: the sender can rewrite its buffers at any time.
   if ((packet[0].flags & shm::kSendChecksums) != 0) FillChecksums({frame, length}, packet[0].flags);
+  // The stack would pad a short frame, and some devices hang on one that it has not.
+  for (; length < ETH_ZLEN; ++length) frame[length] = 0;
 
   for (uint32_t at = 0; at < length; at += Socket::kChunkBytes, ++head_, ++port.chunks) {
     const uint32_t piece = std::min(length - at, Socket::kChunkBytes);
@@ -161,7 +166,8 @@ bool SendQueue::Collect() {
   const uint32_t end = completions.produced();
   if (end == collected_) return false;
   for (; collected_ != end; ++collected_) {
-    const uint32_t chunk = completions[collected_] / Socket::kChunkBytes - Socket::kReceiveChunks;
+    const uint32_t chunk =
+        completions[collected_] / Socket::kChunkBytes - socket_->mode().receive_chunks;
     const uint32_t ahead = (chunk - tail_) % Socket::kSendChunks;
     SlotAt(chunk).returned = true;
     if (ahead >= furthest_ - tail_) furthest_ = tail_ + ahead + 1;

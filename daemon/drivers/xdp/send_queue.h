@@ -48,6 +48,7 @@ class SendQueue {
   bool Collect();
   void Disown(Port& port);
 
+  uint64_t AddressOf(uint32_t position) const;
   Slot& SlotAt(uint32_t position) { return slots_[position % Socket::kSendChunks]; }
 
   Poller& poller_;

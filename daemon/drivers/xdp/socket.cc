@@ -5,18 +5,16 @@
 
 #include <cstring>
 
-#include "daemon/util/clock.h"
+#include "daemon/dataplane/sealed_memory.h"
 
 namespace nicd::xdp {
 namespace {
 
-// The kernel frees a queue some tens of milliseconds after its last socket is closed.
-constexpr Nanos kBusyPatience = 2 * kSecond;
 constexpr useconds_t kBusyPauseMicroseconds = 2000;
 
 absl::StatusOr<Memory> Map(size_t bytes, int flags, int fd, uint64_t offset) {
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags | MAP_POPULATE, fd,
-                       static_cast<off_t>(offset));
+  void* address =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, fd, static_cast<off_t>(offset));
   if (address == MAP_FAILED) return SystemError("mapping an AF_XDP socket's memory");
   return Memory(static_cast<uint8_t*>(address), Unmap{bytes});
 }
@@ -24,8 +22,8 @@ absl::StatusOr<Memory> Map(size_t bytes, int flags, int fd, uint64_t offset) {
 template <typename Entry>
 absl::StatusOr<Ring<Entry>> MapRing(int fd, uint64_t page, const xdp_ring_offset& offsets,
                                     uint32_t size) {
-  NICD_ASSIGN_OR_RETURN(Memory memory,
-                        Map(offsets.desc + size * sizeof(Entry), MAP_SHARED, fd, page));
+  NICD_ASSIGN_OR_RETURN(
+      Memory memory, Map(offsets.desc + size * sizeof(Entry), MAP_SHARED | MAP_POPULATE, fd, page));
   return Ring<Entry>(std::move(memory), offsets, size);
 }
 
@@ -33,7 +31,7 @@ absl::StatusOr<Ring<Entry>> MapRing(int fd, uint64_t page, const xdp_ring_offset
 
 void Unmap::operator()(uint8_t* address) const { munmap(address, bytes); }
 
-absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode) {
+absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode, Nanos deadline) {
   Socket result;
   result.mode_ = mode;
   result.fd_.Reset(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
@@ -43,13 +41,16 @@ absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode)
     return SystemError("opening an AF_XDP socket");
   }
   NICD_RETURN_IF_ERROR(result.MakeRings(/*sends=*/queue == 0));
-  NICD_RETURN_IF_ERROR(result.Bind(ifindex, queue));
+  NICD_RETURN_IF_ERROR(result.Bind(ifindex, queue, deadline));
   return result;
 }
 
 absl::Status Socket::MakeRings(bool sends) {
-  const size_t umem_bytes = size_t{kReceiveChunks + (sends ? kSendChunks : 0)} * kChunkBytes;
+  const uint32_t chunks = mode_.receive_chunks;
+  const size_t umem_bytes = size_t{chunks + (sends ? kSendChunks : 0)} * kChunkBytes;
   NICD_ASSIGN_OR_RETURN(umem_, Map(umem_bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  // Registering it faults it in.
+  if (mode_.numa_node) PreferNode({umem_.get(), umem_bytes}, *mode_.numa_node);
   // Later kernels read the padding at the end as a field.
   xdp_umem_reg umem;
   std::memset(&umem, 0, sizeof umem);
@@ -63,7 +64,7 @@ absl::Status Socket::MakeRings(bool sends) {
   }
   // The kernel wants a completion ring even of a socket that only receives.
   for (const int ring : {XDP_RX_RING, XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING}) {
-    if (setsockopt(fd(), SOL_XDP, ring, &kReceiveChunks, sizeof kReceiveChunks) != 0) {
+    if (setsockopt(fd(), SOL_XDP, ring, &chunks, sizeof chunks) != 0) {
       return SystemError("making an AF_XDP ring");
     }
   }
@@ -75,20 +76,19 @@ absl::Status Socket::MakeRings(bool sends) {
   if (getsockopt(fd(), SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &length) != 0) {
     return SystemError("finding the AF_XDP rings");
   }
-  NICD_ASSIGN_OR_RETURN(rx_,
-                        MapRing<xdp_desc>(fd(), XDP_PGOFF_RX_RING, offsets.rx, kReceiveChunks));
-  NICD_ASSIGN_OR_RETURN(
-      fill_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_FILL_RING, offsets.fr, kReceiveChunks));
-  for (uint32_t i = 0; i < kReceiveChunks; ++i) fill_[i] = uint64_t{i} * kChunkBytes;
-  fill_.ProduceTo(kReceiveChunks);
+  NICD_ASSIGN_OR_RETURN(rx_, MapRing<xdp_desc>(fd(), XDP_PGOFF_RX_RING, offsets.rx, chunks));
+  NICD_ASSIGN_OR_RETURN(fill_,
+                        MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_FILL_RING, offsets.fr, chunks));
+  for (uint32_t i = 0; i < chunks; ++i) fill_[i] = uint64_t{i} * kChunkBytes;
+  fill_.ProduceTo(chunks);
   if (!sends) return absl::OkStatus();
   NICD_ASSIGN_OR_RETURN(tx_, MapRing<xdp_desc>(fd(), XDP_PGOFF_TX_RING, offsets.tx, kSendChunks));
-  NICD_ASSIGN_OR_RETURN(completions_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_COMPLETION_RING,
-                                                        offsets.cr, kReceiveChunks));
+  NICD_ASSIGN_OR_RETURN(
+      completions_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr, chunks));
   return absl::OkStatus();
 }
 
-absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue) const {
+absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) const {
   const sockaddr_xdp address = {
       .sxdp_family = AF_XDP,
       .sxdp_flags =
@@ -96,11 +96,11 @@ absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue) const {
                                 (mode_.scatter ? kBindScatter : 0)),
       .sxdp_ifindex = ifindex,
       .sxdp_queue_id = queue};
-  const Nanos deadline = Now() + kBusyPatience;
   while (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     if (errno != EBUSY) return absl::UnimplementedError(ErrorText(errno));
     if (Now() > deadline) {
-      return Refused("another program has an AF_XDP socket on its queue ", queue, "; stop that");
+      return absl::AlreadyExistsError(
+          absl::StrCat("another program has an AF_XDP socket on its queue ", queue, "; stop that"));
     }
     usleep(kBusyPauseMicroseconds);
   }

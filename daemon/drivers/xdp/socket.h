@@ -3,11 +3,15 @@
 
 #include <linux/if_xdp.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "daemon/drivers/xdp/drops.h"
+#include "daemon/util/clock.h"
 #include "daemon/util/status.h"
 #include "shm/fd.h"
 
@@ -63,17 +67,25 @@ class Socket {
  public:
   static constexpr uint32_t kChunkBytes = 4096;
   static constexpr uint32_t kChunkPayloadBytes = kChunkBytes - 256;  // XDP_PACKET_HEADROOM.
-  static constexpr uint32_t kReceiveChunks = 2048;                   // The first in the UMEM.
-  static constexpr uint32_t kSendChunks = 512;  // After them, in the socket that sends.
+  static constexpr uint32_t kFewestReceiveChunks = 2048;
+  static constexpr uint32_t kSendChunks = 512;  // After the others, in the socket that sends.
+
+  // A zero-copy driver fills its own ring from them, and a late poller has only the rest.
+  static constexpr uint32_t ZeroCopyChunks(uint32_t device_ring) {
+    return std::max(kFewestReceiveChunks, std::bit_ceil(2 * std::min(device_ring, 16384U)));
+  }
 
   struct Mode {
     bool zero_copy;
     bool scatter;  // A frame may span chunks.
+    uint32_t receive_chunks;
+    std::optional<uint32_t> numa_node;
   };
 
   // Every receive chunk starts in the fill ring. Unimplemented if the device or the kernel lacks
-  // the mode. Only the socket on queue 0 can send.
-  static absl::StatusOr<Socket> Open(uint32_t ifindex, uint32_t queue, Mode mode);
+  // the mode, and AlreadyExists if the queue still has another socket at `deadline`. Only the
+  // socket on queue 0 can send.
+  static absl::StatusOr<Socket> Open(uint32_t ifindex, uint32_t queue, Mode mode, Nanos deadline);
 
   int fd() const { return fd_.get(); }
   uint8_t* At(uint64_t address) const { return umem_.get() + address; }
@@ -81,7 +93,7 @@ class Socket {
   Ring<uint64_t>& fill() { return fill_; }
   Ring<xdp_desc>& tx() { return tx_; }
   Ring<uint64_t>& completions() { return completions_; }
-  Mode mode() const { return mode_; }
+  const Mode& mode() const { return mode_; }
 
   // Tells a zero-copy driver that has run dry that the fill ring has chunks again.
   void WakeReceive() const;
@@ -97,7 +109,7 @@ class Socket {
  private:
   Socket() = default;
   absl::Status MakeRings(bool sends);
-  absl::Status Bind(uint32_t ifindex, uint32_t queue) const;
+  absl::Status Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) const;
 
   Mode mode_ = {};
   Memory umem_;

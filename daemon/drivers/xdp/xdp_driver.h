@@ -9,7 +9,6 @@
 
 namespace nicd::xdp {
 
-bool IsNetdev(const std::string& name);
 std::string IdentityOf(const std::string& netdev);
 Demand DemandOf(const std::string& netdev);
 

@@ -22,7 +22,7 @@ class FifoRig final : public Rig {
   }
 
   Abilities abilities(const v1::Interface&) const override {
-    return {.checksums = false, .sends = false};
+    return {.checksums = false, .sends = false, .service_tags = true};
   }
   void Started(Daemon& daemon) override {
     tasks_ = absl::StrCat("/proc/", daemon.process().pid(), "/task/");

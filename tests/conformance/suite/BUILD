@@ -6,6 +6,9 @@ cc_library(
     hdrs = ["conformance.h"],
     copts = ["-O1"],
     visibility = ["//tests:__subpackages__"],
-    deps = ["//tests/conformance:station"],
+    deps = [
+        "//daemon/flow",
+        "//tests/conformance:station",
+    ],
     alwayslink = True,
 )

@@ -183,5 +183,17 @@ TEST_P(Conformance, RemovingAFlowEndsItsReadersAfterWhatHadArrived) {
   EXPECT_EQ(next.packets.size(), 200);
 }
 
+TEST_P(Conformance, AReaderIsToldWhetherAClearChecksumFlagMeansABadPacket) {
+  Tap& tap = nicd_.Open("f", UdpFlow(12345));
+  std::vector<Frame> frames = Frames({.dst = "2001:db8::2"}, 2);
+  frames[1].back() ^= 1;
+  nicd_.Send(frames);
+  const bool verified = (tap.info().flags & NICD_VERIFIES_CHECKSUMS) != 0;
+  EXPECT_EQ(verified, can_.checksums && can_.types);
+  EXPECT_EQ(nicd_.Flow("f").verifies_checksums(), verified);
+  EXPECT_EQ((tap.packets.at(0).last().flags & NICD_L4_CHECKSUM_OK) != 0, verified);
+  EXPECT_EQ(tap.packets.at(1).last().flags & NICD_L4_CHECKSUM_OK, 0);
+}
+
 }  // namespace
 }  // namespace nicd::test

@@ -21,6 +21,20 @@ TEST_P(Conformance, SentFramesLeaveWholeAndInOrderUpToTheLongestOffered) {
   }
 }
 
+TEST_P(Conformance, SentFramesArePaddedWithZerosTo60Bytes) {
+  if (!can_.sends) return;
+  client::Sender sender = nicd_.OpenSender();
+  std::vector<Frame> expected;
+  for (const size_t length : {200, 14, 17, 42, 59}) {
+    Frame& frame = expected.emplace_back(Frames({.ethertype = 0x88b5}, 1, 200, 200)[0]);
+    frame.resize(length);
+    sender.SendCopy(frame, 0, kPatience);
+    frame.resize(std::max<size_t>(length, 60));
+  }
+  sender.Flush(kPatience);
+  EXPECT_TRUE(Same(nicd_.AwaitSent(expected.size()), expected));
+}
+
 TEST_P(Conformance, ChecksumsAreFilledInWhereAsked) {
   if (!can_.sends) return;
   client::Sender sender = nicd_.OpenSender();

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <random>
+#include <set>
 
+#include "daemon/flow/rss.h"
 #include "tests/conformance/suite/conformance.h"
 
 namespace nicd::test {
@@ -47,6 +49,7 @@ std::vector<Headers> Connections(size_t count) {
 class Spread {
  public:
   Spread(Station& nicd, uint32_t queues, const std::string& rules) : nicd_(nicd), can_(nicd.can()) {
+    legacy_ = queues == 1 || rules.find("legacy") != std::string::npos;
     Must(nicd.AddFlow("f", absl::StrCat(queues > 8 ? "buffer_bytes: 0x100000 " : "",
                                         "readers: 1 queues: ", queues, " ", rules)));
     for (uint32_t queue = 0; queue < queues; ++queue)
@@ -56,6 +59,7 @@ class Spread {
 
   // Sends each connection's packet, and its reply with a tag. Returns how many each queue got.
   std::vector<size_t> Check(const std::vector<Headers>& connections, bool ports) {
+    const RssTable table = MakeRssTable(taps.size(), /*legacy=*/false);
     std::vector<Frame> frames;
     std::vector<std::vector<Frame>> expected(taps.size());
     std::vector<std::vector<uint32_t>> hashes(taps.size());
@@ -64,8 +68,9 @@ class Spread {
       std::swap(back.src, back.dst);
       std::swap(back.src_port, back.dst_port);
       back.vlans = {42};
-      const uint32_t hash = Toeplitz(there, ports);
-      const size_t queue = hash % 2048 % taps.size();
+      const uint32_t hash =
+          Toeplitz(there, ports && there.protocol != kIcmp && there.fragment == Fragment::kNone);
+      const size_t queue = legacy_ ? hash % 2048 % taps.size() : table[hash % 2048];
       for (const Headers& headers : {there, back}) {
         expected[queue].push_back(frames.emplace_back(Frames(headers, 1)[0]));
         hashes[queue].push_back(hash);
@@ -87,11 +92,34 @@ class Spread {
     return counts;
   }
 
+  // Sends the frames, and returns the queue that got each.
+  std::vector<size_t> QueuesOf(const std::vector<Frame>& frames) {
+    nicd_.Send(frames);
+    std::map<Frame, size_t> found;
+    for (size_t queue = 0; queue < taps.size(); ++queue) {
+      for (const Frame& frame : taps[queue]->Take())
+        EXPECT_TRUE(found.emplace(frame, queue).second);
+    }
+    std::vector<size_t> queues(frames.size());
+    std::ranges::transform(frames, queues.begin(),
+                           [&](const Frame& frame) { return found.at(frame); });
+    return queues;
+  }
+
+  // How many queues get the frames with the headers for 0 to `count` - 1.
+  size_t CountUsed(int count, const std::function<Headers(int)>& headers) {
+    std::vector<Frame> frames(count);
+    for (int i = 0; i < count; ++i) frames[i] = Frames(headers(i), 1)[0];
+    const std::vector<size_t> queues = QueuesOf(frames);
+    return std::set(queues.begin(), queues.end()).size();
+  }
+
   std::vector<Tap*> taps;
 
  private:
   Station& nicd_;
   const Abilities can_;
+  bool legacy_;
 };
 
 TEST_P(Conformance, RssIsToeplitzSymmetricBlindToVlansAndEven) {
@@ -110,24 +138,115 @@ TEST_P(Conformance, RssIsToeplitzSymmetricBlindToVlansAndEven) {
   }
 }
 
-TEST_P(Conformance, ARuleWithoutAProtocolTakesPortsOutOfTheHash) {
-  Spread spread(nicd_, can_.queues ? 3 : 1, "rules {protocol: 'udp'} rules {protocol: 'tcp'}");
+TEST_P(Conformance, ARuleWithoutAProtocolTakesPortsOutOfALegacyHash) {
+  Spread spread(nicd_, can_.queues ? 3 : 1,
+                "hash: 'legacy' rules {protocol: 'udp'} rules {protocol: 'tcp'}");
   spread.Check(Connections(50), /*ports=*/true);
   Must(nicd_.AddRule("f", "ethertype: 0x88b5"));
   spread.Check(Connections(50), /*ports=*/false);
 }
 
-TEST_P(Conformance, AllTrafficSpreadsByAddressAndNonIpGoesToQueue0) {
+TEST_P(Conformance, AllTrafficSpreadsByConnectionAndNonIpGoesToQueue0) {
   Spread spread(nicd_, can_.queues ? 7 : 1, "rules {all: true}");
   std::vector<Headers> connections = Connections(90);
   for (size_t i = 0; i < connections.size(); i += 3) {
     connections[i].fragment = Fragment::kLater;
     connections[i + 1].protocol = kIcmp;
   }
-  spread.Check(connections, /*ports=*/false);
+  spread.Check(connections, /*ports=*/can_.queues);
   const std::vector<Frame> frames = Frames({.ethertype = 0x0806}, 20);
   nicd_.Send(frames);
   EXPECT_TRUE(Same(spread.taps[0]->Take(), frames));
+}
+
+std::string Counted(const char* prefix, int i) { return absl::StrCat(prefix, i); }
+
+TEST_P(Conformance, RunsOfPortsAndAddressesGoRoundAllTheQueues) {
+  if (!can_.queues) return;
+  const std::pair<const char*, std::function<Headers(int)>> runs[] = {
+      {"ports", [](int i) { return Headers{.dst_port = uint16_t(5000 + i)}; }},
+      {"even ports",
+       [](int i) { return Headers{.protocol = kTcp, .src_port = uint16_t(40000 + 2 * i)}; }},
+      {"hosts", [](int i) { return Headers{.src = Counted("10.0.0.", i)}; }},
+      {"groups", [](int i) { return Headers{.dst = Counted("239.1.2.", i)}; }},
+      {"a group's ports",
+       [](int i) { return Headers{.dst = "239.1.2.3", .dst_port = uint16_t(5000 + i)}; }},
+      {"a group's sources",
+       [](int i) { return Headers{.src = Counted("10.0.0.", i), .dst = "239.1.2.3"}; }},
+      {"feeds",
+       [](int i) { return Headers{.src = Counted("10.0.0.", i), .dst = Counted("239.1.2.", i)}; }},
+      {"IPv6 feeds", [](int i) {
+         return Headers{.src = absl::StrCat("fd00::", absl::Hex(i)),
+                        .dst = absl::StrCat("ff15::", absl::Hex(i))};
+       }}};
+  for (const char* rules : {"rules {all: true}", "mirror: true rules {all: true}"}) {
+    if (rules[0] == 'm' && !can_.mirrors) continue;
+    Spread spread(nicd_, 16, rules);
+    for (const auto& [name, run] : runs)
+      EXPECT_EQ(spread.CountUsed(16, run), 16U) << rules << ": " << name;
+    spread.Check({{.src = "10.0.0.1", .dst = "10.0.0.9", .protocol = kIcmp}}, /*ports=*/true);
+  }
+}
+
+TEST_P(Conformance, UnicastIsHashedOneWayUntilARuleGivesItAWayBack) {
+  if (!can_.queues) return;
+  Spread spread(nicd_, 8, "rules {protocol: 'udp' src: '10.0.0.0/24' dst: '10.1.0.0/24'}");
+  const auto feed = [](int i) {
+    return Headers{.src = Counted("10.0.0.", i), .dst = Counted("10.1.0.", i)};
+  };
+  EXPECT_EQ(spread.CountUsed(8, feed), 8U);
+  const uint32_t back =
+      Must(nicd_.AddRule("f", "protocol: 'udp' src: '10.1.0.0/24' dst: '10.0.0.0/24'"));
+  spread.Check({feed(1), feed(2), feed(3)}, /*ports=*/true);
+  nicd_.RemoveRule("f", back);
+  EXPECT_EQ(nicd_.Flow("f").spec().hash(), "symmetric");
+}
+
+TEST_P(Conformance, APinnedRuleKeepsToItsQueue) {
+  if (!can_.queues) return;
+  Spread spread(
+      nicd_, 4,
+      "rules {queue: 3 vlan: 5} rules {queue: 2 vlan: 6 protocol: 'udp'} rules {vlan: 7}");
+  std::vector<Frame> frames = Frames({.vlans = {5}, .ethertype = 0x88b5}, 1);
+  for (Headers headers : Connections(8)) {
+    headers.vlans = {uint16_t(headers.protocol == kUdp ? 6 : 5)};
+    frames.push_back(Frames(headers, 1)[0]);
+  }
+  EXPECT_EQ(spread.QueuesOf(frames), (std::vector<size_t>{3, 2, 2, 3, 3, 2, 2, 3, 3}));
+  EXPECT_EQ(
+      spread.CountUsed(4, [](int i) { return Headers{.vlans = {7}, .dst_port = uint16_t(i)}; }),
+      4U);
+  EXPECT_TRUE(Says(nicd_.AddRule("f", "queue: 4 vlan: 8"), "more --queues"));
+  EXPECT_TRUE(Says(nicd_.AddRule("f", "queue: 1 vlan: 7 protocol: 'tcp'"), "overlaps --vlan 7"));
+}
+
+TEST_P(Conformance, ATunnelsPacketsCanSpreadAsTheyWouldOutsideIt) {
+  if (!can_.queues) return;
+  Spread spread(nicd_, 8, "hash_inner: true rules {all: true}");
+  std::vector<Frame> inner;
+  for (Headers headers : Connections(24)) {
+    if (inner.size() % 5 == 0) headers.protocol = kIcmp;
+    inner.push_back(Frames(headers, 1)[0]);
+  }
+  const std::vector<size_t> expected = spread.QueuesOf(inner);
+  constexpr uint8_t kGre = 47;
+  struct Tunnel {
+    Headers outer;
+    Frame header;
+    size_t left_out;  // Of the inner frame.
+  };
+  for (const Tunnel& tunnel :
+       {Tunnel{{.dst_port = 4789}, {8, 0, 0, 0, 0, 0, 1, 0}, 0},
+        {{.dst = "2001:db8::2", .protocol = kGre}, {0x20, 0, 0x65, 0x58, 0, 0, 0, 1}, 0},
+        {{.protocol = kGre}, {0, 0}, 12}}) {
+    std::vector<Frame> frames;
+    for (const Frame& frame : inner) {
+      Frame payload = tunnel.header;
+      payload.insert(payload.end(), frame.begin() + tunnel.left_out, frame.end());
+      frames.push_back(FrameBuilder(tunnel.outer).With(payload));
+    }
+    EXPECT_EQ(spread.QueuesOf(frames), expected) << int{tunnel.outer.protocol};
+  }
 }
 
 // Linux puts a new group in the first hole of a table, so a younger entry can precede an older one.

@@ -71,6 +71,22 @@ TEST_P(Conformance, EachKindOfRuleTakesItsPacketsAndNoOthers) {
   }
 }
 
+TEST_P(Conformance, ServiceTagsAreTags) {
+  if (!can_.service_tags) return;
+  Tap& tap = nicd_.Open("f", "rules {vlan: 100 " + UdpRule(12345) + "}");
+  std::vector<Frame> frames;
+  for (const uint16_t type : {0x88a8, 0x9100}) {
+    for (const Headers& headers :
+         {Headers{.vlans = {100}}, {.vlans = {100, 7}}, {.vlans = {7, 100}}}) {
+      Frame& frame = frames.emplace_back(Frames(headers, 1)[0]);
+      frame[12] = type >> 8;
+      frame[13] = type & 0xff;
+    }
+  }
+  nicd_.Send(frames);
+  EXPECT_TRUE(Same(tap.Take(), {frames[0], frames[1], frames[3], frames[4]}));
+}
+
 TEST_P(Conformance, OverlapIsRefusedByNameAndChangesNothing) {
   Tap& tap = nicd_.Open("owner", "rules {protocol: 'udp' dst_ports {first: 100 last: 200}}");
   EXPECT_TRUE(Says(nicd_.AddFlow("b", UdpFlow(300) + UdpFlow(200)), "flow owner"));

@@ -21,7 +21,7 @@ class VethRig final : public Rig {
   }
 
   Abilities abilities(const v1::Interface&) const override {
-    return {.checksums = false, .mirrors = false};
+    return {.checksums = false, .mirrors = false, .service_tags = true};
   }
 
   v1::InterfaceSpec Interface() const override {

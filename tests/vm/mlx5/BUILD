@@ -8,6 +8,7 @@ cc_binary(
     deps = [
         "//tests/conformance/mlx5:faults",
         "//tests/support:capture_file",
+        "//tests/support:igmp",
         "@pcap",
     ],
 )

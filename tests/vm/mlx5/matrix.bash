@@ -22,14 +22,14 @@ lacking() {
   suite "lacking-$1" "$1" 'Lacking.*' --without={compression,free-running-clock,delay-drop,end-padding}
 }
 
-readonly MAIN_JOB='Jobs.AnUnprivilegedUser*' OTHERS='Jobs.*:Tuning.*:Kernel.*:Masks.*:Peers.*:Rdma.*'
+readonly MAIN_JOB='Jobs.AnUnprivilegedUser*' OTHERS='Jobs.*:Tuning.*:Kernel.*:Snooping.*:Masks.*:Peers.*:Rdma.*'
 # What differs from one receive mode to the next.
 readonly EACH_MODE='*.FramesArrive*:*.AMirrorsFramesReach*'
 
 case $extent in
   quick)
     suite suite-6.1 6.1 'Guest/*/striding_compressed'
-    suite jobs-6.1 6.1 "$MAIN_JOB:Jobs.Loopback*:Kernel.TheFirstLoss*:*.FramesArrive*/verbs"
+    suite jobs-6.1 6.1 "$MAIN_JOB:Jobs.Loopback*:Kernel.TheFirstLoss*:Snooping.A[FMT]*:*.FramesArrive*/verbs"
     ;;
   usual)
     suite modes-6.1 6.1 "Guest/*/striding_compressed:$EACH_MODE:*.AnErrorCosts*"

@@ -161,7 +161,7 @@ class Matching {
     uint64_t found = 0;
     const uint64_t start = Ticks();
     for (uint32_t lap = 0; lap < kLaps; ++lap) {
-      for (const Key& key : keys_) found += classifier_.view(0).Find(key).rule != 0;
+      for (const Key& key : keys_) found += classifier_.view(0).Find(key).mark != 0;
     }
     const auto ticks = static_cast<double>(Ticks() - start);
     Require(found == kLaps * keys_.size(), "a key missed its rule");

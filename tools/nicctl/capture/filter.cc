@@ -25,9 +25,8 @@ absl::StatusOr<Filter> Filter::Compile(const std::string& expression) {
   return filter;
 }
 
-bool Filter::Accepts(std::span<const uint8_t> frame) const {
-  const auto length = static_cast<uint32_t>(frame.size());
-  const pcap_pkthdr header = {.caplen = length, .len = length};
+bool Filter::Accepts(std::span<const uint8_t> frame, uint32_t wire_bytes) const {
+  const pcap_pkthdr header = {.caplen = static_cast<uint32_t>(frame.size()), .len = wire_bytes};
   return pcap_offline_filter(program_.get(), &header, frame.data()) != 0;
 }
 

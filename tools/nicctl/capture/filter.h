@@ -16,7 +16,7 @@ class Filter {
  public:
   static absl::StatusOr<Filter> Compile(const std::string& expression);
 
-  bool Accepts(std::span<const uint8_t> frame) const;
+  bool Accepts(std::span<const uint8_t> frame, uint32_t wire_bytes) const;
 
  private:
   struct Free {

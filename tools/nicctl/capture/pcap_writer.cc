@@ -83,20 +83,21 @@ size_t PcapWriter::RecordBytes(size_t length, const pcapng::Loss* before) const 
 }
 
 std::span<uint8_t> PcapWriter::Append(uint64_t nanoseconds, size_t length,
-                                      const pcapng::Loss* before) {
+                                      const pcapng::Loss* before, size_t missing) {
   const auto captured = static_cast<uint32_t>(std::min(length, snap_length_));
   uint8_t* const record = &buffer_[used_];
   used_ += RecordBytes(length, before);
   ++buffered_packets_;
   if (before != nullptr) Count(*before);
-  if (is_pcapng_) return pcapng::WritePacket(record, nanoseconds, captured, length, before);
+  if (is_pcapng_)
+    return pcapng::WritePacket(record, nanoseconds, captured, length + missing, before);
 
   constexpr uint64_t kSecond = 1'000'000'000;
   const RecordHeader header = {
       .seconds = static_cast<uint32_t>(nanoseconds / kSecond),
       .nanoseconds = static_cast<uint32_t>(nanoseconds % kSecond),
       .captured_length = captured,
-      .length = static_cast<uint32_t>(length),
+      .length = static_cast<uint32_t>(length + missing),
   };
   std::memcpy(record, &header, sizeof header);
   return {record + sizeof header, captured};

@@ -31,9 +31,10 @@ class PcapWriter {
   static absl::StatusOr<PcapWriter> Open(const std::string& path, const Options& options);
 
   // Starts a record and returns the place for its bytes, at most the snap length. The caller
-  // fills it before any other call, and flushes first if the writer is full.
+  // fills it before any other call, and flushes first if the writer is full. On the wire the
+  // packet had `missing` bytes more.
   std::span<uint8_t> Append(uint64_t nanoseconds, size_t length,
-                            const pcapng::Loss* before = nullptr);
+                            const pcapng::Loss* before = nullptr, size_t missing = 0);
 
   // For pcapng's statistics: a packet that a filter left out, and a loss that no packet follows.
   void CountFiltered() { ++statistics_.filtered; }

@@ -111,7 +111,8 @@ size_t Recorder::Record(const Batch& batch) {
 
 void Recorder::Write(Packet packet, uint64_t host_time) {
   ++accounted_;
-  const bool wanted = filter_ == nullptr || filter_->Accepts(packet.bytes(scratch_));
+  const bool wanted =
+      filter_ == nullptr || filter_->Accepts(packet.bytes(scratch_), packet.wire_size());
   if (wanted) {
     pcapng::Loss& loss = losses_[packet.queue()];
     const pcapng::Loss* before = loss.any() ? &loss : nullptr;
@@ -122,8 +123,8 @@ void Recorder::Write(Packet packet, uint64_t host_time) {
     }
     if (status_.ok() && !output_.file().has_packets()) status_ = output_.KeepFile();
     if (!status_.ok()) return;
-    packet.CopyTo(
-        output_.file().Append(packet.nanoseconds().value_or(host_time), packet.size(), before));
+    packet.CopyTo(output_.file().Append(packet.nanoseconds().value_or(host_time), packet.size(),
+                                        before, packet.wire_size() - packet.size()));
     if (before != nullptr) loss = {};
     --remaining_;
   } else {

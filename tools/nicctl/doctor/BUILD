@@ -11,6 +11,7 @@ cc_library(
     deps = [
         ":checks",
         "//daemon/util",
+        "//daemon/util:link",
         "//daemon/verbs",
         "//proto:nicd",
         "//shm",

@@ -19,6 +19,8 @@ using enum Verdict;
 constexpr uint64_t kEthernetMtu = 1500;
 constexpr uint64_t kLargestUnscatteredMtu = 3818;
 constexpr uint32_t kMaxCores = 8192;
+constexpr uint64_t kMembershipSeconds = 260;  // With IGMP's and MLD's default intervals.
+constexpr size_t kMostJoinsShown = 64;
 
 struct Result {
   Verdict verdict;
@@ -149,6 +151,30 @@ Result CheckNuma(const Facts& facts, const DeviceFacts& device) {
   return {kOk, StrCat("on ", node, ", as are cores ", CoresText(facts.cores))};
 }
 
+Result CheckJoin(const JoinFacts& join) {
+  const std::string detail =
+      StrCat("flow ", join.flow, " joined ", join.what, "; last queried ",
+             join.queried_seconds_ago ? StrCat(*join.queried_seconds_ago, " s ago")
+                                      : StrCat("never, in ", join.joined_seconds_ago, " s"));
+  if (!join.reported) return {kWarning, detail, "run nicd in the port's network namespace"};
+  if (join.queried_seconds_ago.value_or(join.joined_seconds_ago) <= kMembershipSeconds)
+    return {kOk, detail};
+  return {kWarning, detail,
+          "a snooping switch drops a group that is not queried; give this VLAN a querier, or the "
+          "flow the right --vlan"};
+}
+
+// The worst come first.
+std::vector<Result> CheckJoins(const DeviceFacts& device) {
+  std::vector<Result> results(device.joins.size());
+  std::ranges::transform(device.joins, results.begin(), CheckJoin);
+  std::ranges::stable_sort(results, std::greater(), &Result::verdict);
+  if (results.size() <= kMostJoinsShown) return results;
+  results.resize(kMostJoinsShown + 1);
+  results.back().detail = "and more, none worse than the last; nicctl list-flows FLOW shows them";
+  return results;
+}
+
 Result CheckLockedMemory(const Facts& facts) {
   if (Has(facts, CAP_IPC_LOCK)) return {kOk, "unlimited, by CAP_IPC_LOCK"};
   if (!facts.lock_limit_bytes) return {kOk, "unlimited"};
@@ -220,6 +246,11 @@ std::vector<Finding> Examine(const Facts& facts) {
     add("link", device.name, CheckLink(device));
     add("mtu", device.name, CheckMtu(facts, device));
     add("numa", device.name, CheckNuma(facts, device));
+    for (const Result& join : CheckJoins(device)) add("multicast", device.name, join);
+    for (const std::string& warning : device.cut_offs) {
+      const size_t remedy = warning.rfind("; ");
+      add("host", device.name, {kWarning, warning.substr(0, remedy), warning.substr(remedy + 2)});
+    }
   }
   add("locked-memory", "", CheckLockedMemory(facts));
   add("huge-pages", "", CheckHugePages(facts));

@@ -17,6 +17,14 @@ inline constexpr uint64_t kDefaultPoolBytes = 64 << 20;
 using Role = verbs::Port::Role;
 using Cores = std::set<uint32_t>;
 
+struct JoinFacts {
+  std::string flow;
+  std::string what;  // "239.1.2.3 on VLAN 100, by IGMPv3 on eth0".
+  bool reported = true;
+  uint64_t joined_seconds_ago = 0;
+  std::optional<uint64_t> queried_seconds_ago;
+};
+
 struct DeviceFacts {
   std::string name, netdev;
   bool verbs = true;  // Or else AF_XDP.
@@ -31,6 +39,8 @@ struct DeviceFacts {
   Cores node_cores;
   std::optional<uint64_t> node_free_huge_bytes;
   std::vector<std::string> remote_flows;  // Those with memory on another node.
+  std::vector<JoinFacts> joins;
+  std::vector<std::string> cut_offs;  // nicd's warnings of flows that take the host's own traffic.
 };
 
 // Of the running daemon, or else of the caller, as a daemon that it started would inherit them.

@@ -63,6 +63,24 @@ TEST_F(Checks, CapabilitiesDependOnTheDriver) {
   ExpectHealthy();
 }
 
+TEST_F(Checks, AGroupMustBeQueriedBeforeItsMembershipRunsOut) {
+  JoinFacts& join = device().joins.emplace_back(JoinFacts{.joined_seconds_ago = 260});
+  ExpectHealthy();
+  join.joined_seconds_ago = 261;
+  ExpectOnly("multicast", kWarning, "querier");
+  join.queried_seconds_ago = 125;
+  ExpectHealthy();
+  join.reported = false;
+  ExpectOnly("multicast", kWarning, "namespace");
+}
+
+TEST_F(Checks, ALapsedGroupShowsAmongThousands) {
+  device().joins.resize(4000);
+  device().joins.push_back({.joined_seconds_ago = 900, .queried_seconds_ago = 600});
+  ExpectOnly("multicast", kWarning, "querier");
+  EXPECT_LT(Examine(facts_).size(), 100);
+}
+
 TEST_F(Checks, LockedMemory) {
   facts_.lock_limit_bytes = kDefaultPoolBytes;
   ExpectHealthy();

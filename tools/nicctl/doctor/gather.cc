@@ -5,10 +5,13 @@
 #include <sys/socket.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "daemon/util/link.h"
 #include "daemon/util/text.h"
 #include "daemon/verbs/devices.h"
 #include "proto/nicd.pb.h"
@@ -136,7 +139,8 @@ DeviceFacts FromPort(const verbs::Port& port, bool probe) {
   return device;
 }
 
-DeviceFacts FromName(const std::string& name, bool probe) {
+DeviceFacts FromName(const std::string& typed, bool probe) {
+  const std::string name = PrimaryName(typed);
   const auto port = verbs::FindPort(name);
   if (port && (port->mlx5 || name != port->netdev)) return FromPort(*port, probe);
   DeviceFacts device = {.name = name, .netdev = name, .verbs = false};
@@ -164,16 +168,36 @@ DeviceFacts FromName(const std::string& name, bool probe) {
   return device;
 }
 
+void AddFlow(const v1::Flow& flow, DeviceFacts& device) {
+  const auto& nodes = flow.numa_nodes();
+  if (std::ranges::count(nodes, device.numa_node.value_or(0)) < nodes.size())
+    device.remote_flows.push_back(flow.name());
+  for (absl::string_view note : flow.notes()) {
+    if (absl::ConsumePrefix(&note, "warning: "))
+      device.cut_offs.push_back(absl::StrCat("flow ", flow.name(), ": ", note));
+  }
+  for (const v1::Join& join : flow.joins()) {
+    JoinFacts& facts = device.joins.emplace_back(
+        JoinFacts{flow.name(), join.group(), !join.netdev().empty(), join.joined_ms_ago() / 1000});
+    if (!join.source().empty()) absl::StrAppend(&facts.what, " from ", join.source());
+    if (join.vlan() != 0) absl::StrAppend(&facts.what, " on VLAN ", join.vlan());
+    absl::StrAppend(&facts.what, ", by ", join.protocol(), " on ",
+                    facts.reported ? join.netdev() : "no network device");
+    if (join.has_queried_ms_ago()) facts.queried_seconds_ago = join.queried_ms_ago() / 1000;
+  }
+}
+
 // The daemon may see devices that the caller cannot, as from another network namespace.
 std::vector<DeviceFacts> FromDaemon(const GlobalOptions& global, const std::string& name) {
   v1::ListInterfacesResponse list;
   if (!Call(global, v1::ListInterfacesRequest(), list, kDaemonPatience).ok()) return {};
   v1::ListFlowsResponse flows;
   Call(global, v1::ListFlowsRequest(), flows, kDaemonPatience).IgnoreError();
+  const std::string netdev = PrimaryName(name);
   std::vector<DeviceFacts> devices;
   for (const v1::Interface& port : list.interfaces()) {
     const bool wanted = name.empty() || name == port.name() || name == port.device() ||
-                        name == port.netdev() || name == port.pci_address();
+                        netdev == port.netdev() || name == port.pci_address();
     if (!wanted || port.spec().device().starts_with("pcap:")) continue;
     const bool up = port.state() == "up";
     DeviceFacts device = {.name = port.name(),
@@ -188,11 +212,7 @@ std::vector<DeviceFacts> FromDaemon(const GlobalOptions& global, const std::stri
     if (port.has_mtu()) device.mtu = port.mtu();
     if (port.has_numa_node()) device.numa_node = port.numa_node();
     for (const v1::Flow& flow : flows.flows()) {
-      const auto& nodes = flow.numa_nodes();
-      if (flow.spec().interface() == port.name() &&
-          std::count(nodes.begin(), nodes.end(), port.numa_node()) < nodes.size()) {
-        device.remote_flows.push_back(flow.name());
-      }
+      if (flow.spec().interface() == port.name()) AddFlow(flow, device);
     }
     if (!up && port.rx_mode().empty()) {
       device.fault = "nicd could not open it: " + port.state_reason();

@@ -1,5 +1,7 @@
 #include "tools/nicctl/output/views.h"
 
+#include <span>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -51,6 +53,30 @@ std::string RulesTable(const google::protobuf::RepeatedPtrField<v1::Rule>& rules
   return table.Render();
 }
 
+std::string Ago(uint64_t milliseconds) { return absl::StrCat(milliseconds / 1000, " s ago"); }
+
+std::string LastQueried(const v1::Join& join) {
+  return join.has_queried_ms_ago() ? Ago(join.queried_ms_ago()) : "never";
+}
+
+// Up to `most` of each flow.
+std::string JoinsTable(std::span<const v1::Flow* const> flows, int most) {
+  Table table = {"FLOW", "GROUP", "SOURCE", "VLAN", "NETDEV", "PROTOCOL", "JOINED", "LAST-QUERIED"};
+  std::string rest;
+  for (const v1::Flow* flow : flows) {
+    const int shown = std::min(most, flow->joins_size());
+    for (int i = 0; i < shown; ++i) {
+      const v1::Join& join = flow->joins(i);
+      table.Add({flow->name(), join.group(), join.source().empty() ? "any" : join.source(),
+                 join.vlan() != 0 ? absl::StrCat(join.vlan()) : "", join.netdev(), join.protocol(),
+                 Ago(join.joined_ms_ago()), LastQueried(join)});
+    }
+    if (const int64_t more = int64_t{flow->total_joins()} - shown; more > 0)
+      rest += Note(flow->name(), "and " + Count(more, "more join"));
+  }
+  return table.Render() + rest;
+}
+
 std::string FlowNotes(const v1::Flow& flow) {
   std::string notes = Note(flow.name(), flow.state_reason());
   for (const std::string& note : flow.notes()) notes += Note(flow.name(), note);
@@ -78,14 +104,19 @@ std::string FlowDetails(const v1::Flow& flow) {
                               ? "whole frames"
                               : absl::StrCat("from byte ", spec.split_bytes())});
   }
+  if (spec.promiscuous()) table.Add({"promiscuous", "yes"});
+  if (spec.queues() > 1)
+    table.Add({"hash", WithReason(spec.hash(), spec.hash_inner() ? "inside tunnels" : "")});
   table.Add({"hash addresses", yes_no(spec.hash_addresses())});
+  table.Add({"checksums", flow.verifies_checksums() ? "verified" : "not verified"});
   table.Add({"readers", absl::StrCat(flow.attached_readers(), " attached; default quotas for ",
                                      spec.readers())});
   if (spec.max_readers() != 0)
     table.Add({"max readers", absl::StrCat(spec.max_readers(), " a queue")});
   table.Add({"allowed users", absl::StrJoin(spec.allow_users(), ", ")});
   table.Add({"allowed groups", absl::StrJoin(spec.allow_groups(), ", ")});
-  return Paragraphs({table.Render(), FlowNotes(flow), RulesTable(spec.rules())});
+  return Paragraphs({table.Render(), FlowNotes(flow), RulesTable(spec.rules()),
+                     JoinsTable(std::array{&flow}, flow.joins_size())});
 }
 
 std::string InterfaceCounters(const v1::Stats& stats) {
@@ -191,6 +222,7 @@ std::string DescribeRule(const v1::Rule& rule) {
   add("src-mac", rule.src_mac());
   if (rule.has_ethertype()) add("ethertype", absl::StrFormat("0x%04x", rule.ethertype()));
   if (rule.no_join()) flags.emplace_back("--no-join");
+  if (rule.has_queue()) add("queue", absl::StrCat(rule.queue()));
   return absl::StrJoin(flags, " ");
 }
 
@@ -236,7 +268,10 @@ std::string FlowsView(const v1::ListFlowsResponse& list) {
                WithReason(SummarizeRules(spec), spec.mirror() ? "mirror" : "")});
     notes += FlowNotes(flow);
   }
-  return Paragraphs({table.Render(), notes});
+  constexpr int kJoinsOfEach = 16;
+  return Paragraphs(
+      {table.Render(), notes,
+       JoinsTable({list.flows().data(), static_cast<size_t>(list.flows_size())}, kJoinsOfEach)});
 }
 
 std::string FlowDetailsView(const v1::ListFlowsResponse& list) {
@@ -245,7 +280,11 @@ std::string FlowDetailsView(const v1::ListFlowsResponse& list) {
   return Paragraphs(flows);
 }
 
-std::string AddedRulesView(const v1::AddRulesResponse& added) { return RulesTable(added.rules()); }
+std::string AddedRulesView(const v1::AddRulesResponse& added) {
+  std::string notes;
+  for (const std::string& note : added.notes()) notes += Printable(note) + "\n";
+  return Paragraphs({RulesTable(added.rules()), notes});
+}
 
 std::string StatsView(const v1::Stats& stats) {
   return Paragraphs({InterfaceCounters(stats), SenderCounters(stats), FlowCounters(stats),

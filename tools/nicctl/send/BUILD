@@ -6,11 +6,12 @@ cc_library(
     hdrs = ["send.h"],
     deps = [
         ":outbox",
+        "//capture",
+        "//daemon/flow:address",
         "//daemon/util",
         "//tools/nicctl:options",
         "//tools/nicctl/output:text",
         "@absl",
-        "@pcap",
     ],
 )
 

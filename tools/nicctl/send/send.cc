@@ -1,12 +1,15 @@
 #include "tools/nicctl/send/send.h"
 
-#include <pcap/pcap.h>
+#include <fcntl.h>
+#include <poll.h>
 
 #include <filesystem>
 #include <iostream>
 #include <thread>
 
-#include "daemon/util/status.h"
+#include "capture/reader.h"
+#include "daemon/flow/address.h"
+#include "shm/fd.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/send/outbox.h"
 #include "tools/nicctl/send/stop.h"
@@ -15,73 +18,88 @@ namespace nicd::ctl {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using File = std::unique_ptr<pcap_t, decltype(&pcap_close)>;
 
-constexpr uint32_t kEthernetHeaderBytes = 14;
 constexpr uint64_t kMostFramesNamed = 10;
 // A longer stall is not made up for, as that would be a burst far above the rate.
 constexpr std::chrono::milliseconds kLongestCatchUp(10);
 
-absl::StatusOr<File> OpenFile(const std::string& path) {
-  char error[PCAP_ERRBUF_SIZE] = "";
-  File file(pcap_open_offline(path.c_str(), error), pcap_close);
-  if (!file) {
-    const bool names_it = std::string_view(error).starts_with(path + ":");
-    return Refused("cannot read ", names_it ? "" : path + ": ", error);
+bool AwaitInput(int fd) {
+  pollfd input = {.fd = fd, .events = POLLIN};
+  const int patience = std::chrono::ceil<std::chrono::milliseconds>(kStopLatency).count();
+  while (!StopRequested() && poll(&input, 1, patience) <= 0) {
   }
-  if (const int type = pcap_datalink(file.get()); type != DLT_EN10MB) {
-    return Refused(path, " holds ", pcap_datalink_val_to_description_or_dlt(type),
-                   " packets; only Ethernet frames can be sent");
-  }
-  return file;
+  return !StopRequested();
+}
+
+absl::StatusOr<capture::Reader> Read(int fd, const std::string& name) {
+  absl::StatusOr<capture::Reader> reader = capture::Reader::Open(fd, name, AwaitInput);
+  // The status of a bad argument is for the command line's own mistakes.
+  if (absl::IsInvalidArgument(reader.status())) return Refused(reader.status().message());
+  return reader;
 }
 
 class Player {
  public:
-  Player(const SendOptions& options, Outbox& outbox)
-      : options_(options), outbox_(outbox), longest_(outbox.info().longest_frame) {}
+  Player(const SendOptions& options, std::optional<Mac> destination, Outbox& outbox)
+      : options_(options), destination_(destination), outbox_(outbox), port_(outbox.info()) {}
 
-  absl::Status Run(File file) {
-    for (;;) {
-      NICD_RETURN_IF_ERROR(Play(file.get()));
-      if (++passes_ == options_.passes || outbox_.info().taken == 0) return absl::OkStatus();
-      NICD_ASSIGN_OR_RETURN(file, OpenFile(options_.file));
+  absl::Status Run(int fd, capture::Reader first) {
+    NICD_RETURN_IF_ERROR(Play(first));
+    while (++passes_ != options_.passes && outbox_.info().taken != 0) {
+      if (lseek(fd, 0, SEEK_SET) != 0) return SystemError("rewinding " + options_.file);
+      NICD_ASSIGN_OR_RETURN(capture::Reader again, Read(fd, options_.file));
+      NICD_RETURN_IF_ERROR(Play(again));
     }
+    return absl::OkStatus();
   }
 
   uint64_t skipped() const { return skipped_; }
 
  private:
-  absl::Status Play(pcap_t* file) {
+  absl::Status Play(capture::Reader& reader) {
     for (uint64_t number = 1;; ++number) {
-      pcap_pkthdr* header = nullptr;
-      const uint8_t* bytes = nullptr;
-      const int result = pcap_next_ex(file, &header, &bytes);
-      if (result == PCAP_ERROR_BREAK) return absl::OkStatus();
-      if (result == 1) Pace();
+      const absl::StatusOr<std::optional<capture::Frame>> next = reader.Next();
       if (StopRequested()) return absl::CancelledError("interrupted");
-      if (result != 1) {
-        return absl::DataLossError(
-            absl::StrCat(options_.file, " is damaged at frame ", number, ": ", pcap_geterr(file)));
+      if (!next.ok()) {
+        return absl::DataLossError(absl::StrCat(options_.file, " is damaged at frame ", number,
+                                                ": ", next.status().message()));
       }
-      if (const std::string flaw = FlawOf(*header); flaw.empty()) {
-        NICD_RETURN_IF_ERROR(outbox_.Send({bytes, header->caplen}));
+      const std::optional<capture::Frame>& frame = *next;
+      if (!frame) return absl::OkStatus();
+      if (const std::string flaw = Prepare(*frame); flaw.empty()) {
+        Pace();
+        if (StopRequested()) return absl::CancelledError("interrupted");
+        NICD_RETURN_IF_ERROR(outbox_.Send(bytes_));
       } else if (++skipped_ <= kMostFramesNamed && passes_ == 0) {
         std::cerr << Printable(absl::StrCat("skipping frame ", number, ": ", flaw)) + "\n";
       }
     }
   }
 
-  // Empty if the frame can be sent as it was seen.
-  std::string FlawOf(const pcap_pkthdr& header) const {
-    if (header.caplen < header.len) {
-      return absl::StrCat("only ", header.caplen, " of its ", header.len, " bytes were captured");
+  // Fills `bytes_`, or says why the frame cannot be sent as it was seen.
+  std::string Prepare(const capture::Frame& frame) {
+    if (!capture::IsConvertible(frame.link_type))
+      return "it has " + capture::DescribeUnconvertible(frame.link_type);
+    if (frame.snapped())
+      return absl::StrCat("only ", frame.size(), " of its ", frame.wire_bytes,
+                          " bytes were captured");
+    if (frame.size() > port_.longest_frame) {
+      return absl::StrCat("it has ", frame.size(), " bytes, and the MTU of ", options_.interface,
+                          " allows ", port_.longest_frame);
     }
-    if (header.caplen > longest_) {
-      return absl::StrCat("it has ", header.caplen, " bytes, and the MTU of ", options_.interface,
-                          " allows ", longest_);
+    if (frame.size() < capture::kEthernetHeaderBytes)
+      return "it is shorter than an Ethernet header";
+    bytes_.resize(frame.size());
+    frame.CopyTo(bytes_);
+    const std::span destination = std::span(bytes_).first(sizeof(Mac));
+    const std::span source = std::span(bytes_).subspan(sizeof(Mac), sizeof(Mac));
+    if (destination_ && (destination[0] & 1) == 0) {
+      std::ranges::copy(*destination_, destination.begin());
+    } else if (frame.header && std::ranges::equal(destination, Mac{})) {
+      return "the capture lacks its Ethernet destination; give one with --dst-mac";
     }
-    if (header.caplen < kEthernetHeaderBytes) return "it is shorter than an Ethernet header";
+    if (frame.header && std::ranges::equal(source, Mac{}))
+      std::ranges::copy(port_.mac, source.begin());
     return "";
   }
 
@@ -103,8 +121,10 @@ class Player {
   }
 
   const SendOptions& options_;
+  const std::optional<Mac> destination_;
   Outbox& outbox_;
-  const uint32_t longest_;
+  const nicd_sender_info port_;
+  std::vector<uint8_t> bytes_;
   uint64_t passes_ = 0;
   uint64_t skipped_ = 0;
   Clock::time_point start_;
@@ -119,14 +139,21 @@ absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
       (options.file == "-" || std::filesystem::is_other(options.file, ignored))) {
     return Invalid("--loop needs a file that can be read again; save the capture first");
   }
-  NICD_ASSIGN_OR_RETURN(File file, OpenFile(options.file));
+  std::optional<Mac> destination;
+  if (!options.dst_mac.empty()) {
+    NICD_ASSIGN_OR_RETURN(destination, ParseMac(options.dst_mac));
+  }
+  const shm::Fd file(options.file == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                         : open(options.file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return Refused("cannot read ", options.file, ": ", ErrorText(errno));
+  NICD_ASSIGN_OR_RETURN(capture::Reader reader, Read(file.get(), options.file));
   NICD_ASSIGN_OR_RETURN(Outbox outbox, Outbox::Open(global.run_dir, options.interface,
                                                     std::chrono::seconds(options.timeout_seconds),
                                                     /*reconnect=*/options.passes != 1));
   CatchStopSignals();
 
-  Player player(options, outbox);
-  absl::Status status = player.Run(std::move(file));
+  Player player(options, destination, outbox);
+  absl::Status status = player.Run(file.get(), std::move(reader));
   if (absl::IsCancelled(status) && options.passes == 0) status = absl::OkStatus();  // Its only end.
   if (!absl::IsDeadlineExceeded(status)) status.Update(outbox.Drain());
 

@@ -130,6 +130,11 @@ Packet::Packet(FrameView bytes) : frame(bytes), l3(ETH_HLEN) {
     type = Load16(&frame[l3 + 2]);
     l3 += 4;
   }
+  ParseNetwork(type);
+  FindInner();
+}
+
+void Packet::ParseNetwork(uint16_t type) {
   fields.ethertype = htobe16(type);
   if (type == ETH_P_IP) ParseIpv4(*this);
   if (type == ETH_P_IPV6) ParseIpv6(*this);
@@ -141,6 +146,41 @@ Packet::Packet(FrameView bytes) : frame(bytes), l3(ETH_HLEN) {
     fields.src_port = LoadRaw<uint16_t>(&frame[l4]);
     fields.dst_port = LoadRaw<uint16_t>(&frame[l4 + 2]);
   }
+}
+
+// VXLAN on the port that Linux always tells the card of, and GRE of version 0.
+void Packet::FindInner() {
+  uint32_t at = l4 + 16;
+  uint16_t type = ETH_P_TEB;
+  if (fields.protocol == IPPROTO_GRE && !Has(Fields::kFragment) && l4 + 4 <= frame.size()) {
+    const uint16_t flags = Load16(&frame[l4]);
+    if (flags & 0x4007) return;
+    at = l4 + 4 + 4 * std::popcount(flags & 0xb000u);
+    type = Load16(&frame[l4 + 2]);
+  } else if (!Has(Fields::kUdpPorts) || be16toh(fields.dst_port) != 4789) {
+    return;
+  }
+  if (type == ETH_P_TEB) {
+    for (at += ETH_HLEN - 4; at + 4 <= frame.size();) {
+      type = Load16(&frame[at + 2]);
+      at += 4;
+      if (type != ETH_P_8021Q && type != ETH_P_8021AD) break;
+    }
+  }
+  if (type != ETH_P_IP && type != ETH_P_IPV6) return;
+  inner_l3 = at;
+  fields.inner_present = type == ETH_P_IP ? Fields::kIpv4 : Fields::kIpv6;
+  const Packet inner = Inner();
+  fields.inner_present = inner.fields.present & Fields::kIp;
+  fields.inner_protocol = inner.fields.protocol;
+}
+
+Packet Packet::Inner() const {
+  Packet inner;
+  inner.frame = frame;
+  inner.l3 = inner_l3;
+  inner.ParseNetwork(fields.inner_present == Fields::kIpv4 ? ETH_P_IP : ETH_P_IPV6);
+  return inner;
 }
 
 Verdict Inspect(const Packet& p) {

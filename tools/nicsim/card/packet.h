@@ -44,12 +44,16 @@ struct alignas(8) Fields {
   uint8_t protocol;
   uint8_t traffic_class;
   uint8_t present;
-  uint8_t unused[5];
+  uint8_t inner_present;  // kIpv4 or kIpv6, for the packet in a tunnel.
+  uint8_t inner_protocol;
+  uint8_t unused[3];
 };
 static_assert(sizeof(Fields) == 64);
 
 struct Packet {
   explicit Packet(FrameView bytes);
+  // The headers in a tunnel, with offsets in the same frame. Only if `inner_present` is set.
+  Packet Inner() const;
   bool Has(Fields::Present what) const { return (fields.present & what) != 0; }
 
   FrameView frame;
@@ -59,6 +63,12 @@ struct Packet {
   uint32_t l3_end = 0;     // By the IP header, so possibly past the frame's end.
   uint32_t final_dst = 0;  // Of the address in the L4 pseudo-header.
   bool ip_options = false;
+  uint32_t inner_l3 = 0;
+
+ private:
+  Packet() = default;
+  void ParseNetwork(uint16_t type);
+  void FindInner();
 };
 
 // Bytes 28-29 and 20-21 of the packet's CQE, in host order. The sum leaves out VLAN tags, as

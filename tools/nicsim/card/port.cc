@@ -1,5 +1,7 @@
 #include "tools/nicsim/card/port.h"
 
+#include <linux/if_ether.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -44,7 +46,8 @@ void Port::ChooseQueues(const Packet& packet) {
   for (const auto& [entry, tag] : route_.hits) {
     for (const Destination* destination : entry->destinations) {
       const RssHash hash = destination->Hash(packet);
-      copies_.push_back({destination->Select(hash), hash, tag});
+      copies_.push_back({destination->Select(hash), hash, tag,
+                         destination->tunnel_offloads && packet.fields.inner_present != 0});
     }
   }
 }
@@ -61,8 +64,10 @@ void Port::DeliverCopies(const Packet& packet) {
   if (copies_.empty()) return;
   const Verdict verdict = Inspect(packet);
   const uint64_t tick = clock_.Read();
-  for (const Copy& copy : copies_)
-    copy.queue->Deliver({packet, verdict, copy.hash, copy.tag, tick});
+  for (const Copy& copy : copies_) {
+    const uint16_t flags = copy.tunnelled ? Inspect(packet.Inner()).flags : verdict.flags;
+    copy.queue->Deliver({packet, {flags, verdict.raw_checksum}, copy.hash, copy.tag, tick});
+  }
 }
 
 void Port::RunSendQueues(std::vector<Frame>& own, std::vector<Frame>& other) {
@@ -77,6 +82,7 @@ void Port::Transmit(std::vector<Frame>& frames) {
   stats.oversized +=
       std::erase_if(frames, [this](const Frame& frame) { return frame.size() > longest_sent; });
   stats.sent += frames.size();
+  for (Frame& frame : frames) frame.resize(std::max<size_t>(frame.size(), ETH_ZLEN));
   if (steering_.send_sniffer == nullptr) return;
   for (const Frame& frame : frames) {
     const Packet packet(frame);

@@ -52,6 +52,7 @@ class Port {
     ReceiveQueue* queue;
     RssHash hash;
     uint32_t tag;
+    bool tunnelled;
   };
 
   void ChooseQueues(const Packet& packet);

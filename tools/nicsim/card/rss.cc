@@ -31,13 +31,19 @@ std::shared_ptr<const Toeplitz> ToeplitzCache::Of(const Toeplitz::Key& key) {
 }
 
 RssHash Destination::Hash(const Packet& packet) const {
-  const bool ipv6 = hash_fields & (MLX5_RX_HASH_SRC_IPV6 | MLX5_RX_HASH_DST_IPV6);
-  if (hash_fields == 0 || !packet.Has(ipv6 ? Fields::kIpv6 : Fields::kIpv4)) return {};
+  return tunnel_offloads && packet.fields.inner_present != 0 && inner_hash_fields != 0
+             ? Hash(packet.Inner(), inner_hash_fields)
+             : Hash(packet, hash_fields);
+}
+
+RssHash Destination::Hash(const Packet& packet, uint64_t chosen) const {
+  const bool ipv6 = chosen & (MLX5_RX_HASH_SRC_IPV6 | MLX5_RX_HASH_DST_IPV6);
+  if (chosen == 0 || !packet.Has(ipv6 ? Fields::kIpv6 : Fields::kIpv4)) return {};
 
   RssHash hash;
   size_t offset = 0;
   const auto add = [&](uint64_t field, const void* bytes, size_t size, uint8_t type) {
-    if ((hash_fields & field) == 0) return;
+    if ((chosen & field) == 0) return;
     hash.value ^= toeplitz->Hash({static_cast<const uint8_t*>(bytes), size}, offset);
     hash.type |= type;
     offset += size;

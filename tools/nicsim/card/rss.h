@@ -49,7 +49,12 @@ struct Destination {
   uint32_t qp_number = 0;
   std::span<ReceiveQueue* const> table;  // A power of two.
   uint64_t hash_fields = 0;              // Of enum mlx5_rx_hash_fields.
+  uint64_t inner_hash_fields = 0;        // Likewise, for a tunnelled packet.
+  bool tunnel_offloads = false;          // A CQE then describes the packet in the tunnel.
   std::shared_ptr<const Toeplitz> toeplitz;
+
+ private:
+  RssHash Hash(const Packet& packet, uint64_t chosen) const;
 };
 
 }  // namespace nicsim

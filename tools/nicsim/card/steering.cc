@@ -78,6 +78,9 @@ std::string FlowEntry::MatchText() const {
   bytes("src", value.src_ip + at, mask.src_ip + at, 16 - at, address);
   number("class", value.traffic_class, mask.traffic_class, 0xff);
   number("label", ntohl(value.flow_label), ntohl(mask.flow_label), 0xfffff);
+  if (value.inner_present != 0)
+    word(value.inner_present == Fields::kIpv4 ? "inner-ipv4" : "inner-ipv6");
+  number("inner-protocol", value.inner_protocol, mask.inner_protocol, 0xff);
   number("vlan", ntohs(value.vlan), ntohs(mask.vlan), 0xfff);
   number("ethertype", ntohs(value.ethertype), ntohs(mask.ethertype), 0xffff);
   bytes("dmac", value.dst_mac, mask.dst_mac, 6, MacText);

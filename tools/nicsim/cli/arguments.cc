@@ -43,7 +43,8 @@ The card, in either:
   --card NAME          cx4, cx4lx, cx5, cx6dx (the default) or cx7
   --without NAME       withhold striding, compression, csum-stridx, flow-counters, cqe-v1,
                        enhanced-mpw, dmabuf, clock-info, rss, drop-counters, relaxed-ordering,
-                       delay-drop, end-padding or free-running-clock; may be repeated
+                       delay-drop, end-padding, free-running-clock or tunnel-offloads; may be
+                       repeated
   --clock-khz N        rate of the timestamp clock (156250)
   --max-block N        packets in a compressed block, 2 to 64 (64)
   --cross-ring-end     let compressed blocks cross the end of the CQ

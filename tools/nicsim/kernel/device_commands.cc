@@ -107,8 +107,11 @@ int Context::QueryDevice(const Call& call) {
     core.rss_caps = {.supported_qpts = kRawPacketQps,
                      .max_rwq_indirection_tables = 1 << 16,
                      .max_rwq_indirection_table_size = 1 << Profile::kLogMaxRssTable};
-    driver.rss_caps = {.rx_hash_fields_mask = 0xff, .rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ};
+    driver.rss_caps = {.rx_hash_fields_mask = 0xff | MLX5_RX_HASH_INNER,
+                       .rx_hash_function = MLX5_RX_HASH_FUNC_TOEPLITZ};
   }
+  if (Has(kTunnelOffloads))
+    driver.tunnel_offloads_caps = MLX5_IB_TUNNELED_OFFLOADS_VXLAN | MLX5_IB_TUNNELED_OFFLOADS_GRE;
   if (Has(kCompression)) driver.cqe_comp_caps = {options.max_block, MiniFormats()};
   if (Has(kEnhancedMpw)) {
     driver.mlx5_ib_support_multi_pkt_send_wqes = MLX5_IB_ALLOW_MPW | MLX5_IB_SUPPORT_EMPW;

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "tools/nicsim/kernel/call.h"
 
@@ -67,6 +68,10 @@ class Parser {
         return ParseIpv4(body);
       case IBV_FLOW_SPEC_IPV6:
         return ParseIpv6(body);
+      case IBV_FLOW_SPEC_IPV4 | IBV_FLOW_SPEC_INNER:
+        return ParseInner(Fields::kIpv4, &ib_uverbs_flow_ipv4_filter::proto, body);
+      case IBV_FLOW_SPEC_IPV6 | IBV_FLOW_SPEC_INNER:
+        return ParseInner(Fields::kIpv6, &ib_uverbs_flow_ipv6_filter::next_hdr, body);
       case IBV_FLOW_SPEC_TCP:
         return ParsePorts(IPPROTO_TCP, body);
       case IBV_FLOW_SPEC_UDP:
@@ -82,7 +87,7 @@ class Parser {
         if (result_.counters_handle) Fail(EINVAL, "a rule takes one set of counters");
         result_.counters_handle = ReadStruct<uint32_t>(body);
         return;
-      default:  // Tunnels and inner headers. The library itself refuses unknown specs.
+      default:  // Tunnels and other inner headers. The library itself refuses unknown specs.
         return Fail(EOPNOTSUPP);
     }
   }
@@ -117,6 +122,17 @@ class Parser {
     Set(&Fields::flow_label, value.flow_label, mask.flow_label);
     Set(&Fields::traffic_class, value.traffic_class, mask.traffic_class);
     SetProtocol(value.next_hdr, mask.next_hdr);
+  }
+
+  // Of an inner IP header, the model matches only the version and the protocol.
+  template <typename Filter>
+  void ParseInner(Fields::Present family, uint8_t Filter::*protocol, Bytes body) {
+    auto [value, mask] = Halves<Filter>(body);
+    rule_.value.inner_present = family;
+    rule_.mask.inner_present = Fields::kIp;
+    rule_.value.inner_protocol = value.*protocol;
+    rule_.mask.inner_protocol = std::exchange(mask.*protocol, 0);
+    if (const Filter none = {}; std::memcmp(&mask, &none, sizeof none) != 0) Fail(EOPNOTSUPP);
   }
 
   void ParsePorts(uint8_t protocol, Bytes body) {

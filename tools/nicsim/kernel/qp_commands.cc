@@ -55,7 +55,10 @@ int Context::CreateQp(const Call& call, const ib_uverbs_ex_create_qp& request) {
 
 int Context::SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request, Qp& qp) {
   const auto driver = call.Driver<mlx5_ib_create_qp_rss>();
-  const uint64_t fields = driver.rx_hash_fields_mask;
+  const uint64_t fields = driver.rx_hash_fields_mask & ~uint64_t{MLX5_RX_HASH_INNER};
+  const bool inner = fields != driver.rx_hash_fields_mask;
+  const bool tunnels = driver.flags & MLX5_QP_FLAG_TUNNEL_OFFLOADS;
+  if ((tunnels && !Has(kTunnelOffloads)) || (inner && !tunnels)) return EOPNOTSUPP;
   Table* table = Find<Table>(request.rwq_ind_tbl_handle);
   if (table == nullptr) return Refuse(EINVAL, kCreate, "there is no such indirection table");
   if (request.max_recv_wr != 0 || request.max_recv_sge != 0) {
@@ -82,7 +85,8 @@ int Context::SetUpHashQp(const Call& call, const ib_uverbs_ex_create_qp& request
   std::memcpy(key.data(), driver.rx_hash_key, key.size());
   qp.Use(*table);
   qp.destination.table = table->queues;
-  qp.destination.hash_fields = fields;
+  (inner ? qp.destination.inner_hash_fields : qp.destination.hash_fields) = fields;
+  qp.destination.tunnel_offloads = tunnels;
   qp.destination.toeplitz = device().hash_tables.Of(key);
   call.DriverReply(mlx5_ib_create_qp_resp{});
   return 0;

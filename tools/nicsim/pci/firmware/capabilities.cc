@@ -109,6 +109,8 @@ void Ethernet(Bits page, const Profile& profile) {
   Fill(page, {{cap::csum_cap},
               {cap::vlan_cap},
               {cap::scatter_fcs},
+              {cap::tunnel_stateless_gre, profile.Has(kTunnelOffloads)},
+              {cap::tunnel_stateless_vxlan, profile.Has(kTunnelOffloads)},
               {cap::self_lb_en_modifiable},
               {cap::max_lso_cap, 18},
               {cap::rss_ind_tbl_cap, Profile::kLogMaxRssTable},

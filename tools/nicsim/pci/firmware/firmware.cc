@@ -53,6 +53,8 @@ const Firmware::Command* Firmware::FindCommand(uint16_t opcode) {
       COMMAND(QUERY_CONG_STATISTICS, Accept),
       COMMAND(QUERY_VNIC_ENV, Accept),
       COMMAND(SET_DELAY_DROP_PARAMS, SetDelayDrop),
+      COMMAND(ADD_VXLAN_UDP_DPORT, Accept),
+      COMMAND(DELETE_VXLAN_UDP_DPORT, Accept),
       COMMAND(CREATE_LAG, CreateLag),
       COMMAND(MODIFY_LAG, ModifyLag),
       COMMAND(DESTROY_LAG, DestroyLag),

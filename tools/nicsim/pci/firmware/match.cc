@@ -1,11 +1,17 @@
 #include "tools/nicsim/pci/firmware/match.h"
 
+#include <linux/if_ether.h>
+
 #include "tools/nicsim/pci/firmware/prm.h"
 
 namespace nicsim {
 namespace {
 
 namespace outer = prm::fte_match_set_lyr_2_4;
+
+constexpr Field Inner(Field field) {
+  return {prm::fte_match_param::inner_headers.offset + field.offset, field.width};
+}
 
 // Clears each field as it reads it, so that what is left over shows.
 class Parser {
@@ -30,6 +36,12 @@ class Parser {
     if (Take(outer::frag)) fields.present |= Fields::kFragment;
     if (const uint64_t version = Take(outer::ip_version)) {
       fields.present |= is_mask ? Fields::kIp : version == 4 ? Fields::kIpv4 : Fields::kIpv6;
+    }
+    fields.inner_protocol = Take(Inner(outer::ip_protocol));
+    if (const uint64_t type = Take(Inner(outer::ethertype))) {
+      fields.inner_present = is_mask            ? Fields::kIp
+                             : type == ETH_P_IP ? Fields::kIpv4
+                                                : Fields::kIpv6;
     }
     TakePorts(outer::tcp_sport, outer::tcp_dport, Fields::kTcpPorts, fields);
     TakePorts(outer::udp_sport, outer::udp_dport, Fields::kUdpPorts, fields);

@@ -62,6 +62,8 @@ enum : uint16_t {
   ALLOC_TRANSPORT_DOMAIN = 0x816,
   DEALLOC_TRANSPORT_DOMAIN = 0x817,
   QUERY_CONG_STATISTICS = 0x826,
+  ADD_VXLAN_UDP_DPORT = 0x827,
+  DELETE_VXLAN_UDP_DPORT = 0x828,
   CREATE_LAG = 0x840,
   MODIFY_LAG = 0x841,
   DESTROY_LAG = 0x843,
@@ -257,7 +259,7 @@ inline constexpr Field ft_support{0x0, 1}, flow_counter{0x2, 1}, flow_modify_en{
 }
 
 namespace fte_match_param {
-inline constexpr Field misc_parameters{0x200, 512};
+inline constexpr Field misc_parameters{0x200, 512}, inner_headers{0x400, 512};
 }
 
 namespace fte_match_set_lyr_2_4 {
@@ -335,7 +337,8 @@ inline constexpr Field admin_status{0x14, 4}, oper_status{0x1c, 4};
 namespace per_protocol_networking_offload_caps {
 inline constexpr Field csum_cap{0x0, 1}, vlan_cap{0x1, 1}, lro_cap{0x2, 1}, wqe_vlan_insert{0x7, 1},
     self_lb_en_modifiable{0x8, 1}, max_lso_cap{0xb, 5}, wqe_inline_mode{0x12, 2},
-    rss_ind_tbl_cap{0x14, 4}, scatter_fcs{0x19, 1}, enhanced_multi_pkt_send_wqe{0x1a, 1};
+    rss_ind_tbl_cap{0x14, 4}, scatter_fcs{0x19, 1}, enhanced_multi_pkt_send_wqe{0x1a, 1},
+    tunnel_stateless_gre{0x1e, 1}, tunnel_stateless_vxlan{0x1f, 1};
 }
 
 namespace pkey {
@@ -455,8 +458,9 @@ inline constexpr Field state{0x8, 4}, user_index{0x28, 24}, cqn{0x48, 24}, tis_l
 
 namespace tirc {
 inline constexpr Field disp_type{0x20, 4}, packet_merge_mask{0x94, 4}, inline_rqn{0xe8, 24},
-    indirect_table{0x108, 24}, rx_hash_fn{0x120, 4}, transport_domain{0x128, 24},
-    rx_hash_toeplitz_key{0x140, 320}, rx_hash_field_selector_outer{0x280, 32};
+    tunneled_offload_en{0x102, 1}, indirect_table{0x108, 24}, rx_hash_fn{0x120, 4},
+    transport_domain{0x128, 24}, rx_hash_toeplitz_key{0x140, 320},
+    rx_hash_field_selector_outer{0x280, 32}, rx_hash_field_selector_inner{0x2a0, 32};
 }
 
 namespace tisc {

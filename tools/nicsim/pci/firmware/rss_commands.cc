@@ -61,6 +61,7 @@ void Firmware::CreateTir(Bits in, Bits out) {
   auto tir = objects_.Make<firmware::Tir>();
   tir->Use(objects_.Get<firmware::TransportDomain>(context[tirc::transport_domain]));
   tir->destination.qp_number = tir->number;
+  tir->destination.tunnel_offloads = context[tirc::tunneled_offload_en];
   if (context[tirc::disp_type] == 0) {
     tir->only_queue = &*tir->Use(objects_.Get<firmware::Rq>(context[tirc::inline_rqn])).queue;
     tir->destination.table = {&tir->only_queue, 1};
@@ -82,12 +83,14 @@ void Firmware::ModifyTir(Bits in, Bits /*out*/) {
 // The model hashes with Toeplitz alone. Under the other function all goes to the first entry.
 void Firmware::SetHash(firmware::Tir& tir, Bits context) {
   constexpr uint32_t kToeplitz = 2;
-  tir.destination.hash_fields = 0;
+  tir.destination.hash_fields = tir.destination.inner_hash_fields = 0;
   if (context[prm::tirc::rx_hash_fn] != kToeplitz) return;
   Toeplitz::Key key;
   std::ranges::copy(context.Bytes(prm::tirc::rx_hash_toeplitz_key), key.begin());
   tir.destination.toeplitz = hash_tables_.Of(key);
   tir.destination.hash_fields = HashFieldsOf(context.At(prm::tirc::rx_hash_field_selector_outer));
+  tir.destination.inner_hash_fields =
+      HashFieldsOf(context.At(prm::tirc::rx_hash_field_selector_inner));
 }
 
 }  // namespace nicsim
