@@ -5,8 +5,10 @@ TARGETS = {
         "//daemon/control/attach",
         "//tests/support:stepped",
     ],
+    "capture": ["//capture"],
     "cursor": ["//daemon/dataplane"],
     "parse": ["//daemon/drivers/software:parse"],
+    "query": ["//daemon/drivers/host"],
     "rules": [
         "//daemon/control:wanted",
         "//daemon/flow",
