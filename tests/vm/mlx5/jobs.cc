@@ -69,6 +69,7 @@ TEST_F(Jobs, AnUnprivilegedUserCapturesRealTrafficAndSendsItBackUnchanged) {
 
   outcome = nicd_.Nicctl({"send", "mlx5_0", "-r", out}, Nobody());
   ASSERT_EQ(outcome.status, 0) << outcome;
+  for (Frame& frame : frames) frame.resize(std::max<size_t>(frame.size(), 60));
   EXPECT_TRUE(Same(rig_.TakeSent(), frames));
   std::cout << frames.size() << " frames went down the cable and came back\n";
 }

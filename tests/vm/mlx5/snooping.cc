@@ -65,13 +65,21 @@ TEST(Snooping, AMemberOfABondAnswers) {
 }
 
 TEST(Snooping, AfXdpOpensTheCardsVlanFilter) {
-  GuestRig rig({.mode = "auto", .device = "port0", .more = "driver: 'xdp'"});
-  Station nicd(rig);
-  Tap& tap = nicd.Open("f", Groups("vlan: 100"));
-  EXPECT_EQ(nicd.Interface().driver(), "xdp");
-  ExpectAnswers(rig, {100}, " vlan 8100:100");
-  rig.Offer(Frames({.vlans = {100}, .dst = "239.1.2.4"}, 5));
-  nicd.Await("the feed", [&] { return tap.packets.size() == 5; });
+  const auto prepare = [](const char* mtu, const char* stripping) {
+    Network::Ip({"link", "set", "port0", "mtu", mtu});
+    EXPECT_EQ(RunProgram({"ethtool", "-K", "port0", "rxvlan", stripping}).status, 0);
+  };
+  {
+    GuestRig rig({.mode = "auto", .device = "port0", .more = "driver: 'xdp'"});
+    prepare("1500", "off");
+    Station nicd(rig);
+    Tap& tap = nicd.Open("f", Groups("vlan: 100"));
+    EXPECT_EQ(nicd.Interface().driver(), "xdp");
+    ExpectAnswers(rig, {100}, " vlan 8100:100");
+    rig.Offer(Frames({.vlans = {100}, .dst = "239.1.2.4"}, 5));
+    nicd.Await("the feed", [&] { return tap.packets.size() == 5; });
+  }
+  prepare("9100", "on");
 }
 
 }  // namespace
