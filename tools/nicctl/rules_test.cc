@@ -208,8 +208,7 @@ TEST(ListFile, IsReadAsPeopleSaveIt) {
   for (const char c : std::string("239.1.2.3\t5000\r\n239.1.2.4\t5001\r\n")) utf16 += {c, '\0'};
   for (const std::string& contents : Lines{
            "239.1.2.3:5000\n239.1.2.4:5001",
-           "\xef\xbb\xbf"
-           "239.1.2.3:5000 \r\n\r\n239.1.2.4: 5001\r\n",
+           "\ufeff239.1.2.3:5000 \r\n\r\n239.1.2.4: 5001\r\n",
            "239.1.2.3:5000\r239.1.2.4 : 5001\r",
            "# A side\n239.1.2.3:5000 # 239.9.9.9:1\n//239.9.9.9:2\n239.1.2.4:5001 channel 310\n",
            "Feeds v1.2.3, as of "

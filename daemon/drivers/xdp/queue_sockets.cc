@@ -51,8 +51,9 @@ absl::StatusOr<std::vector<Socket>> OpenSockets(uint32_t ifindex, uint32_t first
       }
       if (!socket.ok() && !opened.empty()) next.closed = Now();
     });
-    if (socket.ok()) opened.emplace(queue, *std::move(socket));
-    return socket.status();
+    NICD_RETURN_IF_ERROR(socket.status());
+    opened.emplace(queue, *std::move(socket));
+    return absl::OkStatus();
   };
   // The queue that was busy goes first, so that while it still is, a try costs one socket.
   if (recent.found_busy != 0 && recent.busy_queue >= first && recent.busy_queue < end)
