@@ -41,6 +41,12 @@ system_library(
 )
 
 system_library(
+    name = "elf",
+    debian = "libelf-dev",
+    modules = ["libelf"],
+)
+
+system_library(
     name = "grpc",
     debian = "libgrpc++-dev",
     modules = ["grpc++"],

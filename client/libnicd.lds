@@ -43,7 +43,11 @@ NICD_1 {
 
 NICD_2 {
   global:
+    nicd_free_flows;
     nicd_get_counters;
     nicd_get_indexes;
+    nicd_list_flows;
     nicd_skip;
+    nicd_subscribe;
+    nicd_unsubscribe;
 } NICD_1;

@@ -11,11 +11,13 @@ cc_library(
         "attach.h",
         "descriptor.h",
         "fd.h",
+        "listing.h",
         "region.h",
         "ring.h",
         "ring_reader.h",
         "ring_writer.h",
         "send_ring.h",
+        "subscribe.h",
     ],
     copts = [
         "-std=c++20",  # A workspace that depends on this one does not read our .bazelrc.

@@ -4,6 +4,7 @@
 //   client: Mapped           daemon: Verdict, then any number of wake-ups (single bytes)
 //
 // From protocol 2, a reader that is attached may send Questions, and gets an Answer to each.
+// listing.h and subscribe.h have the other exchanges.
 //
 // Fields may be appended to a message; a receiver takes missing ones as zero and ignores extra
 // ones.
@@ -46,6 +47,11 @@ enum class MessageType : uint32_t {
   kAskCounters = 9,  // This and the next are Questions.
   kSkip = 10,
   kAnswer = 11,
+  kList = 12,  // A Request that names nothing.
+  kListing = 13,
+  kSubscribe = 14,
+  kUnsubscribe = 15,
+  kSubscribed = 16,
 };
 
 enum class Refusal : uint32_t {
@@ -94,8 +100,11 @@ struct Verdict {
   uint16_t lanes = 0;        // How many Lane messages follow.
   uint16_t flow_queues = 0;  // How many queues the flow has.
   uint16_t resumed = 0;      // In the second: how many lanes go on from an earlier reader's place.
+  uint64_t built_ns = 0;     // When the queues were made, on the daemon's monotonic clock.
+  uint32_t on_demand = 0;    // Not 0 if the flow steers only what its readers subscribe to.
+  uint32_t reserved = 0;
 };
-static_assert(sizeof(Verdict) == 272 && offsetof(Verdict, flow_id) == 256);
+static_assert(sizeof(Verdict) == 288 && offsetof(Verdict, flow_id) == 256);
 
 enum class RegionKind : uint32_t {
   kPool = 1,    // Host memory; its descriptor is attached.

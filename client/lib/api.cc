@@ -6,6 +6,7 @@
 
 #include "client/lib/error.h"
 #include "client/lib/heap.h"
+#include "client/lib/listing.h"
 #include "client/lib/reader.h"
 
 struct nicd_reader : nicd::lib::Reader {};
@@ -24,6 +25,8 @@ template <>
 constexpr size_t kFirstSize<nicd_options> = offsetof(nicd_options, name);
 template <>
 constexpr size_t kFirstSize<nicd_info> = offsetof(nicd_info, resumed_queues);
+template <>
+constexpr size_t kFirstSize<nicd_totals> = offsetof(nicd_totals, passed_over);
 static_assert(kFirstSize<nicd_options> == 40 && kFirstSize<nicd_region> == 32 &&
               kFirstSize<nicd_info> == 48 && kFirstSize<nicd_totals> == 288 &&
               kFirstSize<nicd_counters> == 96 && kFirstSize<nicd_dmabuf> == 32 &&
@@ -129,6 +132,27 @@ const char* nicd_last_error(const nicd_reader* reader) {
   return reader->error()->message;
 }
 
+int nicd_subscribe(nicd_reader* reader, const char* matches) {
+  return Usable(reader) && matches != nullptr ? reader->Subscribe(matches) : Refuse(reader);
+}
+
+int nicd_unsubscribe(nicd_reader* reader, const char* matches) {
+  return Usable(reader) && matches != nullptr ? reader->Unsubscribe(matches) : Refuse(reader);
+}
+
+int nicd_list_flows(const nicd_options* options, nicd_flow** first, nicd_error* error) {
+  nicd_error ignored;
+  if (error == nullptr) error = &ignored;
+  if (first == nullptr) return Fail(error, NICD_E_ARGUMENT, "nowhere to store the list");
+  *first = nullptr;
+  *error = {};
+  nicd_options checked;
+  if (ReadOptions(options, &checked, error) != NICD_OK) return error->code;
+  return nicd::lib::ListFlows(checked, first, error);
+}
+
+void nicd_free_flows(nicd_flow* first) { free(first); }
+
 int nicd_receive(nicd_reader* reader, nicd_entry* entries, size_t capacity) {
   if (!Usable(reader) || entries == nullptr || capacity == 0) return Refuse(reader);
   return reader->Receive(entries, capacity);
@@ -232,9 +256,10 @@ int nicd_get_info(nicd_reader* reader, nicd_info* info) {
       .flow_queues = attachment.verdict.flow_queues,
       .protocol_version = attachment.verdict.version,
       .resumed_queues = attachment.verdict.resumed,
-      .flags =
-          first.has(nicd::shm::Lane::kVerifiedChecksums) ? uint64_t{NICD_VERIFIES_CHECKSUMS} : 0,
+      .epoch = attachment.verdict.built_ns,
   };
+  if (first.has(nicd::shm::Lane::kVerifiedChecksums)) value.flags |= NICD_VERIFIES_CHECKSUMS;
+  if (attachment.verdict.on_demand != 0) value.flags |= NICD_ON_DEMAND;
   for (Lane& lane : attachment.lanes) value.regions += lane.regions().size();
   return WriteSized(reader, value, info);
 }

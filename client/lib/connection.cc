@@ -48,30 +48,36 @@ void Connection::CloseAll() {
 
 bool Connection::Drain() {
   for (;;) {
-    shm::Verdict message;
-    static_assert(sizeof answer_ < offsetof(shm::Verdict, flow_id));
-    // The last byte of the words stays 0.
-    const ssize_t size =
-        recv(socket_.get(), &message, offsetof(shm::Verdict, flow_id) - 1, MSG_DONTWAIT);
+    shm::Subscribed message;
+    static_assert(sizeof answer_ <= sizeof message && sizeof farewell_ <= sizeof message);
+    const ssize_t size = recv(socket_.get(), &message, sizeof message, MSG_DONTWAIT);
     // A daemon that closed without reading a question may still have left its words.
     if (size < 0 && errno == ECONNRESET) continue;
     if (size <= 0) return size < 0 && errno == EAGAIN;
     if (size == 1) continue;  // A wake-up.
-    if (message.type == shm::MessageType::kVerdict) farewell_ = message;
+    // The last byte of the words stays 0.
+    if (message.type == shm::MessageType::kVerdict)
+      memcpy(static_cast<void*>(&farewell_), &message, offsetof(shm::Verdict, flow_id) - 1);
     if (message.type == shm::MessageType::kAnswer)
       memcpy(static_cast<void*>(&answer_), &message, sizeof answer_);
+    // One that comes after its call has timed out is of no use.
+    if (message.type == shm::MessageType::kSubscribed && message.serial == subscribed_.serial + 1 &&
+        subscribed_.refusal == shm::Refusal::kNone)
+      subscribed_ = message;
   }
 }
 
-int Connection::Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error) {
-  const shm::Question question = {.type = type, .serial = ++questions_, .queue = queue};
-  // Draining first makes room for the answer.
-  bool open = Drain();
-  if (open && !shm::SendMessage(socket_.get(), &question, sizeof question) && errno != EPIPE)
-    return errno == EAGAIN ? Unanswered(error) : FailCall(error, "sending to nicd");
+// If the daemon has closed, reading will tell.
+int Connection::Send(const void* message, size_t bytes, nicd_error* error) {
+  if (shm::SendMessage(socket_.get(), message, bytes) || errno == EPIPE || errno == ECONNRESET)
+    return NICD_OK;
+  return errno == EAGAIN ? Unanswered(error) : FailCall(error, "sending to nicd");
+}
+
+int Connection::AwaitAnswer(const uint32_t& serial, int64_t deadline, nicd_error* error) {
   for (;;) {
-    open = open && Drain();
-    if (answer_.serial == question.serial) return NICD_OK;
+    const bool open = Drain();
+    if (serial == questions_) return NICD_OK;
     if (!open)
       return Fail(error, NICD_E_DOWN, "nicd has let go of this reader; receive to see why");
     if (Now() >= deadline) return Unanswered(error);
@@ -79,6 +85,30 @@ int Connection::Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nic
         status != NICD_OK && status != NICD_E_INTERRUPTED)
       return status;
   }
+}
+
+int Connection::Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error) {
+  const shm::Question question = {.type = type, .serial = ++questions_, .queue = queue};
+  // Draining first makes room for the answer.
+  if (Drain() && Send(&question, sizeof question, error) != NICD_OK) return error->code;
+  return AwaitAnswer(answer_.serial, deadline, error);
+}
+
+uint32_t Connection::BeginRequests() {
+  subscribed_ = {.serial = questions_};
+  return questions_;
+}
+
+int Connection::Send(shm::Subscribe request, nicd_error* error) {
+  request.serial = ++questions_;
+  return Send(&request, sizeof request, error);
+}
+
+int Connection::Ask(const shm::Subscribe& request, int64_t deadline, nicd_error* error) {
+  Drain();
+  BeginRequests();
+  if (Send(request, error) != NICD_OK) return error->code;
+  return AwaitAnswer(subscribed_.serial, deadline, error);
 }
 
 void Connection::HangUp(int64_t deadline) {

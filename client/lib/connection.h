@@ -9,12 +9,14 @@
 #include "client/lib/fork.h"
 #include "shm/attach.h"
 #include "shm/fd.h"
+#include "shm/subscribe.h"
 
 namespace nicd::lib {
 
 inline constexpr int64_t kMillisecond = 1'000'000;
 inline constexpr int64_t kSecond = 1000 * kMillisecond;
 inline constexpr int64_t kNever = INT64_MAX;
+inline constexpr int64_t kDefaultTimeout = 5 * kSecond;  // For the daemon's answer.
 
 // Both clocks are read in the vDSO; the coarse one in a few nanoseconds, whatever the clock source.
 inline int64_t Now(clockid_t clock = CLOCK_MONOTONIC) {
@@ -47,6 +49,13 @@ class Connection {
   int Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error);
   const shm::Answer& answer() const { return answer_; }
 
+  int Ask(const shm::Subscribe& request, int64_t deadline, nicd_error* error);
+  // For several at once: the serial after which theirs count up.
+  uint32_t BeginRequests();
+  int Send(shm::Subscribe request, nicd_error* error);
+  // The latest answer since then, or the first refusal.
+  const shm::Subscribed& subscribed() const { return subscribed_; }
+
   // What the daemon said among those, if anything, of why it is letting us go.
   const char* farewell() const { return farewell_.message; }
 
@@ -61,6 +70,8 @@ class Connection {
 
  private:
   bool Watch(const shm::Fd& fd);
+  int Send(const void* message, size_t bytes, nicd_error* error);
+  int AwaitAnswer(const uint32_t& serial, int64_t deadline, nicd_error* error);
 
   shm::Fd epoll_;
   shm::Fd timer_;
@@ -69,6 +80,7 @@ class Connection {
   shm::Verdict farewell_;
   uint32_t questions_ = 0;
   shm::Answer answer_;  // The latest.
+  shm::Subscribed subscribed_;
 };
 
 }  // namespace nicd::lib

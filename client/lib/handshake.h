@@ -40,6 +40,7 @@ class Handshake {
 
   // Whether the last failure was the daemon's word, rather than a failure to reach it.
   bool refused() const { return refused_; }
+  const shm::Verdict& verdict() const { return attachment_->verdict; }  // Until Finish.
   const char* flow() const { return request_.name; }
   const char* path() const { return address_.sun_path; }
 

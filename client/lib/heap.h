@@ -1,9 +1,11 @@
 // Owned arrays on malloc, since operator new would bring libstdc++ into a C program.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -22,6 +24,46 @@ void Delete(T* object) {
   std::destroy_at(object);
   free(object);
 }
+
+// A growing array of plain values.
+template <typename T>
+class List {
+ public:
+  static_assert(std::is_trivially_copyable_v<T>);
+
+  List() = default;
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  ~List() { free(data_); }
+
+  // Makes room for `more`. Until that is used up, nothing else can fail.
+  [[nodiscard]] bool Reserve(size_t more) {
+    if (size_ + more <= capacity_) return true;
+    void* const grown = reallocarray(data_, 2 * size_ + more, sizeof(T));
+    if (grown == nullptr) return false;
+    data_ = static_cast<T*>(grown);
+    capacity_ = 2 * size_ + more;
+    return true;
+  }
+  void Insert(T* at, std::span<const T> values) {
+    std::copy_backward(at, end(), end() + values.size());
+    std::ranges::copy(values, at);
+    size_ += values.size();
+  }
+  void Erase(T* at) {
+    std::copy(at + 1, end(), at);
+    --size_;
+  }
+
+  size_t size() const { return size_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+
+ private:
+  T* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
 
 template <typename T>
 class Array {

@@ -8,7 +8,6 @@
 namespace nicd::lib {
 namespace {
 
-constexpr int64_t kDefaultAttachTimeout = 5 * kSecond;
 constexpr int64_t kHangUpTimeout = 5 * kSecond;
 constexpr int64_t kRetryInterval = 50 * kMillisecond;
 // A reader that never sleeps looks for a dead daemon after this much silence, then at intervals.
@@ -45,7 +44,7 @@ int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dma
     if (connection_.Open(lock, &error_) != NICD_OK) return error_.code;
   }
 
-  timeout_ = options.timeout_ns == 0 ? kDefaultAttachTimeout : options.timeout_ns;
+  timeout_ = options.timeout_ns == 0 ? kDefaultTimeout : options.timeout_ns;
   const int64_t deadline = DeadlineAfter(timeout_);
   for (int status = StepHandshake(); status != NICD_OK; status = StepHandshake()) {
     if (status != Handshake::kPending && status != NICD_E_TIMEOUT) return status;
@@ -81,10 +80,15 @@ int Reader::ReceiveInTurn(nicd_entry* entries, size_t capacity) {
 int Reader::Gather(nicd_entry* entries, size_t capacity) {
   size_t count = 0;
   size_t index = next_lane_;
+  const bool on_demand = attachment_->verdict.on_demand != 0;
   for (size_t left = lanes_.size(); left > 0 && count < capacity; --left) {
     Lane& lane = lanes_[index];
-    const size_t taken = lane.Take(entries + count, capacity - count, tally_);
-    if (taken == 0 && lane.has_backlog()) {  // Its chain did not fit, so it goes first next time.
+    size_t taken = on_demand ? TakeSubscribed(lane, entries + count, capacity - count)
+                             : lane.Take(entries + count, capacity - count, tally_);
+    if (taken == kNoneWanted) {
+      taken = 0;
+    } else if (taken == 0 &&
+               lane.has_backlog()) {  // Its chain did not fit, so it goes first next time.
       next_lane_ = index;
       return count == 0 ? TooShort(capacity) : static_cast<int>(count);
     }
@@ -217,17 +221,25 @@ int Reader::StepHandshake() {
     if (status == NICD_OK) status = handshake_.Start(connection_.socket(), &error_);
   }
   if (status == Handshake::kPending) status = handshake_.Continue(connection_.socket(), &error_);
-  if (status < 0) {
-    handshake_.Cancel();
-    connection_.CloseSocket(lock);
-    retry_at_ = Now() + kRetryInterval;
-  }
+  if (status < 0) GiveUpConnection(lock);
   return status;
+}
+
+void Reader::GiveUpConnection(const ForkLock& lock) {
+  handshake_.Cancel();
+  connection_.CloseSocket(lock);
+  retry_at_ = Now() + kRetryInterval;
 }
 
 void Reader::Reconnect() {
   if (!connection_.has_socket() && Now() < retry_at_) return;
-  switch (StepHandshake()) {
+  int status = renewal_ ? NICD_OK : StepHandshake();
+  if (status == NICD_OK) {
+    status = StepRenewal();
+    if (status != Handshake::kPending) renewal_.reset();
+    if (status < 0) GiveUpConnection(ForkLock());
+  }
+  switch (status) {
     case NICD_OK:
       state_ = State::kConnected;
       break;
@@ -257,6 +269,7 @@ void Reader::Adopt() {
     attachment_ = std::move(fresh);
   }
   lanes_ = {attachment_->lanes.begin(), attachment_->lanes.end()};
+  takes_all_of_one_lane_ = lanes_.size() == 1 && attachment_->verdict.on_demand == 0;
   next_lane_ = 0;
   check_socket_at_ = Now(CLOCK_MONOTONIC_COARSE) + kSilenceBeforeCheck;
   state_ = State::kStreaming;

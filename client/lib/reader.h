@@ -4,6 +4,7 @@
 #include <nicd/nicd.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "client/lib/attachment.h"
@@ -11,6 +12,7 @@
 #include "client/lib/fork.h"
 #include "client/lib/handshake.h"
 #include "client/lib/lane.h"
+#include "client/lib/subscriptions.h"
 
 namespace nicd::lib {
 
@@ -33,7 +35,8 @@ class Reader {
   // It calls other functions only last, so that a lone packet and an empty poll need no stack
   // frame.
   [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
-    if (state_ != State::kStreaming || lanes_.size() != 1) return ReceiveInTurn(entries, capacity);
+    if (state_ != State::kStreaming || !takes_all_of_one_lane_)
+      return ReceiveInTurn(entries, capacity);
     const uint64_t waiting = lanes_[0].Waiting(capacity);
     if (waiting == 0) return NothingCame(entries, capacity);
     if (waiting == 1 && lanes_[0].TakeLone(entries, tally_)) return 1;
@@ -55,6 +58,10 @@ class Reader {
   int Skip(uint64_t* skipped);
   int AddCounters(uint32_t queue, nicd_counters& sums);
 
+  // reader_subscriptions.cc
+  int Subscribe(const char* matches);
+  int Unsubscribe(const char* matches);
+
   State state() const { return state_; }
   int pollable() const { return connection_.pollable(); }
   Attachment& attachment() const { return *attachment_; }
@@ -63,6 +70,14 @@ class Reader {
   const nicd_error* error() const { return &error_; }
 
  private:
+  struct Renewal {
+    uint32_t first_serial;  // That of the request before the first.
+    size_t sent;
+  };
+
+  // From TakeSubscribed, which has given up its turn with packets still waiting.
+  static constexpr size_t kNoneWanted = SIZE_MAX;
+
   int NothingCame(nicd_entry* entries, size_t capacity) {
     if (tally_.lanes_ended != lanes_.size() && --polls_to_clock_ > 0) [[likely]]
       return 0;
@@ -78,7 +93,12 @@ class Reader {
   bool ReadyOrArmed();
   int64_t NextRetry() const { return connection_.has_socket() ? kNever : retry_at_; }
 
+  size_t TakeSubscribed(Lane& lane, nicd_entry* entries, size_t capacity);
+  int AskFor(const shm::Subscribe& request);
+
   int StepHandshake();
+  int StepRenewal();
+  void GiveUpConnection(const ForkLock& lock);
   void Reconnect();
   void Adopt();
   void End(uint32_t reason);
@@ -91,6 +111,7 @@ class Reader {
 
   State state_ = State::kConnecting;
   bool reconnect_ = true;
+  bool takes_all_of_one_lane_ = false;
   int32_t polls_to_clock_ = 1;
   std::span<Lane> lanes_;  // Of attachment_.
   size_t next_lane_ = 0;
@@ -108,6 +129,8 @@ class Reader {
   int64_t hang_up_timeout_ = 0;
   Connection connection_;
   Handshake handshake_;
+  Subscriptions subscriptions_;
+  std::optional<Renewal> renewal_;
   ForkWatch fork_watch_;
   nicd_error error_ = {};
 };

@@ -193,6 +193,7 @@ class Parser {
                  {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
                  {"hash_inner", Into(spec, &Spec::set_hash_inner, config::Truth)},
                  {"hash", Into(spec.mutable_hash())},
+                 {"on_demand", Into(spec, &Spec::set_on_demand, config::Truth)},
                  {"promiscuous", Into(spec, &Spec::set_promiscuous, config::Truth)},
                  {"allow_user", Into(spec.mutable_allow_users(), names_, &Names::User)},
                  {"allow_group", Into(spec.mutable_allow_groups(), names_, &Names::Group)},

@@ -160,6 +160,8 @@ absl::Status CompleteSpec(v1::FlowSpec& spec) {
     return Invalid("a --dmabuf flow has one reader, which brings its memory; leave out ",
                    spec.readers() > 1 ? "--readers" : "--max-readers");
   }
+  if (spec.dmabuf() && spec.on_demand())
+    return Invalid("a --dmabuf flow already waits for its one reader; leave out --on-demand");
   if (spec.dmabuf()) spec.set_readers(1);
   const std::string& hash = spec.hash();
   if (!hash.empty() && hash != "auto" && hash != "symmetric" && hash != "one-way" &&

@@ -42,6 +42,20 @@ InterfaceSource LayOut(const std::shared_ptr<Interface>& interface, v1::Interfac
   return source;
 }
 
+void LayOutSubscriptions(uint64_t reader, const Attachment& attachment, v1::FlowStats& row) {
+  constexpr int kMostShown = 16384;
+  row.set_total_subscriptions(row.total_subscriptions() + attachment.subscriptions.size());
+  for (const auto& [selection, match] : attachment.subscriptions) {
+    if (row.subscriptions_size() == kMostShown) return;
+    v1::Subscription& subscription = *row.add_subscriptions();
+    subscription.set_match(match);
+    subscription.set_reader(reader);
+    subscription.set_pid(attachment.peer.pid);
+    subscription.set_uid(attachment.peer.uid);
+    subscription.set_process(attachment.peer.process);
+  }
+}
+
 FlowSource LayOut(const FlowEntry& entry, v1::FlowStats& row) {
   FlowSource source = {&row, entry.live};
   row.set_name(entry.wanted->name());
@@ -57,6 +71,7 @@ FlowSource LayOut(const FlowEntry& entry, v1::FlowStats& row) {
     source.queues.push_back(queue->page());
   }
   for (const auto& [id, attachment] : entry.live->attachments()) {
+    LayOutSubscriptions(id, *attachment, row);
     for (const auto& [index, lane] : attachment->lanes) {
       if (lane->reader() == nullptr) continue;
       v1::ReaderStats& reader = *row.mutable_queues(static_cast<int>(index))->add_readers();

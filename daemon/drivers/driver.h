@@ -36,7 +36,8 @@ struct FlowOptions {
   bool promiscuous = false;
   bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
   uint32_t split_bytes = 0;
-  bool mirror = false;  // Each of its rules then has a rank.
+  bool mirror = false;     // Each of its rules then has a rank.
+  bool on_demand = false;  // Its receiver gets only the rules of subscriptions.
 };
 
 // How a driver wants a flow's queues made.

@@ -1,6 +1,7 @@
 # How people write rules, which nicctl and the configuration file share.
 package(default_visibility = [
     "//daemon/config:__pkg__",
+    "//daemon/control/live:__pkg__",
     "//tools:__subpackages__",
 ])
 

@@ -22,7 +22,7 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
   far_.Reset(pair[1]);
 
   auto subscription = Must(
-      Subscription::Create(*flow.queues()[queue], Must(flow.QuotaBlocks(queue, 0)), ring_entries));
+      QueueLane::Create(*flow.queues()[queue], Must(flow.QuotaBlocks(queue, 0)), ring_entries));
   shm::Lane lane;
   std::array<shm::Fd, 4> fds;
   Require(subscription->Offer(far_.get(), queue) &&

@@ -124,6 +124,18 @@ cc_test(
 )
 
 cc_test(
+    name = "subscription_test",
+    size = "medium",
+    srcs = ["subscription_test.cc"],
+    copts = COPTS,
+    tags = ["asan"],
+    deps = [
+        ":control",
+        "//tests/support:igmp",
+    ],
+)
+
+cc_test(
     name = "loopback_test",
     size = "medium",
     srcs = ["loopback_test.cc"],

@@ -12,7 +12,7 @@ lib=$root/$libdir
 
 # Any user must be able to run the result, whatever the installer's umask.
 umask 022
-mkdir -p "$root"/{bin,include/nicd,lib/nicd} "$lib"/{pkgconfig,cmake/nicd} ||
+mkdir -p "$root"/{bin,include/nicd,lib/nicd} "$lib"/{pkgconfig,cmake/nicd,wireshark/extcap} ||
   die "cannot write to $root: choose another PREFIX, or run as a user who can"
 
 build_product
@@ -30,7 +30,8 @@ fill() {
 programs=(bazel-bin/{daemon/nicd,tools/nicctl/nicctl,tools/nicperf/nicperf,tools/nicsim/nicsim})
 install -m 755 "${programs[@]}" "$root/bin"
 /usr/bin/python3 deploy/manuals.py "$(<VERSION)" "$root/share" "${programs[@]}"
-install -m 644 bazel-bin/tools/nicsim/libnicsim.so "$root/lib/nicd"
+install -m 644 bazel-bin/{tools/nicsim/libnicsim.so,client/pcap/libnicd-pcap.so,client/udp/libnicd-udp.so} "$root/lib/nicd"
+ln -sfnr "$root/bin/nicctl" "$lib/wireshark/extcap/nicd"
 install -m 755 bazel-bin/tools/nicsim/guest-{image,init} "$root/lib/nicd"
 install -m 644 bazel-bin/{client/libnicd.so.1,libnicd.a} "$lib"
 ln -sfn libnicd.so.1 "$lib/libnicd.so"

@@ -7,6 +7,7 @@ TARGETS = {
     ],
     "capture": ["//capture"],
     "cursor": ["//daemon/dataplane"],
+    "datagram": ["//client/udp/wire"],
     "parse": ["//daemon/drivers/software:parse"],
     "query": ["//daemon/drivers/host"],
     "rules": [

@@ -1,6 +1,7 @@
 // Whatever a client says, its session ends when it hangs up, and gives back all that it reserved.
 // Sources: daemon/control/attach/session.cc daemon/control/attach/session_send.cc shm/attach.cc
 // Sources: daemon/control/attach/session_reader.cc daemon/control/live/reader_names.cc
+// Sources: daemon/control/attach/session_subscribe.cc daemon/control/attach/lister.cc
 #include "shm/attach.h"
 
 #include <fcntl.h>

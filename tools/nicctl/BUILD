@@ -30,6 +30,7 @@ cc_library(
         "//tools/nicctl/capture",
         "//tools/nicctl/doctor",
         "//tools/nicctl/loopback",
+        "//tools/nicctl/run",
         "//tools/nicctl/send",
         "//tools/nicctl/top",
         "@absl",
@@ -44,12 +45,26 @@ cc_library(
     deps = [
         ":control",
         ":options",
+        ":readable_flows",
         "//capture:names",
         "//proto/match:parse",
         "//proto/match",
         "//proto:nicd",
         "//tools/nicctl/output",
         "//tools/nicctl/output:text",
+        "@absl",
+    ],
+)
+
+cc_library(
+    name = "readable_flows",
+    srcs = ["readable_flows.cc"],
+    hdrs = ["readable_flows.h"],
+    copts = ["-O0"],
+    deps = [
+        "//client:nicd",
+        "//daemon/flow:address",
+        "//proto:nicd",
         "@absl",
     ],
 )

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "capture/names.h"
+#include "daemon/util/status.h"
 #include "proto/match/parse.h"
 #include "proto/match/rules.h"
 #include "proto/nicd.pb.h"
@@ -17,6 +18,7 @@
 #include "tools/nicctl/output/plan.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/output/views.h"
+#include "tools/nicctl/readable_flows.h"
 
 namespace nicd::ctl {
 namespace {
@@ -202,6 +204,7 @@ absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
   spec.set_hash_addresses(options.hash_addresses);
   spec.set_hash_inner(options.hash_inner);
   spec.set_hash(options.hash);
+  spec.set_on_demand(options.on_demand);
   spec.set_promiscuous(options.promiscuous);
   spec.set_stride_bytes(options.stride_bytes);
   spec.set_dmabuf(options.dmabuf);
@@ -235,8 +238,13 @@ absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name) {
 absl::Status ListFlows(const GlobalOptions& global, const std::string& flow) {
   v1::ListFlowsRequest request;
   request.set_name(flow);
-  return CallAndPrint<v1::ListFlowsResponse>(global, request,
-                                             flow.empty() ? FlowsView : FlowDetailsView);
+  absl::Status status = CallAndPrint<v1::ListFlowsResponse>(
+      global, request, flow.empty() ? FlowsView : FlowDetailsView);
+  if (!absl::IsPermissionDenied(status) || !global.remote.empty()) return status;
+  NICD_ASSIGN_OR_RETURN(const v1::ListFlowsResponse list, ListReadableFlows(global.run_dir, flow));
+  std::cout << (global.json ? ToJson(list) + "\n"
+                            : ReadableFlowsView(list, /*with_rules=*/!flow.empty()));
+  return absl::OkStatus();
 }
 
 absl::Status AddRules(const GlobalOptions& global, const std::string& flow,

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <span>
 
 #include "absl/strings/numbers.h"
 #include "daemon/util/size.h"
@@ -11,6 +12,8 @@
 #include "tools/nicctl/commands.h"
 #include "tools/nicctl/doctor/doctor.h"
 #include "tools/nicctl/loopback/loopback.h"
+#include "tools/nicctl/run/extcap.h"
+#include "tools/nicctl/run/run.h"
 #include "tools/nicctl/send/send.h"
 #include "tools/nicctl/top/top.h"
 #include "version.h"
@@ -153,6 +156,7 @@ void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
   AddText(app, "--hash", "KIND", flow.hash, "auto (default), symmetric, one-way or legacy");
   app->add_flag("--promiscuous", flow.promiscuous,
                 "Have the device take frames for any MAC address");
+  app->add_flag("--on-demand", flow.on_demand, "Steer and join only what readers subscribe to");
   app->add_flag("--dmabuf", flow.dmabuf, "Receive into a dma-buf that the reader brings");
   AddSize(app, "--split", flow.split_bytes,
           "With --dmabuf: keep this much of each frame on the host");
@@ -209,6 +213,7 @@ class CommandLine {
   }
 
   absl::Status Run(int argc, const char* const* argv) {
+    words_ = {argv, static_cast<size_t>(argc)};
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help_or_version) {
@@ -375,6 +380,8 @@ class CommandLine {
     };
     app->add_option_function<std::string>("--duration", set_duration, "Stop after this long")
         ->type_name("SECONDS");
+    AddList(app, "--subscribe", "GROUP:PORT", capture_.subscriptions,
+            "What to get of an on-demand flow");
     AddText(app, "--filter", "BPF", capture_.filter, "Write only what matches, as in tcpdump");
     AddText(app, "--name", "LABEL", capture_.name, "Show as this in stats, and keep its place");
     app->add_flag("--resume", capture_.resume, "Go on from where this --name left off");
@@ -393,6 +400,21 @@ class CommandLine {
             "Run this on each finished file, with its name as the last argument");
     AddList(app, "--on-close-arg", "WORD", capture_.on_close_arguments,
             "An argument for that program, before the name (repeat for more)");
+
+    app = DeclareLocal("run", "Run a libpcap or UDP program, which then reads from nicd",
+                       [this] { return RunProgram(global_, run_); });
+    app->add_flag("-v,--verbose", run_.verbose, "Say which sockets are taken, and why not others");
+    app->add_option("PROGRAM", parsed_command_, "With its arguments")->type_name("")->required();
+    app->positionals_at_end();
+    // CLI11 would take a word in brackets, such as an IPv6 address, for a list.
+    app->preparse_callback([this](size_t left) {
+      std::span words = words_.last(left);
+      for (std::string_view flag; flag != "--" && !words.empty() && words[0][0] == '-';) {
+        flag = words[0];
+        words = words.subspan(flag == "--run-dir" && words.size() > 1 ? 2 : 1);
+      }
+      run_.command.assign(words.begin(), words.end());
+    });
   }
 
   void DeclareSendingCommands() {
@@ -439,6 +461,9 @@ class CommandLine {
   SetInterfaceOptions set_interface_;
   SetFlowOptions set_flow_;
   CaptureOptions capture_;
+  std::span<const char* const> words_;
+  std::vector<std::string> parsed_command_;
+  RunOptions run_;
   SendOptions send_;
   LoopbackOptions loopback_;
   WatchOptions watch_;
@@ -450,6 +475,8 @@ class CommandLine {
 
 }  // namespace
 
-absl::Status Run(int argc, const char* const* argv) { return CommandLine().Run(argc, argv); }
+absl::Status Run(int argc, const char* const* argv) {
+  return IsExtcapCall(argc, argv) ? ServeExtcap(argc, argv) : CommandLine().Run(argc, argv);
+}
 
 }  // namespace nicd::ctl

@@ -50,6 +50,7 @@ struct FlowOptions {
   bool hash_addresses = false;
   bool hash_inner = false;
   bool promiscuous = false;
+  bool on_demand = false;
   bool dmabuf = false;
   uint32_t split_bytes = 0;
 };
@@ -85,10 +86,17 @@ struct CaptureOptions {
   double duration_seconds = 0;
   uint64_t quota_bytes = 0;
   std::string name, filter;
+  std::vector<std::string> subscriptions;
+  bool quiet = false;  // It says only what went wrong.
   bool resume = false;
   bool wait = false;
   std::string on_close;  // A program.
   std::vector<std::string> on_close_arguments;
+};
+
+struct RunOptions {
+  std::vector<std::string> command;
+  bool verbose = false;
 };
 
 struct SendOptions {

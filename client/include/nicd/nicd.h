@@ -98,7 +98,7 @@ enum nicd_end_reason {
   NICD_END_OF_INPUT = 1,
   NICD_END_INPUT_DAMAGED = 2, /* All that was whole in a capture file has been delivered. */
   NICD_END_BAD_CURSOR = 3,    /* Something in this process overwrote the reader's cursor. */
-  NICD_END_REVOKED = 4,       /* This process's user may no longer read the flow. */
+  NICD_END_REVOKED = 4, /* This user may no longer read the flow, or one of its subscriptions. */
   NICD_END_DAEMON_GONE = 256, /* Only with NICD_NO_RECONNECT. */
   NICD_END_REFUSED = 257      /* Reattaching failed for good: nicd_last_error says why. */
 };
@@ -186,6 +186,73 @@ NICD_API void nicd_detach(nicd_reader* reader);
 
 /* The message of the reader's latest failure, valid until its next call. */
 NICD_API const char* nicd_last_error(const nicd_reader* reader);
+
+/* ---- Subscribing ----
+ * A reader of an on-demand flow gets only what it has subscribed to. `matches` is one or more of
+ * [SOURCE@]DESTINATION[:PORTS] with commas between them, such as "239.1.2.3:30001". Both calls ask
+ * the daemon and wait, and fail with NICD_E_DOWN while the reader is not attached. */
+
+/* All or nothing. The rules and joins are live on return, last as long as the reader, and are
+ * renewed before each RESET. A reader has each match once, however often it subscribes to it. */
+NICD_API int nicd_subscribe(nicd_reader* reader, const char* matches);
+
+/* Stops at the first that the reader does not have. What has come for them is passed over. */
+NICD_API int nicd_unsubscribe(nicd_reader* reader, const char* matches);
+
+/* ---- Finding flows ---- */
+
+enum nicd_rule_field {
+  NICD_RULE_VLAN = 1 << 0,
+  NICD_RULE_DST_MAC = 1 << 1,
+  NICD_RULE_SRC_MAC = 1 << 2,
+  NICD_RULE_QUEUE = 1 << 3, /* It is pinned to `queue`. */
+  NICD_RULE_JOINS = 1 << 4  /* The groups of `dst` are joined. */
+};
+
+/* Fixed, like nicd_entry. A packet matches when it agrees with every field. */
+typedef struct nicd_rule {
+  uint32_t id;
+  uint32_t fields; /* nicd_rule_field: which of those members count. */
+  uint8_t dst[16]; /* Of the family that `ethertype` names. IPv4 takes the first four bytes. */
+  uint8_t src[16];
+  uint8_t dst_bits; /* The prefix's length; 0 for any address. */
+  uint8_t src_bits;
+  uint8_t protocol; /* IPPROTO_UDP, IPPROTO_TCP, or 0 for any. */
+  uint8_t queue;
+  uint16_t dst_ports[2]; /* The first and the last. All numbers are in host byte order. */
+  uint16_t src_ports[2];
+  uint16_t ethertype; /* 0 for any. */
+  uint16_t vlan;
+  uint8_t dst_mac[6];
+  uint8_t src_mac[6];
+  uint8_t reserved[12];
+} nicd_rule;
+
+enum nicd_flow_flag {
+  NICD_FLOW_UP = 1 << 0, /* As is its interface. */
+  NICD_FLOW_ON_DEMAND = 1 << 1,
+  NICD_FLOW_MIRROR = 1 << 2,
+  NICD_FLOW_DMABUF = 1 << 3
+};
+
+/* The library makes these, and may append members. */
+typedef struct nicd_flow {
+  const struct nicd_flow* next;
+  const char* name;
+  const char* interface;
+  const char* netdev; /* In the daemon's network namespace; empty if there is none. */
+  const nicd_rule* rules;
+  uint64_t id;
+  uint32_t rule_count;
+  uint32_t queues;
+  uint32_t flags; /* nicd_flow_flag */
+  uint8_t mac[6]; /* The port's. */
+} nicd_flow;
+
+/* The flows that this user may read, by name; NULL if there are none. Of `options`, which may be
+ * NULL, only `run_dir` and `timeout_ns` count. */
+NICD_API int nicd_list_flows(const nicd_options* options, nicd_flow** first, nicd_error* error);
+NICD_API void nicd_free_flows(nicd_flow* first);
 
 /* ---- Receiving ----
  * Each call stores up to `capacity` entries and returns their number, 0 if none came in time. The
@@ -318,7 +385,8 @@ enum nicd_state { NICD_STATE_ATTACHED = 0, NICD_STATE_RECONNECTING = 1, NICD_STA
 enum nicd_info_flag {
   /* Checksums are verified before packets come here. NICD_IPV4 without NICD_IP_CHECKSUM_OK, and
    * NICD_TCP or NICD_UDP without NICD_L4_CHECKSUM_OK, then mean a bad packet. */
-  NICD_VERIFIES_CHECKSUMS = 1 << 0
+  NICD_VERIFIES_CHECKSUMS = 1 << 0,
+  NICD_ON_DEMAND = 1 << 1 /* Nothing comes without nicd_subscribe. */
 };
 
 typedef struct nicd_info {
@@ -335,6 +403,8 @@ typedef struct nicd_info {
   uint32_t resumed_queues; /* Those in which NICD_RESUME found a place. The rest began afresh. */
   uint32_t reserved;
   uint64_t flags; /* nicd_info_flag */
+  uint64_t
+      epoch; /* Readers that agree in this and `flow_id` see the same indexes. A RESET raises it. */
 } nicd_info;
 
 NICD_API int nicd_get_info(nicd_reader* reader, nicd_info* info);
@@ -350,6 +420,7 @@ typedef struct nicd_totals {
   uint64_t resets;
   uint64_t lost_by_reason[NICD_GAP_REASON_SLOTS]; /* Packets, by nicd_gap_reason. */
   uint64_t gaps_by_reason[NICD_GAP_REASON_SLOTS]; /* Gaps, with or without a count. */
+  uint64_t passed_over; /* Packets that only other readers had subscribed to. */
 } nicd_totals;
 
 NICD_API int nicd_get_totals(nicd_reader* reader, nicd_totals* totals);

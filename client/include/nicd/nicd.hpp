@@ -152,6 +152,40 @@ struct ReaderOptions {
   bool resume = false;
 };
 
+struct FlowInfo {
+  bool has(nicd_flow_flag flag) const { return (flags & flag) != 0; }
+
+  std::string name;
+  std::string interface;
+  std::string netdev;
+  std::vector<nicd_rule> rules;
+  uint64_t id = 0;
+  uint32_t queues = 0;
+  uint32_t flags = 0;
+};
+
+// The flows that this user may read. See nicd_list_flows.
+inline std::vector<FlowInfo> ListFlows(const std::string& run_dir = {}) {
+  nicd_options options = {};
+  options.size = sizeof options;
+  options.run_dir = run_dir.c_str();
+  nicd_flow* first = nullptr;
+  nicd_error error;
+  if (nicd_list_flows(&options, &first, &error) != NICD_OK) throw Error(error.code, error.message);
+  const std::unique_ptr<nicd_flow, void (*)(nicd_flow*)> list(first, nicd_free_flows);
+  std::vector<FlowInfo> flows;
+  for (const nicd_flow* flow = first; flow != nullptr; flow = flow->next) {
+    flows.push_back({flow->name,
+                     flow->interface,
+                     flow->netdev,
+                     {flow->rules, flow->rules + flow->rule_count},
+                     flow->id,
+                     flow->queues,
+                     flow->flags});
+  }
+  return flows;
+}
+
 // Failures throw Error. A Batch and its Packets last until the next receive, and the bytes they
 // point to until released: to keep a packet for longer, copy its links().
 class Reader {
@@ -176,6 +210,10 @@ class Reader {
     }
     reader_.reset(reader);
   }
+
+  // For an on-demand flow. See nicd_subscribe.
+  void Subscribe(const std::string& matches) { Check(nicd_subscribe(get(), matches.c_str())); }
+  void Unsubscribe(const std::string& matches) { Check(nicd_unsubscribe(get(), matches.c_str())); }
 
   // Sleeps. The batch is empty after the time-out, or if a signal handler ran.
   Batch Receive(std::chrono::nanoseconds timeout = kForever) {

@@ -11,6 +11,8 @@ RESET, GAP, END = 1 << 13, 1 << 14, 1 << 15
 NOTICE = RESET | GAP | END
 ONE_QUEUE, NO_RECONNECT, RESUME = 1, 2, 4
 VERIFIES_CHECKSUMS = 1
+RULE_VLAN, RULE_DST_MAC, RULE_SRC_MAC, RULE_QUEUE, RULE_JOINS = 1, 2, 4, 8, 16
+FLOW_UP, FLOW_ON_DEMAND, FLOW_MIRROR, FLOW_DMABUF = 1, 2, 4, 8
 ALL_QUEUES = 2**32 - 1
 SEND_RECONNECT = 1
 MEMORY_HOST = 0
@@ -48,6 +50,20 @@ class Info(ctypes.Structure):
                 ("queues", c_uint32), ("flow_queues", c_uint32), ("regions", c_uint32),
                 ("protocol_version", c_uint32), ("resumed_queues", c_uint32),
                 ("reserved", c_uint32), ("flags", c_uint64)]
+
+
+class Rule(ctypes.Structure):
+    _fields_ = [("id", c_uint32), ("fields", c_uint32), ("dst", c_uint8 * 16),
+                ("src", c_uint8 * 16), ("dst_bits", c_uint8), ("src_bits", c_uint8),
+                ("protocol", c_uint8), ("queue", c_uint8), ("dst_ports", c_uint16 * 2),
+                ("src_ports", c_uint16 * 2), ("ethertype", c_uint16), ("vlan", c_uint16),
+                ("dst_mac", c_uint8 * 6), ("src_mac", c_uint8 * 6), ("reserved", c_uint8 * 12)]
+
+
+class Flow(ctypes.Structure):
+    _fields_ = [("next", c_void_p), ("name", c_char_p), ("interface", c_char_p),
+                ("netdev", c_char_p), ("rules", ctypes.POINTER(Rule)), ("id", c_uint64),
+                ("rule_count", c_uint32), ("queues", c_uint32), ("flags", c_uint32)]
 
 
 class Totals(ctypes.Structure):
@@ -98,12 +114,14 @@ _declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
 _declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
 _declare("nicd_detach", None, c_void_p)
 _declare("nicd_fd", c_int, c_void_p)
+_declare("nicd_free_flows", None, c_void_p)
 _declare("nicd_get_counters", c_int, c_void_p, c_uint32, c_void_p)
 _declare("nicd_get_indexes", c_int, c_void_p, c_void_p, c_size_t, c_void_p)
 _declare("nicd_get_info", c_int, c_void_p, c_void_p)
 _declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)
 _declare("nicd_get_totals", c_int, c_void_p, c_void_p)
 _declare("nicd_last_error", c_char_p, c_void_p)
+_declare("nicd_list_flows", c_int, c_void_p, c_void_p, c_void_p)
 _declare("nicd_pin_regions", c_int, c_void_p, c_void_p)
 _declare("nicd_python_find_udp", None, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
 _declare("nicd_python_send", c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t, c_uint32)
@@ -117,4 +135,6 @@ _declare("nicd_sender_get_info", c_int, c_void_p, c_void_p)
 _declare("nicd_sender_last_error", c_char_p, c_void_p)
 _declare("nicd_sender_open", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
 _declare("nicd_skip", c_int, c_void_p, c_void_p)
+_declare("nicd_subscribe", c_int, c_void_p, c_char_p)
 _declare("nicd_unpin_regions", None, c_void_p)
+_declare("nicd_unsubscribe", c_int, c_void_p, c_char_p)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_uint64, c_void_p, sizeof
 from dataclasses import fields
@@ -85,6 +85,22 @@ class Reader:
         """
         self._handle.close()
         self._pools = {}
+
+    def subscribe(self, *matches: str) -> None:
+        """On an on-demand flow, to each "GROUP:PORT" or to none. They are live on return."""
+        self._change_subscriptions(lib.nicd_subscribe, matches)
+
+    def unsubscribe(self, *matches: str) -> None:
+        """Packets that have been fetched but not yet returned still come."""
+        self._change_subscriptions(lib.nicd_unsubscribe, matches)
+
+    def _change_subscriptions(self, call: Callable[[int, bytes], int],
+                              matches: tuple[str, ...]) -> None:
+        with self._handle.use() as reader:
+            try:
+                check(reader, call(reader, _c_string(",".join(matches))))
+            finally:
+                lib.nicd_arm(reader)  # As in `counters`.
 
     def totals(self) -> Totals:
         totals = _abi.Totals(size=sizeof(_abi.Totals))

@@ -8,6 +8,7 @@ import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_network
 from itertools import islice
 from pathlib import Path
 
@@ -46,6 +47,28 @@ class ReaderTest(DaemonTest):
         self.assertEqual(got[:-1], frames)
         self.assertEqual(got[-1].reason, nicd.EndReason.FLOW_REMOVED)
         self.assertEqual(reader.totals(), nicd.Totals(50, 0, 0))
+
+    def test_a_flow_is_listed_with_its_rules(self):
+        self.assertEqual(nicd.list_flows(), [])
+        self.add_flow("--dst", "[ff15::/120]:5000-5007", "--vlan", "7", "--queues", "2",
+                      "--src-mac", "2:0:0:0:0:1", "--on-demand")
+        [flow] = nicd.list_flows()
+        self.assertEqual((flow.name, flow.interface, flow.queues, flow.up, flow.on_demand),
+                         ("f", "mlx5_0", 2, True, True))
+        self.assertEqual(flow.rules, (nicd.Rule(
+            1, "udp", ip_network("ff15::/120"), None, range(5000, 5008), range(65536), 0x86dd, 7,
+            None, "02:00:00:00:00:01", None, True),))
+
+    def test_a_reader_gets_what_it_has_subscribed_to(self):
+        reader = self.attach("--on-demand", "--dst", "192.0.2.0/24")
+        reader.subscribe("192.0.2.3:4991", "192.0.2.4:4991")
+        reader.unsubscribe("192.0.2.3:4991")
+        with self.assertRaisesRegex(nicd.NotPermittedError, "flow f: 10.0.0.1:5: it is outside"):
+            reader.subscribe("192.0.2.2:4991", "10.0.0.1:5")
+        frames = [frame(b"", f"192.0.2.{host}") for host in (2, 3, 4)]
+        self.inject(frames)
+        self.finish(1)
+        self.assertEqual([bytes(packet.data) for packet in reader.receive()], frames[2:])
 
     def test_a_card_verifies_checksums_and_cuts_nothing(self):
         reader = self.attach()

@@ -1,6 +1,7 @@
 #include "daemon/control/attach/session.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "daemon/util/log.h"
@@ -52,6 +53,7 @@ Session::~Session() {
   watch_ = {};
   if (flow_ == nullptr) return;
   flow_->Detach(id_);
+  DropSubscriptions();
   if (!attachment_.name.empty()) flow_->names().Unuse(NameKey());
   if (RingBytes() > MemoryWorkers::kLargeBytes) {
     std::vector<std::shared_ptr<RingMemory>> rings;
@@ -135,6 +137,9 @@ void Session::OnReadable() {
   if (bytes < 0 && errno == EAGAIN) return;
   if (bytes <= 0) return Close();
   if (state_ == State::kAttached) {
+    if (message.type == shm::MessageType::kSubscribe ||
+        message.type == shm::MessageType::kUnsubscribe)
+      return OnSubscribe(std::bit_cast<shm::Subscribe>(message));
     shm::Question question;
     std::memcpy(static_cast<void*>(&question), &message, sizeof question);
     return OnQuestion(question);
@@ -151,6 +156,8 @@ void Session::OnReadable() {
       failure = OnDeviceMemory(memory, std::move(dmabuf));
   } else if (state_ == State::kAwaitingMapped && message.type == shm::MessageType::kMapped) {
     failure = OnMapped();
+  } else if (state_ == State::kListing && message.type == shm::MessageType::kList) {
+    failure = SendListing();
   }
   Conclude(failure);
 }
@@ -169,7 +176,8 @@ Session::Result Session::OnRequest(const shm::Request& request, size_t bytes) {
   }
   const bool sends = request.type == shm::MessageType::kSend;
   const bool brings_memory = request.type == shm::MessageType::kReadInto;
-  if ((request.type != shm::MessageType::kRead && !sends && !brings_memory) ||
+  const bool lists = request.type == shm::MessageType::kList;
+  if ((request.type != shm::MessageType::kRead && !sends && !brings_memory && !lists) ||
       bytes < offsetof(shm::Request, label) || request.name[shm::kMaxNameBytes] != '\0') {
     return Failure{Refusal::kMalformed, "nicd cannot read this request; use its client library"};
   }
@@ -192,6 +200,7 @@ Session::Result Session::Serve() {
       return std::nullopt;
     }
   }
+  if (request_.type == shm::MessageType::kList) return ServeLister();
   return sends ? ServeSender() : ServeReader();
 }
 
@@ -237,6 +246,8 @@ Session::Result Session::ServeReader() {
   attachment_.has_default_quota = request_.quota_bytes == 0;
   flow_->Attach(id_, attachment_, grant);
   acceptance_.flow_id = wanted.id;
+  acceptance_.built_ns = flow_->built();
+  acceptance_.on_demand = wanted.spec.on_demand() ? 1 : 0;
   if (Result failure = TakeName()) return failure;
   if (!brings_memory) return Admit();
   state_ = State::kAwaitingMemory;
@@ -257,7 +268,7 @@ Session::Result Session::OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd
 
 Session::Result Session::Admit() {
   if (Result failure = CheckResumable()) return failure;  // Its quota may be what this one lacks.
-  if (Result failure = Subscribe()) return failure;
+  if (Result failure = ReserveLanes()) return failure;
   acceptance_.lanes = attachment_.lanes.size();
   acceptance_.flow_queues = flow_->queues().size();
   bool sent = shm::SendMessage(socket_->get(), &acceptance_, sizeof acceptance_);
@@ -268,7 +279,7 @@ Session::Result Session::Admit() {
   return std::nullopt;
 }
 
-Session::Result Session::Subscribe() {
+Session::Result Session::ReserveLanes() {
   const auto queues = static_cast<int32_t>(flow_->queues().size());
   const bool all = request_.queue == shm::kAllQueues;
   if (!all && (request_.queue < 0 || request_.queue >= queues)) {
@@ -291,7 +302,7 @@ Session::Result Session::Subscribe() {
     }
     const absl::StatusOr<uint32_t> quota = flow_->QuotaBlocks(index, request_.quota_bytes);
     if (!quota.ok()) return Failure{Refusal::kNoQuota, Message(quota.status())};
-    auto lane = Subscription::Create(queue, *quota, request_.ring_entries, acceptance_.version);
+    auto lane = QueueLane::Create(queue, *quota, request_.ring_entries, acceptance_.version);
     if (!lane.ok()) return Failure{Refusal::kResources, Message(lane.status())};
     attachment_.lanes.emplace(index, *std::move(lane));
   }
@@ -324,7 +335,8 @@ Session::Result Session::StartReading() {
   if (Result failure = CheckResumable()) return failure;
   for (const auto& [index, lane] : attachment_.lanes)
     acceptance_.resumed += StartLane(index, *lane);
-  flow_->BeginReading(id_);
+  // Otherwise a capture file would play before the reader had said what it wants.
+  if (acceptance_.on_demand == 0) flow_->BeginReading(id_);
   state_ = State::kAttached;
   deadline_ = {};
   acceptance_.lanes = 0;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daemon/control/attach/client_socket.h"
+#include "daemon/control/attach/lister.h"
 #include "daemon/control/live/sender.h"
 #include "daemon/control/table/table.h"
 #include "daemon/util/event_loop.h"
@@ -37,6 +38,7 @@ class Session {
     kAwaitingWorker,
     kAttached,
     kSending,
+    kListing,
   };
   struct Failure {
     shm::Refusal refusal;
@@ -57,15 +59,23 @@ class Session {
   Result ServeReader();
   Result OnDeviceMemory(const shm::DeviceMemory& memory, shm::Fd dmabuf);
   Result Admit();
-  Result Subscribe();
+  Result ReserveLanes();
   Result OnMapped();
   Result StartReading();
   Result TakeName();
   Result CheckResumable() const;
-  bool StartLane(uint32_t queue, Subscription& lane);
-  void LeaveLane(uint32_t queue, Subscription& lane, std::optional<shm::EndReason> reason);
+  bool StartLane(uint32_t queue, QueueLane& lane);
+  void LeaveLane(uint32_t queue, QueueLane& lane, std::optional<shm::EndReason> reason);
   void OnQuestion(const shm::Question& question);
+  bool CountQuestion();
   void Throttle();
+  [[nodiscard]] bool PauseReading();
+  void ResumeReading();
+  void OnSubscribe(const shm::Subscribe& request);
+  void OnSubscribed(const shm::Subscribe& request, const absl::StatusOr<Selection>& selection);
+  void DropSubscriptions();
+  Result ServeLister();
+  Result SendListing();
   ReaderNames::Key NameKey() const { return {peer_.uid, attachment_.name}; }
   const InterfaceEntry* FindInterface() const;
   Result ServeSender();
@@ -90,7 +100,10 @@ class Session {
   Attachment attachment_;
   uint32_t questions_ = 0;  // In the period that ends at `period_end_`.
   Nanos period_end_ = 0;
+  bool has_subscribed_ = false;
   std::optional<SenderHandle> sender_;
+  std::optional<Lister> lister_;
+  std::map<const Interface*, EventLoop::Handle> reads_;  // Those that a listing waits for.
   EventLoop::Handle step_;
   EventLoop::Handle watch_;
   EventLoop::Handle deadline_;

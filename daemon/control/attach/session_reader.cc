@@ -14,6 +14,12 @@ Session::Result Session::TakeName() {
     return Failure{Refusal::kBadArgument,
                    "a --dmabuf flow stops with its reader, so there is nothing to resume"};
   }
+  if (resumes && acceptance_.on_demand != 0) {
+    return Failure{Refusal::kBadArgument,
+                   absl::StrCat("flow ", request_.name,
+                                " is on demand, and a subscription ends with its reader, so there "
+                                "is nothing to resume")};
+  }
   if (const absl::Status status = flow_->names().Use({peer_.uid, request_.label}); !status.ok())
     return Failure{Refusal::kLimit, absl::StrCat("flow ", request_.name, ": ", status.message())};
   attachment_.name = request_.label;
@@ -38,7 +44,7 @@ Session::Result Session::CheckResumable() const {
 }
 
 // Returns whether it has resumed.
-bool Session::StartLane(uint32_t queue, Subscription& lane) {
+bool Session::StartLane(uint32_t queue, QueueLane& lane) {
   if (attachment_.name.empty() || backs_flow_) {
     lane.Start(socket_->get(), id_);
     return false;
@@ -50,7 +56,7 @@ bool Session::StartLane(uint32_t queue, Subscription& lane) {
   return resumes;
 }
 
-void Session::LeaveLane(uint32_t queue, Subscription& lane, std::optional<shm::EndReason> reason) {
+void Session::LeaveLane(uint32_t queue, QueueLane& lane, std::optional<shm::EndReason> reason) {
   if (const std::optional<Place> place = lane.Leave(reason))
     flow_->names().Keep(workers_.control, NameKey(), flow_->queues(), queue, *place);
 }
@@ -66,25 +72,37 @@ void Session::OnQuestion(const shm::Question& question) {
   answer.serial = question.serial;
   // A client that leaves its socket full has stopped listening.
   static_cast<void>(shm::SendMessage(socket_->get(), &answer, sizeof answer));
+  if (CountQuestion()) Throttle();
+}
 
+// Returns whether that was the last of its period.
+bool Session::CountQuestion() {
   if (Now() >= period_end_) {
     period_end_ = Now() + kQuestionPeriod;
     questions_ = 0;
   }
-  if (++questions_ >= kQuestionsPerPeriod) Throttle();
+  return ++questions_ >= kQuestionsPerPeriod;
+}
+
+void Session::Throttle() {
+  if (!PauseReading()) return Close();
+  step_ = workers_.control.After(period_end_ - Now(), [this] {
+    period_end_ = 0;
+    ResumeReading();
+  });
 }
 
 // A reader that leaves meanwhile must give up its quota and its name before the next one asks.
-void Session::Throttle() {
+bool Session::PauseReading() {
   watch_ = {};
   auto hang_up = workers_.control.WatchForHangUp(socket_->get(), [this] { Close(); });
-  if (!hang_up.ok()) return Close();
-  watch_ = *std::move(hang_up);
-  step_ = workers_.control.After(period_end_ - Now(), [this] {
-    period_end_ = 0;
-    watch_ = {};
-    if (!Watch().ok()) Close();
-  });
+  if (hang_up.ok()) watch_ = *std::move(hang_up);
+  return hang_up.ok();
+}
+
+void Session::ResumeReading() {
+  watch_ = {};
+  if (!Watch().ok()) Close();
 }
 
 }  // namespace nicd

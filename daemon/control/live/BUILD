@@ -14,5 +14,6 @@ cc_library(
         "//daemon/drivers/mlx5",
         "//daemon/drivers/pcap",
         "//daemon/drivers/xdp",
+        "//proto/match",
     ],
 )

@@ -10,7 +10,7 @@
 #include "daemon/control/live/intake.h"
 #include "daemon/control/live/interface.h"
 #include "daemon/control/live/reader_names.h"
-#include "daemon/dataplane/subscription.h"
+#include "daemon/dataplane/queue_lane.h"
 
 namespace nicd {
 
@@ -23,12 +23,13 @@ struct Farewell {
 // One client's hold on some queues of a flow.
 struct Attachment {
   const Peer& peer;
-  std::map<uint32_t, std::unique_ptr<Subscription>> lanes;  // By queue.
+  std::map<uint32_t, std::unique_ptr<QueueLane>> lanes;  // By queue.
   // Asks the owner to end the lanes and destroy this attachment.
   std::function<void(const Farewell&)> evict;
   int32_t queue = shm::kAllQueues;  // As it asked.
   bool has_default_quota = true;
-  std::string name;  // Empty if it has none.
+  std::string name;                                     // Empty if it has none.
+  std::map<shm::Selection, std::string> subscriptions;  // For showing.
 };
 
 class Flow {
@@ -37,7 +38,8 @@ class Flow {
   Flow(std::shared_ptr<Interface> interface, std::shared_ptr<Intake> intake,
        std::shared_ptr<QueueSet> queues, const v1::FlowSpec& spec);
 
-  // These two never change, so any thread may use them.
+  // These three never change, so any thread may use them.
+  Nanos built() const { return built_; }
   const std::shared_ptr<Interface>& interface() const { return interface_; }
   const std::shared_ptr<Intake>& intake() const { return intake_; }
 
@@ -94,6 +96,7 @@ class Flow {
 
   const std::shared_ptr<Interface> interface_;
   const std::shared_ptr<Intake> intake_;
+  const Nanos built_ = Now();
   std::shared_ptr<QueueSet> queues_;
   uint32_t readers_ = 1;
   uint32_t max_readers_ = Queue::kMaxReaders;

@@ -15,6 +15,13 @@ std::vector<uint32_t> IdsOf(std::span<const Rule> rules) {
 
 }  // namespace
 
+Intake::Intake(Driver& driver, FlowOptions options)
+    : driver_(driver), options_(std::move(options)) {
+  if (!options_.on_demand) return;
+  subscriptions_.emplace(Subscriptions::Steering{std::bind_front(&Intake::Steer, this),
+                                                 std::bind_front(&Intake::Unsteer, this)});
+}
+
 std::vector<Rule> Intake::AllRules() const {
   std::vector<Rule> rules;
   rules.reserve(rules_.size());
@@ -87,12 +94,20 @@ absl::Status Intake::Install(std::span<const Rule> rules) {
 }
 
 absl::Status Intake::AddRules(std::span<const Rule> rules) {
+  return subscriptions_ ? subscriptions_->Widen(rules) : Steer(rules);
+}
+
+void Intake::RemoveRules(std::span<const Rule> rules) {
+  subscriptions_ ? subscriptions_->Narrow(rules) : Unsteer(rules);
+}
+
+absl::Status Intake::Steer(std::span<const Rule> rules) {
   if (receiver_) NICD_RETURN_IF_ERROR(Install(rules));
   for (const Rule& rule : rules) rules_.emplace(rule.id, rule);
   return absl::OkStatus();
 }
 
-void Intake::RemoveRules(std::span<const Rule> rules) {
+void Intake::Unsteer(std::span<const Rule> rules) {
   if (receiver_) receiver_->RemoveRules(IdsOf(rules));
   std::vector<Rule> removed;
   for (const Rule& rule : rules) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "daemon/control/live/queue_set.h"
+#include "daemon/control/live/subscriptions.h"
 #include "daemon/control/live/threads.h"
 
 namespace nicd {
@@ -21,7 +22,8 @@ class Intake {
   };
 
   // It keeps its rules while it is not running, as a flow that a client backs often is not.
-  Intake(Driver& driver, FlowOptions options) : driver_(driver), options_(std::move(options)) {}
+  Intake(Driver& driver, FlowOptions options);
+  Intake(const Intake&) = delete;
 
   // All or nothing, as AddRules and SetHashing are.
   absl::Status Start(std::shared_ptr<QueueSet> queues);
@@ -33,11 +35,17 @@ class Intake {
   // Stops for good, and so lets the driver go.
   void Close();
 
+  // In an on-demand flow, these change the envelope.
   absl::Status AddRules(std::span<const Rule> rules);
   void RemoveRules(std::span<const Rule> rules);
   // For rules that were removed a moment ago. If they cannot be had again, the flow shows as down.
   absl::Status RestoreRules(std::span<const Rule> rules);
   absl::Status SetHashing(Hashing hashing);
+
+  // Null unless the flow is on demand and running.
+  Subscriptions* subscriptions() {
+    return receiver_ && subscriptions_ ? &*subscriptions_ : nullptr;
+  }
 
   // Tells the readers that packets may have gone elsewhere for a moment.
   void ReportInterruption();
@@ -50,10 +58,13 @@ class Intake {
  private:
   std::vector<Rule> AllRules() const;
   absl::Status Install(std::span<const Rule> rules);
+  absl::Status Steer(std::span<const Rule> rules);
+  void Unsteer(std::span<const Rule> rules);
 
   Driver& driver_;
   FlowOptions options_;
-  std::map<uint32_t, Rule> rules_;
+  std::map<uint32_t, Rule> rules_;  // Those that steer.
+  std::optional<Subscriptions> subscriptions_;
   std::shared_ptr<QueueSet> queues_;
   std::unique_ptr<Receiver> receiver_;  // Null unless it is running.
   bool closed_ = false;

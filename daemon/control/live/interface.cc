@@ -24,6 +24,16 @@ void Interface::Close() {
   if (!std::exchange(closed_, true)) worker_->Call([this] { driver_.reset(); });
 }
 
+EventLoop::Handle Interface::ReadInfoSoon(EventLoop& control, std::function<void()> done) {
+  // Any user can ask, and must not be able to pile up work.
+  if (reads_soon_.exchange(true)) return control.After(0, std::move(done));
+  const auto read = [this] {
+    if (driver_) ReadInfo();
+    return reads_soon_.exchange(false);
+  };
+  return control.Delegate(*worker_, read, [done = std::move(done)](bool) { done(); });
+}
+
 void Interface::Refresh(EventLoop::Job read) const {
   constexpr Nanos kPatience = 20 * kMillisecond;
   constexpr std::chrono::milliseconds kPause(1);

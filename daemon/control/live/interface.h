@@ -47,10 +47,16 @@ class Interface {
   // Has the worker run `read`, and waits, unless the worker is in the middle of something slow.
   // What was read before must then do.
   void Refresh(EventLoop::Job read) const;
+
+  // --- On any thread.
+
   InterfaceInfo info() const { return info_.Get(); }
   InterfaceCounters counters() const { return counters_.Get(); }
 
   // --- On the control thread.
+
+  // Has the worker read the info, and then calls `done`, which is at once if that is under way.
+  [[nodiscard]] EventLoop::Handle ReadInfoSoon(EventLoop& control, std::function<void()> done);
 
   std::map<uint64_t, Sending*>& senders() { return senders_; }  // Each removes itself.
 
@@ -64,6 +70,7 @@ class Interface {
   Latest<InterfaceCounters> counters_;
   std::map<uint64_t, Sending*> senders_;
   bool closed_ = false;
+  std::atomic<bool> reads_soon_ = false;
   const Worker worker_;  // Last, since the jobs that it still has may use the rest.
 };
 

@@ -47,7 +47,8 @@ absl::StatusOr<FlowOptions> Blueprint::OptionsOf(const WantedFlow& flow) {
                      .promiscuous = spec.promiscuous(),
                      .dmabuf = spec.dmabuf(),
                      .split_bytes = spec.split_bytes(),
-                     .mirror = spec.mirror()};
+                     .mirror = spec.mirror(),
+                     .on_demand = spec.on_demand()};
 }
 
 absl::StatusOr<Blueprint> Blueprint::Draw(Driver& driver, FlowOptions options) {

@@ -49,6 +49,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"flow_received_bytes", kCounter, "Bytes of the flow's good packets."},
     {"flow_matched_packets", kCounter, "Packets that matched the flow's rules in the card."},
     {"flow_dropped_packets", kCounter, "Counted loss of every kind, departed readers' included."},
+    {"flow_total_subscriptions", kGauge, "Subscriptions of an on-demand flow's readers."},
     {"flow_uncounted_gaps", kCounter, "Losses of unknown size."},
     {"queue_poller", kGauge, "The poller that serves the queue."},
     {"queue_received_packets", kCounter, "Packets that reached the queue, errors included."},
@@ -129,6 +130,7 @@ void AddChildren(Families& families, const Message& parent, const Labels& labels
   parent.GetReflection()->ListFields(parent, &fields);
   for (const FieldDescriptor* field : fields) {
     if (!field->is_repeated() || field->message_type() == nullptr) continue;
+    if (field->message_type() == v1::Subscription::descriptor()) continue;  // It counts nothing.
     for (const Message& row : parent.GetReflection()->GetRepeatedFieldRef<Message>(parent, field))
       AddRow(families, row, labels);
   }

@@ -128,6 +128,7 @@ Difference Diff(const WantedFlow& running, const WantedFlow& wanted) {
   rebuilds("delay_drop", &Spec::delay_drop);
   rebuilds("end_padding", &Spec::end_padding);
   rebuilds("promiscuous", &Spec::promiscuous);
+  rebuilds("on_demand", &Spec::on_demand);
   rebuilds("mirror", &Spec::mirror);
   rebuilds("dmabuf", &Spec::dmabuf);
   rebuilds("split", &Spec::split_bytes);

@@ -104,6 +104,23 @@ std::string WarningOf(const FlowStep& step) {
   });
 }
 
+// A reader that the envelope no longer covers would otherwise just get less, and never know.
+void EndStrandedReaders(EventLoop& control, const FlowStep& step) {
+  if (!step.before.up || !step.before.wanted->spec.on_demand()) return;
+  Flow& flow = *step.before.live;
+  const std::map<uint64_t, std::string> stranded =
+      flow.interface()->worker().Call([&] { return flow.intake()->subscriptions()->Stranded(); });
+  control.Call([&] {
+    for (const auto& [id, subscription] : stranded) {
+      const auto reader = flow.attachments().find(id);
+      if (reader == flow.attachments().end()) continue;
+      const auto evict = reader->second->evict;
+      evict({shm::EndReason::kRevoked,
+             absl::StrCat("flow ", step.name, " no longer covers ", subscription)});
+    }
+  });
+}
+
 bool IsRebuilt(const FlowStep& step) { return step.closes() && step.builds() && step.live; }
 
 }  // namespace
@@ -366,6 +383,7 @@ void Transaction::Undo() {
   if (context_.dry_run) return;
   handover::Undo(batch_.flows);
   for (FlowStep* step : batch_.flows) {
+    if (step->came || step->went) EndStrandedReaders(context_.threads.control, *step);
     if (step->expects_grant)
       context_.threads.control.Call([&] { step->before.live->ExpectGrant(std::nullopt); });
     if (step->live && step->builds())
@@ -437,6 +455,7 @@ void Transaction::Finish() {
       old.SetLimits(step->after->spec);
       return nullptr;
     });
+    if (step->went && !step->closes()) EndStrandedReaders(control, *step);
   }
   for (InterfaceStep& step : batch_.interfaces) {
     if (!step.before.up || step.action() == Action::kNone) continue;

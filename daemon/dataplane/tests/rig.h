@@ -9,7 +9,7 @@
 #include <deque>
 
 #include "daemon/dataplane/poller_set.h"
-#include "daemon/dataplane/subscription.h"
+#include "daemon/dataplane/queue_lane.h"
 #include "shm/ring_reader.h"
 
 namespace nicd {
@@ -94,7 +94,7 @@ class Client {
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair.data()), 0);
     daemon_end_.Reset(pair[0]);
     socket_.Reset(pair[1]);
-    lane_ = *Subscription::Create(queue, quota, entries, version);
+    lane_ = *QueueLane::Create(queue, quota, entries, version);
     EXPECT_TRUE(lane_->Offer(pair[0], 0));
     shm::Lane lane;
     std::array<shm::Fd, shm::kMaxMessageFds> fds;
@@ -161,7 +161,7 @@ class Client {
   uint64_t FirstUnreleased() const { return numbers_.empty() ? expected_ : numbers_.front(); }
   bool HasNews() { return ring.Refresh() != next_; }
   uint64_t Lost(GapReason reason) const { return lost[static_cast<size_t>(reason)]; }
-  Subscription& lane() { return *lane_; }
+  QueueLane& lane() { return *lane_; }
 
   shm::RingReader ring;
   uint64_t delivered = 0;
@@ -181,7 +181,7 @@ class Client {
   shm::Fd daemon_end_;
   Mapping ring_memory_;
   Mapping cursor_memory_;
-  std::unique_ptr<Subscription> lane_;
+  std::unique_ptr<QueueLane> lane_;
 };
 
 // By the protocol of its readers.

@@ -46,3 +46,16 @@ cc_library(
         "@dpdk",
     ],
 )
+
+cc_library(
+    name = "daemon",
+    hdrs = ["daemon.h"],
+    data = [
+        "//daemon:nicd",
+        "//tools/nicctl",
+    ],
+    deps = [
+        ":common",
+        "//tests/support:process",
+    ],
+)

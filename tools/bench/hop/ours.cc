@@ -1,7 +1,7 @@
 // The daemon's poller, queue and ring, and the client library. A task stands in for the card.
 #include <deque>
 
-#include "daemon/dataplane/subscription.h"
+#include "daemon/dataplane/queue_lane.h"
 #include "tools/bench/common/stage.h"
 #include "tools/bench/hop/listener.h"
 #include "tools/bench/hop/workload.h"
@@ -88,7 +88,7 @@ class Sender final : public Role, Task {
   }
 
   void Admit() {
-    lane_ = Must(Subscription::Create(queue_, kQuotaBlocks, 0));
+    lane_ = Must(QueueLane::Create(queue_, kQuotaBlocks, 0));
     listener_.Admit([this](int socket) { return lane_->Offer(socket, 0); },
                     [this](int socket) {
                       Require(lane_->memory()->Adopt());
@@ -101,7 +101,7 @@ class Sender final : public Role, Task {
   Queue queue_{*poller_,
                Must(Pool::Create({kPoolBytes, kBlockBytes, kBlockBytes / kStrideBytes}, {})),
                {kPostedBlocks, shm::Clock::kNone}};
-  std::unique_ptr<Subscription> lane_;
+  std::unique_ptr<QueueLane> lane_;
   BlockId block_ = queue_.TakeBlock();
   shm::Descriptor* next_ = queue_.pool().OpenTable(block_).data();
   std::deque<BlockId> posted_;  // Behind block_, as on a card.

@@ -8,15 +8,11 @@ cc_binary(
         "*.h",
     ]),
     copts = DPDK_COPTS,
-    data = [
-        "//daemon:nicd",
-        "//tools/nicctl",
-    ],
     deps = [
         "//client:nicd",
         "//tests/support:frames",
-        "//tests/support:process",
         "//tools/bench/common",
+        "//tools/bench/common:daemon",
         "//tools/bench/common:eal",
     ],
 )

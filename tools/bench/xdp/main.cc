@@ -1,10 +1,9 @@
 // The CPU time and the latency of receiving on veth: nicd, kernel sockets and DPDK's af_xdp.
-#include <filesystem>
 #include <list>
 #include <map>
 
 #include "daemon/util/clock.h"
-#include "tests/support/process.h"
+#include "tools/bench/common/daemon.h"
 #include "tools/bench/common/machine.h"
 #include "tools/bench/common/report.h"
 #include "tools/bench/xdp/roles.h"
@@ -15,56 +14,6 @@ namespace {
 constexpr int kRounds = 15;
 constexpr uint64_t kBursts = 400;
 constexpr uint64_t kBareBursts = 100;
-
-// The real daemon, on the caller's core, with no --cores so that it sleeps when idle.
-class Daemon {
- public:
-  Daemon()
-      : process_({Program("daemon/nicd"), "--run-dir", run_dir(), "--state-dir",
-                  scratch_.path() + "/state"}) {
-    const auto ready = [&] { return process_.err().find(" is ready in ") != std::string::npos; };
-    const bool started = test::WaitUntil(ready);
-    Require(started, "nicd did not start: " + process_.err());
-    Require(clock_getcpuclockid(process_.pid(), &clock_) == 0, "nicd has no CPU clock");
-  }
-
-  std::string run_dir() const { return scratch_.path() + "/run"; }
-  Nanos cpu() const { return Now(clock_); }
-
-  // Adds the device, and a flow of the same name.
-  void Serve(const std::string& device) const {
-    Nicctl({"add-interface", device, "--rx-mode", "native"});
-    Nicctl({"add-flow", "--interface", device, "--name", device, "--dst", kGroup, "--udp",
-            std::to_string(kPort)});
-  }
-
- private:
-  static std::string Program(const std::string& path) {
-    return std::filesystem::read_symlink("/proc/self/exe").string() + ".runfiles/nicd/" + path;
-  }
-
-  void Nicctl(const test::Args& arguments) const {
-    const test::Outcome outcome =
-        test::RunProgram(test::Join({Program("tools/nicctl/nicctl")}, arguments),
-                         {.environment = {"NICD_RUN_DIR=" + run_dir()}});
-    Require(outcome.status == 0, outcome.err);
-  }
-
-  ScratchDirectory scratch_;
-  test::Process process_;
-  clockid_t clock_ = 0;
-};
-
-// Makes a veth pair, and returns the sending end. Without IPv6 addresses both ends are silent.
-std::string AddPair(const std::string& device) {
-  std::string peer = device + "-tx";
-  Shell("ip link add " + device + " type veth peer name " + peer);
-  for (const std::string& end : {device, peer}) {
-    Shell("ip link set " + end + " addrgenmode none && ip link set " + end + " up");
-  }
-  Shell("ip address add 192.0.2.2/24 dev " + device);
-  return peer;
-}
 
 class Contender {
  public:
@@ -146,7 +95,7 @@ void Run(Report& report) {
   std::list<Contender> all;
   const auto readers = [&](const std::string& name, const std::string& device, int count) {
     all.emplace_back(name, device, cores);
-    daemon.Serve(device);
+    daemon.Serve(device, kGroup, kPort);
     all.back().AddReceivers(count, NicdReceiver(daemon.run_dir(), device), &daemon);
     return &all.back();
   };

@@ -3,7 +3,6 @@ cc_library(
     srcs = [
         "capture.cc",
         "filter.cc",
-        "filter.h",
         "recorder.cc",
         "recorder.h",
         "stop.cc",
@@ -11,8 +10,11 @@ cc_library(
         "summary.cc",
         "summary.h",
     ],
-    hdrs = ["capture.h"],
-    visibility = ["//tools/nicctl:__pkg__"],
+    hdrs = [
+        "capture.h",
+        "filter.h",
+    ],
+    visibility = ["//tools/nicctl:__subpackages__"],
     deps = [
         ":output",
         "//client:nicd",

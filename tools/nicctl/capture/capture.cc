@@ -3,6 +3,7 @@
 #include <iostream>
 #include <thread>
 
+#include "absl/strings/str_join.h"
 #include "tools/nicctl/capture/recorder.h"
 #include "tools/nicctl/capture/stop.h"
 #include "tools/nicctl/output/text.h"
@@ -21,11 +22,20 @@ bool MayPass(nicd_status status, const CaptureOptions& options) {
 Reader Attach(const GlobalOptions& global, const CaptureOptions& options) {
   for (bool said = false;; std::this_thread::sleep_for(kWaitInterval)) {
     try {
-      return Reader(options.flow, {.run_dir = global.run_dir,
+      Reader reader(options.flow, {.run_dir = global.run_dir,
                                    .queue = options.queue,
                                    .quota_bytes = options.quota_bytes,
                                    .name = options.name,
                                    .resume = options.resume});
+      if (!options.subscriptions.empty()) {
+        reader.Subscribe(absl::StrJoin(options.subscriptions, ","));
+      } else if ((reader.info().flags & NICD_ON_DEMAND) != 0) {
+        std::cerr << Printable(
+                         "warning: flow " + options.flow +
+                         " is on demand, so nothing will come without --subscribe GROUP:PORT") +
+                         "\n";
+      }
+      return reader;
     } catch (const Error& error) {
       if (!options.wait || !MayPass(error.code(), options)) throw;
       if (!std::exchange(said, true))
@@ -51,7 +61,7 @@ absl::Status Capture(const GlobalOptions& global, const CaptureOptions& options)
   Recorder recorder(*reader, *output, options.filter.empty() ? nullptr : &*filter, options);
   if (options.resume && !recorder.summary().resumed)
     std::cerr << "no earlier place for " + options.name + "; starting at the present\n";
-  std::cerr << "listening on " + Printable(options.flow) + "\n";
+  if (!options.quiet) std::cerr << "listening on " + Printable(options.flow) + "\n";
 
   absl::Status status = recorder.Run();
   // A pipe's reader, such as `tcpdump -c`, may leave once it has what it wants.
@@ -59,6 +69,7 @@ absl::Status Capture(const GlobalOptions& global, const CaptureOptions& options)
   // The next recorder need not wait for the program, unless it would append to the same file.
   if (output->rotates()) reader.reset();
   status.Update(output->WaitForProgram());
+  if (options.quiet && recorder.summary().losses == CaptureSummary().losses) return status;
   std::ostream& out = global.json && options.file != "-" ? std::cout : std::cerr;
   out << (global.json ? recorder.summary().Json(options.flow) : recorder.summary().Text()) + "\n";
   return status;

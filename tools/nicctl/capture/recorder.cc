@@ -81,8 +81,12 @@ void Recorder::Finish() {
 // Takes what came before the stop, and little more, however fast the rings refill.
 void Recorder::Drain() {
   const uint64_t due = PacketsDue(reader_);
-  for (const uint64_t resets = resets_; Wanted() && accounted_ < due && resets_ == resets;) {
-    if (Record(reader_.TryReceive()) != 0) continue;
+  // On an on-demand flow, the daemon also counts the packets that the library passes over.
+  const auto is_behind = [&] {
+    return accounted_ + reader_.totals().passed_over - passed_over_at_reset_ < due;
+  };
+  for (const uint64_t resets = resets_; Wanted() && is_behind() && resets_ == resets;) {
+    if (Record(reader_.TryReceive()) != 0 || !is_behind()) continue;
     Flush();
     if (status_.ok() && Record(reader_.Receive(kBacklogPatience)) == 0) break;
   }
@@ -141,6 +145,7 @@ void Recorder::Note(Packet notice) {
   if (!notice.is_end()) {
     summary_.Count(notice);
     accounted_ = notice.is_reset() ? 0 : accounted_ + notice.lost();
+    if (notice.is_reset()) passed_over_at_reset_ = reader_.totals().passed_over;
     resets_ += notice.is_reset() ? 1 : 0;
     // A RESET is of no queue, and goes on the first that this reader reads.
     pcapng::Loss& loss =

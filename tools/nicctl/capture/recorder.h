@@ -43,6 +43,7 @@ class Recorder {
   absl::Status status_;
   CaptureSummary summary_;
   uint64_t accounted_ = 0;  // Packets, with those in gaps, since the last RESET.
+  uint64_t passed_over_at_reset_ = 0;
   uint64_t resets_ = 0;
   bool stopped_in_batch_ = false;  // So some entries were received and not recorded.
 

@@ -47,6 +47,11 @@ std::string SummarizeRules(const v1::FlowSpec& spec) {
   return absl::StrCat(first, " and ", Count(spec.rules_size() - 1, "more rule"));
 }
 
+std::string KindOf(const v1::FlowSpec& spec) {
+  if (spec.on_demand()) return spec.mirror() ? "mirror, on demand" : "on demand";
+  return spec.mirror() ? "mirror" : "";
+}
+
 std::string RulesTable(const google::protobuf::RepeatedPtrField<v1::Rule>& rules) {
   Table table = {"RULE", "MATCH"};
   for (const v1::Rule& rule : rules) table.Add({rule.id(), DescribeRule(rule)});
@@ -104,6 +109,7 @@ std::string FlowDetails(const v1::Flow& flow) {
                               ? "whole frames"
                               : absl::StrCat("from byte ", spec.split_bytes())});
   }
+  if (spec.on_demand()) table.Add({"on demand", "yes"});
   if (spec.promiscuous()) table.Add({"promiscuous", "yes"});
   if (spec.queues() > 1)
     table.Add({"hash", WithReason(spec.hash(), spec.hash_inner() ? "inside tunnels" : "")});
@@ -171,6 +177,18 @@ std::string ReaderCounters(const v1::Stats& stats) {
   return Paragraphs({readers.Render(), places.Render()});
 }
 
+std::string Subscriptions(const v1::Stats& stats) {
+  Table table = {"FLOW", "SUBSCRIPTION", "PID", "UID", "PROCESS"};
+  std::string rest;
+  for (const v1::FlowStats& flow : stats.flows()) {
+    for (const v1::Subscription& one : flow.subscriptions())
+      table.Add({flow.name(), one.match(), one.pid(), one.uid(), one.process()});
+    if (const int64_t more = flow.total_subscriptions() - flow.subscriptions_size(); more > 0)
+      rest += Note(flow.name(), "and " + Count(more, "more subscription"));
+  }
+  return table.Render() + rest;
+}
+
 std::string FlowCounters(const v1::Stats& stats) {
   Table flows = {"FLOW", "INTERFACE", "MATCHED", "PACKETS", "BYTES", "DROPPED", "UNCOUNTED-GAPS"};
   Table queues = {"FLOW",       "QUEUE",          "POLLER",   "PACKETS", "BYTES",    "UNREAD",
@@ -188,7 +206,7 @@ std::string FlowCounters(const v1::Stats& stats) {
                   absl::StrCat(queue.free_blocks(), "/", queue.total_blocks())});
     }
   }
-  return Paragraphs({flows.Render(), queues.Render(), ReaderCounters(stats)});
+  return Paragraphs({flows.Render(), queues.Render(), ReaderCounters(stats), Subscriptions(stats)});
 }
 
 std::string PollerCounters(const v1::Stats& stats) {
@@ -252,7 +270,8 @@ std::string InterfacesView(const v1::ListInterfacesResponse& list) {
 std::string AddedFlowView(const v1::Flow& flow) {
   const v1::FlowSpec& spec = flow.spec();
   return Note(absl::StrCat("added flow ", flow.name(), " on ", spec.interface()),
-              absl::StrCat(SummarizeRules(spec), ", ", Count(spec.queues(), "queue"), " of ",
+              absl::StrCat(WithReason(SummarizeRules(spec), spec.on_demand() ? "on demand" : ""),
+                           ", ", Count(spec.queues(), "queue"), " of ",
                            FormatSize(spec.buffer_bytes()))) +
          FlowNotes(flow);
 }
@@ -265,7 +284,7 @@ std::string FlowsView(const v1::ListFlowsResponse& list) {
     const v1::FlowSpec& spec = flow.spec();
     table.Add({flow.name(), spec.interface(), flow.state(), spec.queues(),
                FormatSize(spec.buffer_bytes()), flow.attached_readers(),
-               WithReason(SummarizeRules(spec), spec.mirror() ? "mirror" : "")});
+               WithReason(SummarizeRules(spec), KindOf(spec))});
     notes += FlowNotes(flow);
   }
   constexpr int kJoinsOfEach = 16;
@@ -278,6 +297,17 @@ std::string FlowDetailsView(const v1::ListFlowsResponse& list) {
   std::vector<std::string> flows;
   for (const v1::Flow& flow : list.flows()) flows.push_back(FlowDetails(flow));
   return Paragraphs(flows);
+}
+
+std::string ReadableFlowsView(const v1::ListFlowsResponse& list, bool with_rules) {
+  if (list.flows().empty()) return "no flows that you may read\n";
+  Table table = {"NAME", "INTERFACE", "STATE", "QUEUES", "MATCH"};
+  for (const v1::Flow& flow : list.flows()) {
+    const v1::FlowSpec& spec = flow.spec();
+    table.Add({flow.name(), spec.interface(), flow.state(), spec.queues(),
+               WithReason(SummarizeRules(spec), KindOf(spec))});
+  }
+  return Paragraphs({table.Render(), with_rules ? RulesTable(list.flows(0).spec().rules()) : ""});
 }
 
 std::string AddedRulesView(const v1::AddRulesResponse& added) {

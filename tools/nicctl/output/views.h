@@ -16,6 +16,8 @@ std::string InterfacesView(const v1::ListInterfacesResponse& list);
 std::string AddedFlowView(const v1::Flow& flow);
 std::string FlowsView(const v1::ListFlowsResponse& list);
 std::string FlowDetailsView(const v1::ListFlowsResponse& list);
+// For a user who is no administrator.
+std::string ReadableFlowsView(const v1::ListFlowsResponse& list, bool with_rules);
 std::string AddedRulesView(const v1::AddRulesResponse& added);
 
 std::string StatsView(const v1::Stats& stats);

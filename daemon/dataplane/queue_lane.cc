@@ -1,4 +1,4 @@
-#include "daemon/dataplane/subscription.h"
+#include "daemon/dataplane/queue_lane.h"
 
 #include <algorithm>
 #include <bit>
@@ -24,22 +24,21 @@ uint32_t SpanSlots(uint32_t quota_blocks, uint32_t entries) {
 
 }  // namespace
 
-Subscription::Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries)
+QueueLane::QueueLane(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries)
     : queue_(queue), quota_blocks_(quota_blocks), ring_entries_(ring_entries) {
   queue_.Reserve(quota_blocks_);
 }
 
-Subscription::~Subscription() {
+QueueLane::~QueueLane() {
   Leave();
   queue_.Unreserve(quota_blocks_);
 }
 
-absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
-                                                                   uint32_t quota_blocks,
-                                                                   uint32_t ring_entries,
-                                                                   uint16_t version) {
+absl::StatusOr<std::unique_ptr<QueueLane>> QueueLane::Create(Queue& queue, uint32_t quota_blocks,
+                                                             uint32_t ring_entries,
+                                                             uint16_t version) {
   const uint32_t entries = RingEntries(queue, quota_blocks, ring_entries);
-  std::unique_ptr<Subscription> self(new Subscription(queue, quota_blocks, entries));
+  std::unique_ptr<QueueLane> self(new QueueLane(queue, quota_blocks, entries));
   const bool has_spans = version >= shm::kSpanVersion;
   shm::RingWriter::Spans spans;
   if (has_spans) spans = {queue.pool().tables(), SpanSlots(quota_blocks, entries)};
@@ -55,7 +54,7 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Create(Queue& queue,
   return self;
 }
 
-bool Subscription::Offer(int socket, uint32_t queue_index) {
+bool QueueLane::Offer(int socket, uint32_t queue_index) {
   const Pool& pool = queue_.pool();
   shm::Lane lane = {
       .queue = queue_index,
@@ -88,14 +87,14 @@ absl::Status RingMemory::Adopt() {
   return absl::OkStatus();
 }
 
-void Subscription::Start(int socket, uint64_t id, bool named, const Place* place) {
+void QueueLane::Start(int socket, uint64_t id, bool named, const Place* place) {
   writer_.set_cursor_page(memory_->cursor.data());
   reader_ = std::make_unique<Reader>(queue_.pool(), writer_, quota_blocks_, socket, id, named);
   queue_.poller().Run([&] { queue_.Attach(*reader_, place); });
   attached_ = true;
 }
 
-shm::Answer Subscription::Answer(bool skip) {
+shm::Answer QueueLane::Answer(bool skip) {
   shm::Answer answer;
   queue_.poller().Run([&] {
     reader_->Reclaim();
@@ -120,25 +119,25 @@ shm::Answer Subscription::Answer(bool skip) {
   return answer;
 }
 
-void Subscription::LowerQuota(uint32_t blocks) {
+void QueueLane::LowerQuota(uint32_t blocks) {
   if (blocks >= quota_blocks_) return;
   if (attached_) queue_.poller().Run([&] { blocks = reader_->LowerQuota(blocks); });
   queue_.Unreserve(std::exchange(quota_blocks_, blocks));
   queue_.Reserve(blocks);
 }
 
-bool Subscription::Cheated() const {
+bool QueueLane::Cheated() const {
   bool cheated = false;
   queue_.poller().Run([&] { cheated = reader_->cheated(); });
   return cheated;
 }
 
-void Subscription::Stop(std::optional<shm::EndReason> reason) {
+void QueueLane::Stop(std::optional<shm::EndReason> reason) {
   if (!std::exchange(attached_, false)) return;
   queue_.poller().Run([&] { queue_.Detach(*reader_, reason); });
 }
 
-std::optional<Place> Subscription::Leave(std::optional<shm::EndReason> reason) {
+std::optional<Place> QueueLane::Leave(std::optional<shm::EndReason> reason) {
   std::optional<Place> place;
   if (std::exchange(attached_, false))
     queue_.poller().Run([&] { place = queue_.Leave(*reader_, reason); });

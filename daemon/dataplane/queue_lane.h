@@ -21,14 +21,14 @@ struct RingMemory {
   shm::Mapping cursor;
 };
 
-class Subscription {
+class QueueLane {
  public:
   // Reserves the quota, which the caller has found to be free, and makes the ring and the cursor
   // page. With `ring_entries` 0 the ring is sized to the quota.
-  static absl::StatusOr<std::unique_ptr<Subscription>> Create(
-      Queue& queue, uint32_t quota_blocks, uint32_t ring_entries,
-      uint16_t version = shm::kNewestVersion);
-  ~Subscription();
+  static absl::StatusOr<std::unique_ptr<QueueLane>> Create(Queue& queue, uint32_t quota_blocks,
+                                                           uint32_t ring_entries,
+                                                           uint16_t version = shm::kNewestVersion);
+  ~QueueLane();
 
   // Sends the client its Lane message. False, with errno, on failure.
   [[nodiscard]] bool Offer(int socket, uint32_t queue_index);
@@ -62,7 +62,7 @@ class Subscription {
   const Reader* reader() const { return reader_.get(); }
 
  private:
-  Subscription(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
+  QueueLane(Queue& queue, uint32_t quota_blocks, uint32_t ring_entries);
 
   Queue& queue_;
   uint32_t quota_blocks_;

@@ -1,0 +1,9 @@
+package(default_visibility = ["//client:__subpackages__"])
+
+exports_files(["preload.lds"])
+
+cc_library(
+    name = "preload",
+    hdrs = ["preload.h"],
+    deps = ["//client:nicd"],
+)

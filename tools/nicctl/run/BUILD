@@ -1,0 +1,27 @@
+# Ways for programs that know nothing of nicd to read from it.
+cc_library(
+    name = "run",
+    srcs = [
+        "extcap.cc",
+        "program.cc",
+        "program.h",
+        "run.cc",
+    ],
+    hdrs = [
+        "extcap.h",
+        "run.h",
+    ],
+    copts = ["-O0"],
+    visibility = ["//tools/nicctl:__pkg__"],
+    deps = [
+        "//:version",
+        "//client:nicd",
+        "//daemon/util",
+        "//proto/match:parse",
+        "//tools/nicctl:options",
+        "//tools/nicctl/capture",
+        "//tools/nicctl/output:text",
+        "@absl",
+        "@elf",
+    ],
+)
