@@ -96,8 +96,9 @@ void Session::Throttle() {
 bool Session::PauseReading() {
   watch_ = {};
   auto hang_up = workers_.control.WatchForHangUp(socket_->get(), [this] { Close(); });
-  if (hang_up.ok()) watch_ = *std::move(hang_up);
-  return hang_up.ok();
+  if (!hang_up.ok()) return false;
+  watch_ = *std::move(hang_up);
+  return true;
 }
 
 void Session::ResumeReading() {
