@@ -31,7 +31,8 @@ for name in "${names[@]}"; do
   for source in "${sources[@]}"; do
     objects+=("$scratch/${source//\//_}.o")
     [[ -f ${objects[-1]} ]] ||
-      "${clang[@]}" -std=c++20 -O1 -g1 -DNDEBUG -I. -I"$built" -c "$source" -o "${objects[-1]}"
+      "${clang[@]}" -std=c++20 -O1 -g1 -DNDEBUG -I. -Iclient/include -I"$built" -c "$source" \
+        -o "${objects[-1]}"
   done
   "${clang[@]}" "${objects[@]}" -Wl,--copy-dt-needed-entries "$built/tools/fuzz/lib$name.so" \
     -o "$scratch/$name"
