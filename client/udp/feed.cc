@@ -137,16 +137,16 @@ void Feed::Note(const nicd_entry& notice) {
   }
 }
 
-Feed::Stop Feed::PumpLocked(Socket* reader, Request* request) {
-  if (next_ == count_ && !Refill()) return Stop::kEmpty;
+bool Feed::PumpLocked(Socket* reader, Request* request) {
+  if (next_ == count_ && !Refill()) return false;
   while (next_ != count_) {
     if (next_ + kPrefetchedAhead < count_) Prefetch(entries_[next_ + kPrefetchedAhead]);
     const nicd_entry* const first = &entries_[next_];
     next_ += nicd_packet_links(first);
     (first->flags & NICD_NOTICE) != 0 ? Note(*first) : Deliver(first, reader, request);
-    if (request != nullptr && request->full()) return Stop::kEnough;
+    if (request != nullptr && request->full()) break;
   }
-  return Stop::kMore;
+  return true;
 }
 
 // A sleeper waits for news from the daemon, which this thread may have taken, and knows nothing of
@@ -157,11 +157,11 @@ void Feed::KeepSleepersArmed() {
   nicd_arm(reader_.get());
 }
 
-Feed::Stop Feed::Pump(Socket* reader, Request* request) {
+bool Feed::Pump(Socket* reader, Request* request) {
   const std::lock_guard lock(mutex_);
-  const Stop stop = PumpLocked(reader, request);
+  const bool pumped = PumpLocked(reader, request);
   KeepSleepersArmed();
-  return stop;
+  return pumped;
 }
 
 void Feed::Drain(bool gently) {
@@ -170,7 +170,7 @@ void Feed::Drain(bool gently) {
   // However fast they refill, the rings hold no more than this now.
   for (uint64_t left = uint64_t{info_.ring_entries} * info_.queues + entries_.size();
        left > 0 && !(gently && crowded_); left -= std::min<uint64_t>(left, count_)) {
-    if (PumpLocked(nullptr, nullptr) == Stop::kEmpty) break;
+    if (!PumpLocked(nullptr, nullptr)) break;
   }
   KeepSleepersArmed();
 }

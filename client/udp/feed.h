@@ -28,9 +28,11 @@ class Feed {
 
   // --- Under either of its locks.
 
-  enum class Stop { kEmpty, kEnough, kMore };
+  // Of one look at a feed, so that a flood for others cannot hold a call beyond its time-out.
+  static constexpr int kMostBatches = 1024;
   // Hands out up to a batch. The datagrams of `reader` go straight into `request`, where they can.
-  Stop Pump(Socket* reader = nullptr, Request* request = nullptr);
+  // Returns false if there was nothing to hand out.
+  bool Pump(Socket* reader = nullptr, Request* request = nullptr);
   // All that is waiting now, or with `gently`, until a socket's inbox is crowded.
   void Drain(bool gently);
 
@@ -43,7 +45,7 @@ class Feed {
   static inline std::atomic<bool> has_ended = false;
 
  private:
-  Stop PumpLocked(Socket* reader, Request* request);
+  bool PumpLocked(Socket* reader, Request* request);
   bool Refill();
   void Note(const nicd_entry& notice);
   void Deliver(const nicd_entry* first, Socket* reader, Request* request);

@@ -19,8 +19,6 @@ using enum Socket::Promise;
 // Fragments and local senders still reach the kernel's socket, and a busy flow must not starve
 // them.
 constexpr uint32_t kDatagramsPerLook = 1024;
-// Of one look at a feed, so that a flood for others cannot hold a call beyond its time-out.
-constexpr int kMostBatches = 1024;
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
@@ -47,10 +45,10 @@ void TakeFromNicd(Socket& socket, Request& request) {
   const size_t first = feeds > 1 ? socket.turn.fetch_add(1, kRelaxed) % feeds : 0;
   for (size_t at = first; at < first + feeds; ++at) {
     Feed& feed = *socket.feeds[at < feeds ? at : at - feeds];
-    for (int batches = 0; !request.full() && batches < kMostBatches; ++batches) {
-      const Feed::Stop stop = feed.Pump(direct, &request);
+    for (int batches = 0; !request.full() && batches < Feed::kMostBatches; ++batches) {
+      const bool pumped = feed.Pump(direct, &request);
       if (!request.full()) TakeQueued(socket, request);
-      if (stop == Feed::Stop::kEmpty) break;
+      if (!pumped) break;
     }
   }
   if (request.filled == before) return;

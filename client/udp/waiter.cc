@@ -6,8 +6,6 @@ namespace nicd::udp {
 namespace {
 
 constexpr preload::Nanos kLookInterval = 100'000;
-// Of one call, so that a flood for others cannot hold it beyond its time-out.
-constexpr int kMostBatches = 1024;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local preload::Nanos next_look = 0;
 
@@ -74,8 +72,8 @@ void Waiter::Gather(const std::function<bool()>& is_ready) {
   };
   if (has_enough()) return;
   std::vector<std::shared_ptr<Feed>> feeds = Feeds();
-  for (int batches = 0; batches < kMostBatches && !feeds.empty() && !has_enough(); ++batches)
-    std::erase_if(feeds, [](const auto& feed) { return feed->Pump() == Feed::Stop::kEmpty; });
+  for (int batches = 0; batches < Feed::kMostBatches && !feeds.empty() && !has_enough(); ++batches)
+    std::erase_if(feeds, [](const auto& feed) { return !feed->Pump(); });
 }
 
 void Waiter::Arm() {
