@@ -24,6 +24,10 @@ int Capture::Fail(int status, const std::string& message) const {
   return status;
 }
 
+int Capture::FailNotActivated() const {
+  return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+}
+
 int Capture::Set(int Settings::*setting, int value) {
   if (is_active()) return Fail(PCAP_ERROR_ACTIVATED, "the capture has been activated already");
   if (setting != nullptr) settings_.*setting = value;
@@ -50,7 +54,7 @@ int Capture::Activate() {
 }
 
 int Capture::SetFilter(const bpf_program& program) {
-  if (!is_active()) return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+  if (!is_active()) return FailNotActivated();
   if (LIBPCAP(bpf_validate)(program.bf_insns, static_cast<int>(program.bf_len)) == 0)
     return Fail(PCAP_ERROR, "the filter is no valid BPF program");
   filter_.assign(program.bf_insns, program.bf_insns + program.bf_len);
@@ -115,7 +119,7 @@ int Capture::Await(preload::Deadline& deadline, bool has_filtered) {
 }
 
 int Capture::Dispatch(int count, pcap_handler callback, u_char* user) {
-  if (!is_active()) return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+  if (!is_active()) return FailNotActivated();
   const int most = count > 0 ? count : kBufferful;
   preload::Deadline deadline = StartTimeout();
   int result = 0;
@@ -150,7 +154,7 @@ int Capture::Loop(int count, pcap_handler callback, u_char* user) {
 }
 
 int Capture::NextSlowly(pcap_pkthdr** header, const u_char** data) {
-  if (!is_active()) return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+  if (!is_active()) return FailNotActivated();
   *header = &header_;
   preload::Deadline deadline = StartTimeout();
   int result = 0;
@@ -181,7 +185,7 @@ int Capture::NextSlowly(pcap_pkthdr** header, const u_char** data) {
 }
 
 int Capture::Stats(pcap_stat* stats) {
-  if (!is_active()) return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+  if (!is_active()) return FailNotActivated();
   const Stream::Losses losses = stream_.CountLosses();
   // On Linux, what was received includes what was dropped.
   stats->ps_recv = delivered_.load(std::memory_order_relaxed) + losses.packets;
@@ -208,7 +212,7 @@ int Capture::OpenSender() {
 
 // As on a socket, the frame has left when this returns, so closing loses none.
 int Capture::Inject(const void* frame, size_t bytes) {
-  if (!is_active()) return Fail(PCAP_ERROR_NOT_ACTIVATED, "the capture has not been activated");
+  if (!is_active()) return FailNotActivated();
   if (!sender_ && OpenSender() != 0) return PCAP_ERROR;
   uint8_t* const buffer = nicd_sender_alloc(sender_.get(), bytes);
   if (buffer == nullptr)

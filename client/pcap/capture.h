@@ -61,6 +61,7 @@ class Capture {
     void operator()(pcap_t* handle) const { LIBPCAP(pcap_close)(handle); }
   };
 
+  int FailNotActivated() const;
   void Describe(uint32_t length, uint32_t wire_length, uint64_t time) {
     // Most packets have the second of the one before.
     if (time - second_ >= preload::kSecond) [[unlikely]] {
