@@ -25,6 +25,12 @@ cc_library(
     includes = ["include"],
 )
 
+cc_library(
+    name = "heap",
+    hdrs = ["lib/heap.h"],
+    visibility = ["//client/streams:__pkg__"],
+)
+
 cc_binary(
     name = "libnicd.so.1",
     linkopts = [

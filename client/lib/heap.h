@@ -12,11 +12,11 @@
 namespace nicd::lib {
 
 // Null when memory is short.
-template <typename T>
-T* New() {
+template <typename T, typename... Arguments>
+T* New(const Arguments&... arguments) {
   static_assert(alignof(T) <= alignof(std::max_align_t));
   void* memory = malloc(sizeof(T));
-  return memory == nullptr ? nullptr : std::construct_at(static_cast<T*>(memory));
+  return memory == nullptr ? nullptr : std::construct_at(static_cast<T*>(memory), arguments...);
 }
 
 template <typename T>
@@ -54,6 +54,7 @@ class List {
     std::copy(at + 1, end(), at);
     --size_;
   }
+  void Clear() { size_ = 0; }
 
   size_t size() const { return size_; }
   T* begin() const { return data_; }

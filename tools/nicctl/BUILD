@@ -32,6 +32,7 @@ cc_library(
         "//tools/nicctl/loopback",
         "//tools/nicctl/run",
         "//tools/nicctl/send",
+        "//tools/nicctl/streams",
         "//tools/nicctl/top",
         "@absl",
         "@cli11",

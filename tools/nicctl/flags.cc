@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "daemon/util/size.h"
 #include "proto/match/parse.h"
 #include "shm/attach.h"
@@ -15,6 +16,7 @@
 #include "tools/nicctl/run/extcap.h"
 #include "tools/nicctl/run/run.h"
 #include "tools/nicctl/send/send.h"
+#include "tools/nicctl/streams/streams.h"
 #include "tools/nicctl/top/top.h"
 #include "version.h"
 
@@ -42,16 +44,16 @@ CLI::Option* AddList(CLI::App* app, const char* flag, const char* type,
 
 // CLI11's own conversion reads 010 as 8, and wraps -1.
 template <typename T>
-void AddNumber(CLI::App* app, const char* flag, const char* what, uint64_t min, uint64_t max,
+CLI::Option* AddNumber(CLI::App* app, const char* flag, const char* what, uint64_t min, uint64_t max,
                T& target, const char* help) {
   const auto set = [=, &target](const std::string& text) {
     target = ValueOrThrow(flag, ParseNumber(text, what, min, max));
   };
-  app->add_option_function<std::string>(flag, set, help)->type_name("N");
+  return app->add_option_function<std::string>(flag, set, help)->type_name("N");
 }
 
 template <typename T>
-void AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
+CLI::Option* AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
   const auto set = [=, &target](const std::string& text) {
     const uint64_t bytes = ValueOrThrow(flag, ParseSize(text));
     if (bytes == 0) throw CLI::ValidationError(flag, "must be more than 0");
@@ -60,7 +62,23 @@ void AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
     }
     target = static_cast<T>(bytes);
   };
-  app->add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+  return app->add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+}
+
+void AddSeconds(CLI::App* app, const char* flag, double& target, const char* help) {
+  const auto set = [flag, &target](const std::string& text) {
+    if (!absl::SimpleAtod(text, &target) || !(target >= 0.001 && target <= 1e9))
+      throw CLI::ValidationError(flag, "must be a number of seconds, from 0.001 to 1e9");
+  };
+  app->add_option_function<std::string>(flag, set, help)->type_name("SECONDS");
+}
+
+CLI::Option* AddSpeed(CLI::App* app, double& target, const char* help) {
+  const auto set = [&target](const std::string& text) {
+    if (!absl::SimpleAtod(absl::StripSuffix(text, "x"), &target) || !std::isnormal(target) || target < 0)
+      throw CLI::ValidationError("--speed", "must be a number above 0, such as 1 or 0.5");
+  };
+  return app->add_option_function<std::string>("--speed", set, help)->type_name("FACTOR");
 }
 
 CLI::Option* AddInterval(CLI::App* app, const char* flag, WatchOptions& watch, const char* help) {
@@ -121,15 +139,7 @@ void AddMatchFlags(CLI::App* app, MatchOptions& match) {
 }
 
 void AddFileFlags(CLI::App* app, InterfaceOptions& interface) {
-  const auto set_speed = [&interface](const std::string& text) {
-    if (!absl::SimpleAtod(text, &interface.speed) || !std::isnormal(interface.speed) ||
-        interface.speed < 0) {
-      throw CLI::ValidationError("--speed", "must be a number above 0, such as 1 or 0.5");
-    }
-  };
-  app->add_option_function<std::string>("--speed", set_speed,
-                                        "Play a file at this multiple of its recorded pace")
-      ->type_name("FACTOR");
+  AddSpeed(app, interface.speed, "Play a file at this multiple of its recorded pace");
   app->add_flag("--loop", interface.loop, "Play a file again and again");
   AddNumber(app, "--wait-readers", "reader count", 0, UINT32_MAX, interface.wait_readers,
             "Play a file once this many are attached (default 1)");
@@ -198,6 +208,25 @@ void AddSetInterfaceFlags(CLI::App* app, SetInterfaceOptions& interface) {
       "Whether the card's writes may pass one another on the bus");
 }
 
+void AddStreamFlags(CLI::App* app, StreamOptions& stream, const char* file_help, const char* timeout_help) {
+  CaptureOptions& capture = stream.capture;
+  AddText(app, "--protocol", "NAME", stream.protocol, ProtocolNames())->required();
+  AddText(app, "-w,--write", "FILE", capture.file, file_help)->required();
+  AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture.count, "Stop after writing this many packets");
+  AddSeconds(app, "--duration", capture.duration_seconds, "Stop after this long");
+  AddSeconds(app, "--timeout", stream.timeout_seconds, timeout_help);
+  AddSize(app, "--hold", stream.hold_bytes, "Or until this much waits behind it (default 64M)");
+  AddNumber(app, "--parts", "number of parts", 1, 1 << 24, stream.parts,
+            "Packets in a frame, for sls and gvsp (default: as seen)");
+  AddNumber(app, "--step", "step", 1, UINT64_MAX, stream.step, "From one number to the next (default 1)");
+  AddNumber(app, "--session", "session", 0, UINT64_MAX, stream.session,
+            "Only this RTP source, VITA 49 stream or SLS module");
+  app->add_flag("--require-checksum", stream.require_checksum, "Take a packet with a bad checksum as lost");
+  AddList(app, "--subscribe", "GROUP:PORT", capture.subscriptions, "What to get of an on-demand flow; once for each FLOW");
+  app->add_flag("--wait", capture.wait, "Wait for nicd and the flows, if they are not there yet");
+  AddSize(app, "--quota", capture.quota_bytes, "Reserve this much of each queue's pool");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -209,6 +238,7 @@ class CommandLine {
     DeclareFlowCommands();
     DeclareWatchingCommands();
     DeclareReadingCommands();
+    DeclareStreamCommands();
     DeclareSendingCommands();
   }
 
@@ -373,13 +403,7 @@ class CommandLine {
         ->required();
     AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture_.count,
               "Stop after this many packets");
-    const auto set_duration = [this](const std::string& text) {
-      double& seconds = capture_.duration_seconds;
-      if (!absl::SimpleAtod(text, &seconds) || !(seconds >= 0.001 && seconds <= 1e9))
-        throw CLI::ValidationError("--duration", "must be a number of seconds, from 0.001 to 1e9");
-    };
-    app->add_option_function<std::string>("--duration", set_duration, "Stop after this long")
-        ->type_name("SECONDS");
+    AddSeconds(app, "--duration", capture_.duration_seconds, "Stop after this long");
     AddList(app, "--subscribe", "GROUP:PORT", capture_.subscriptions,
             "What to get of an on-demand flow");
     AddText(app, "--filter", "BPF", capture_.filter, "Write only what matches, as in tcpdump");
@@ -417,14 +441,36 @@ class CommandLine {
     });
   }
 
+  void DeclareStreamCommands() {
+    CLI::App* app = DeclareLocal("assemble", "Write a stream's payloads in order, with zeros for lost ones",
+                                 [this] { return Assemble(global_, stream_); });
+    app->add_option("FLOW", stream_.flows, "The flow")->type_name("")->expected(1)->required();
+    AddStreamFlags(app, stream_, "The file, or - for standard output", "Wait this long for a missing packet (default 0.5)");
+
+    app = DeclareLocal("arbitrate", "Merge the A and B lines of a feed into one capture",
+                       [this] { return Arbitrate(global_, stream_); });
+    app->add_option("FLOW", stream_.flows, "A flow for each of 2 to 8 lines")->type_name("")->required();
+    AddStreamFlags(app, stream_, "The file (pcapng if it ends in .pcapng), or - for standard output",
+                   "Wait this long for a missing packet (default 0.05)");
+  }
+
   void DeclareSendingCommands() {
     CLI::App* app = DeclareLocal("send", "Send the frames of a pcap or pcapng file",
                                  [this] { return Send(global_, send_); });
     AddText(app, "INTERFACE", "", send_.interface, "The interface")->required();
     AddText(app, "-r,--read", "FILE", send_.file, "The file, or - for standard input")->required();
     AddText(app, "--dst-mac", "MAC", send_.dst_mac, "Send the unicast frames to this address");
-    AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
+    CLI::Option* const rate = AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
               "Frames a second (default: as fast as they leave)");
+    const auto set_bitrate = [this](const std::string& text) {
+      send_.bitrate = ValueOrThrow("--bitrate", ParseBitrate(text));
+    };
+    CLI::Option* const bitrate =
+        app->add_option_function<std::string>("--bitrate", set_bitrate, "Bits of frames a second, as in 10G or 2.5M")
+            ->type_name("RATE")->excludes(rate);
+    app->add_flag("--line-rate", send_.line_rate, "Count each frame's preamble, FCS and gap too")->needs(bitrate);
+    AddSize(app, "--burst", send_.burst_bytes, "Send at most this much at once (default 64K)")->needs(bitrate);
+    AddSpeed(app, send_.speed, "Keep the capture's spacing, this many times faster")->excludes(rate)->excludes(bitrate);
     const auto set_passes = [this](const std::string& text) {
       send_.passes = text == "forever"
                          ? 0
@@ -463,6 +509,7 @@ class CommandLine {
   CaptureOptions capture_;
   std::span<const char* const> words_;
   std::vector<std::string> parsed_command_;
+  StreamOptions stream_;
   RunOptions run_;
   SendOptions send_;
   LoopbackOptions loopback_;

@@ -94,6 +94,19 @@ struct CaptureOptions {
   std::vector<std::string> on_close_arguments;
 };
 
+// For assemble and arbitrate.
+struct StreamOptions {
+  std::vector<std::string> flows;
+  CaptureOptions capture;  // Its subscriptions are one for each flow.
+  std::string protocol;
+  double timeout_seconds = 0;
+  uint64_t hold_bytes = 0;
+  uint32_t parts = 0;
+  uint64_t step = 0;
+  std::optional<uint64_t> session;
+  bool require_checksum = false;
+};
+
 struct RunOptions {
   std::vector<std::string> command;
   bool verbose = false;
@@ -103,7 +116,11 @@ struct SendOptions {
   std::string interface;
   std::string file;     // "-" is standard input.
   std::string dst_mac;  // For unicast frames. Empty: as recorded.
-  uint64_t rate = 0;    // Frames a second. 0: as fast as they leave.
+  uint64_t rate = 0;    // Frames a second. At most one of these three is set.
+  double bitrate = 0;
+  double speed = 0;
+  bool line_rate = false;  // The bit rate includes each frame's preamble, FCS and gap.
+  uint64_t burst_bytes = 0;
   uint64_t passes = 1;  // 0: until a signal.
   uint32_t timeout_seconds = 10;
 };

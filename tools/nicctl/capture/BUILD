@@ -1,18 +1,20 @@
 cc_library(
     name = "capture",
     srcs = [
+        "attach.cc",
         "capture.cc",
         "filter.cc",
         "recorder.cc",
         "recorder.h",
         "stop.cc",
-        "stop.h",
         "summary.cc",
         "summary.h",
     ],
     hdrs = [
+        "attach.h",
         "capture.h",
         "filter.h",
+        "stop.h",
     ],
     visibility = ["//tools/nicctl:__subpackages__"],
     deps = [

@@ -7,6 +7,7 @@ cc_library(
     deps = [
         ":outbox",
         "//capture",
+        "//client/streams",
         "//daemon/flow:address",
         "//daemon/util",
         "//tools/nicctl:options",

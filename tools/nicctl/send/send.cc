@@ -5,9 +5,12 @@
 
 #include <filesystem>
 #include <iostream>
-#include <thread>
+#include <nicd/streams.hpp>
+#include <regex>
 
+#include "absl/strings/numbers.h"
 #include "capture/reader.h"
+#include "capture/timeline.h"
 #include "daemon/flow/address.h"
 #include "shm/fd.h"
 #include "tools/nicctl/output/text.h"
@@ -17,11 +20,9 @@
 namespace nicd::ctl {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr uint64_t kMostFramesNamed = 10;
-// A longer stall is not made up for, as that would be a burst far above the rate.
-constexpr std::chrono::milliseconds kLongestCatchUp(10);
+// The preamble and its delimiter, the FCS, and the gap between frames.
+constexpr uint32_t kLineOverheadBytes = 8 + 4 + 12;
 
 bool AwaitInput(int fd) {
   pollfd input = {.fd = fd, .events = POLLIN};
@@ -41,7 +42,14 @@ absl::StatusOr<capture::Reader> Read(int fd, const std::string& name) {
 class Player {
  public:
   Player(const SendOptions& options, std::optional<Mac> destination, Outbox& outbox)
-      : options_(options), destination_(destination), outbox_(outbox), port_(outbox.info()) {}
+      : options_(options), destination_(destination), outbox_(outbox), port_(outbox.info()) {
+    if (options.rate == 0 && options.bitrate == 0 && options.speed == 0) return;
+    pacer_.emplace(nicd_pace{.overhead_bytes = options.line_rate ? kLineOverheadBytes : 0,
+                             .bits_per_second = options.bitrate,
+                             .packets_per_second = static_cast<double>(options.rate),
+                             .speed = options.speed == 0 ? 0 : std::clamp(options.speed, 1e-6, 1e15),
+                             .burst_bytes = options.burst_bytes});
+  }
 
   absl::Status Run(int fd, capture::Reader first) {
     NICD_RETURN_IF_ERROR(Play(first));
@@ -65,9 +73,12 @@ class Player {
                                                 ": ", next.status().message()));
       }
       const std::optional<capture::Frame>& frame = *next;
-      if (!frame) return absl::OkStatus();
+      if (!frame) {
+        Rewind(number - 1);
+        return absl::OkStatus();
+      }
       if (const std::string flaw = Prepare(*frame); flaw.empty()) {
-        Pace();
+        Pace(*frame);
         if (StopRequested()) return absl::CancelledError("interrupted");
         NICD_RETURN_IF_ERROR(outbox_.Send(bytes_));
       } else if (++skipped_ <= kMostFramesNamed && passes_ == 0) {
@@ -103,21 +114,17 @@ class Player {
     return "";
   }
 
-  void Pace() {
-    if (options_.rate == 0) return;
-    const auto offset = [this] {
-      return std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(
-          static_cast<double>(paced_) / static_cast<double>(options_.rate)));
-    };
-    Clock::time_point now = Clock::now();
-    if (paced_ == 0 || now - (start_ + offset()) > kLongestCatchUp) {
-      start_ = now;
-      paced_ = 0;
+  // Each pass follows on from the one before, after the capture's mean spacing.
+  void Pace(const capture::Frame& frame) {
+    if (!pacer_) return;
+    const uint64_t time = pass_start_ + timeline_.Advance(frame.nanoseconds);
+    while (!StopRequested() && !pacer_->Wait(frame.size(), time, kStopLatency)) {
     }
-    for (const auto due = start_ + offset(); now < due && !StopRequested(); now = Clock::now()) {
-      std::this_thread::sleep_for(std::min(due - now, kStopLatency));
-    }
-    ++paced_;
+  }
+
+  void Rewind(uint64_t frames) {
+    pass_start_ += timeline_.elapsed() + timeline_.elapsed() / std::max<uint64_t>(frames - 1, 1);
+    timeline_ = {};
   }
 
   const SendOptions& options_;
@@ -127,11 +134,25 @@ class Player {
   std::vector<uint8_t> bytes_;
   uint64_t passes_ = 0;
   uint64_t skipped_ = 0;
-  Clock::time_point start_;
-  uint64_t paced_ = 0;  // Frames since then.
+  std::optional<Pacer> pacer_;
+  capture::Timeline timeline_;
+  uint64_t pass_start_ = 0;
 };
 
 }  // namespace
+
+absl::StatusOr<double> ParseBitrate(const std::string& text) {
+  // A capital B is left out, since it may mean bytes.
+  const std::regex form(R"(\s*([0-9.]+(?:[eE]\+?[0-9]+)?)\s*([kKmMgGtT]?)(?:(?:b|bits?)(?:ps|/s)?)?\s*)");
+  std::smatch match;
+  double rate = 0;
+  if (text.size() < 100 && std::regex_match(text, match, form) && absl::SimpleAtod(match.str(1), &rate)) {
+    const size_t power = match.length(2) == 0 ? 0 : std::string_view(" kmgt").find(*match[2].first | 0x20);
+    rate *= std::pow(1000, power);
+  }
+  if (rate >= 1000 && rate <= 1e13) return rate;
+  return Invalid("\"", text, "\" is not a number of bits a second from 1k to 10T, such as 10G, 2.5G or 100Mbit/s");
+}
 
 absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
   std::error_code ignored;

@@ -1,0 +1,54 @@
+package(default_visibility = ["//visibility:public"])
+
+# Like libnicd, it needs libc alone. Whoever links it brings libnicd, static or shared.
+cc_library(
+    name = "alone",
+    srcs = glob(["*/*.cc"]),
+    hdrs = glob(["**/*.h"]),
+    copts = [
+        "-std=c++20",
+        "-fno-exceptions",
+        "-fno-rtti",
+        "-fvisibility=hidden",
+    ],
+    linkstatic = True,
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//client:headers",
+        "//client:heap",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "streams",
+    hdrs = glob(["**/*.h"]),
+    deps = [
+        ":alone",
+        "//client:nicd",
+    ],
+)
+
+cc_binary(
+    name = "libnicd-streams.so.1",
+    srcs = ["//client:libnicd.so.1"],
+    linkopts = [
+        "-Wl,-soname,libnicd-streams.so.1",
+        "-Wl,--version-script=$(location libnicd-streams.lds)",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    deps = [
+        "libnicd-streams.lds",
+        ":alone",
+    ],
+)
+
+# What setup.py compiles.
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "**/*.cc",
+        "**/*.h",
+    ]),
+)

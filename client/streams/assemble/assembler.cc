@@ -1,0 +1,241 @@
+#include "client/streams/assemble/assembler.h"
+
+#include <cstring>
+
+namespace nicd::streams {
+namespace {
+
+using Outcome = Window::Outcome;
+
+constexpr size_t kPacketsPerLock = 32;
+
+// One packet that nothing confirms may lie at most half a window ahead.
+uint64_t ReachOf(const Layout& layout) {
+  return std::clamp<uint64_t>(uint64_t{layout.window} * layout.numbers / 2, 1, Sequencer::kReach);
+}
+
+void CopyData(const nicd_event& event, uint8_t* to) {
+  if (event.data != nullptr) [[likely]] {
+    std::memcpy(to, event.data, event.header.length);
+  } else {
+    nicd_packet_copy(event.packet, event.frame_offset, to, event.header.length);
+  }
+}
+
+}  // namespace
+
+Assembler::Assembler(const Protocol& protocol, const Layout& layout, Clock clock)
+    : decoder_(protocol),
+      layout_(layout),
+      clock_(clock),
+      sequencer_(decoder_.protocol(), ReachOf(layout), layout.numbers) {}
+
+int Assembler::Supply(const nicd_chunk& memory) {
+  const Lock lock(mutex_);
+  return window_.Supply(memory) ? NICD_OK : NICD_E_RESOURCES;
+}
+
+int Assembler::AddSource() {
+  const Lock lock(mutex_);
+  return source_count_ == NICD_MAX_SOURCES ? NICD_E_LIMIT : static_cast<int>(source_count_++);
+}
+
+int Assembler::Add(uint32_t source, std::span<const nicd_entry> entries) {
+  const int64_t now = clock_();
+  {
+    const Lock lock(mutex_);
+    if (source >= source_count_ || window_.supplied() < layout_.window) return NICD_E_ARGUMENT;
+    if (failure_ != NICD_OK) return std::exchange(failure_, NICD_OK);
+    now_ = std::max(now_, now);
+    if (!entries.empty()) {
+      started_at_ = std::min(started_at_, now);
+      sources_[source].heard_at = now;
+    }
+    if (!Unstall(sources_[source])) return 0;
+  }
+  size_t taken = 0;
+  while (const size_t more = AddSome(source, entries.subspan(taken))) taken += more;
+  return static_cast<int>(taken);
+}
+
+// Decodes, then reserves under the lock, then copies.
+size_t Assembler::AddSome(uint32_t source, std::span<const nicd_entry> entries) {
+  if (entries.empty()) return 0;
+  nicd_event events[kPacketsPerLock];
+  Decoded decoded[kPacketsPerLock];
+  Window::Spot spots[kPacketsPerLock];
+  for (const nicd_entry& entry : entries.first(std::min(entries.size(), kPacketsPerLock)))
+    Decoder::Prefetch(entry);
+  size_t count = 0;
+  for (size_t at = 0; at < entries.size() && count < kPacketsPerLock; ++count) {
+    const nicd_entry* const packet = events[count].packet = &entries[at];
+    events[count].line = source;
+    if ((packet->flags & NICD_NOTICE) == 0) decoded[count] = decoder_.Decode(packet, events[count]);
+    at += nicd_packet_links(packet);
+  }
+
+  size_t done = 0;
+  {
+    const Lock lock(mutex_);
+    for (; done < count && sources_[source].stalled.size() == 0; ++done) {
+      const nicd_event& event = events[done];
+      reserved_ = {};
+      if ((event.packet->flags & NICD_NOTICE) != 0) [[unlikely]] {
+        tally_.CountNotice(*event.packet);
+        sources_[source].ended = (event.packet->flags & NICD_END) != 0;
+      } else if (tally_.CountPacket(decoded[done], event) && Fits(event)) {
+        if (const int status = sequencer_.Offer(event, *this); status < 0) failure_ = status;
+      }
+      spots[done] = reserved_;
+    }
+  }
+  if (done == 0) return 0;
+
+  for (size_t i = 0; i < done; ++i) {
+    if (spots[i].chunk != nullptr) CopyData(events[i], spots[i].to);
+  }
+  const Lock lock(mutex_);
+  for (const Window::Spot& spot : std::span(spots, done)) {
+    if (spot.chunk != nullptr) --spot.chunk->writers;
+  }
+  const nicd_entry* const last = events[done - 1].packet;
+  return last + nicd_packet_links(last) - entries.data();
+}
+
+// Whether the packet has data for a slot.
+inline bool Assembler::Fits(const nicd_event& event) {
+  const nicd_header& header = event.header;
+  if (event.kind != NICD_KIND_DATA) return false;
+  if (layout_.by_offset && header.length == 0) {
+    ++tally_.ignored;
+    return false;
+  }
+  const uint64_t end = uint64_t{layout_.by_offset ? header.part : 0} + header.length;
+  if (std::max<uint64_t>(end, header.whole_bytes) <= layout_.slot_bytes) return true;
+  ++tally_.malformed;
+  return false;
+}
+
+inline void Assembler::Accept(const nicd_event& event, Place place, bool is_copy) {
+  CopyQueue& stalled = sources_[event.line].stalled;
+  if (stalled.size() == 0 &&
+      (is_copy ? PlaceAtOnce(event, place) : Reserve(event, place, reserved_) <= Outcome::kDropped))
+      [[likely]] {
+    return;
+  }
+  if (Copy::Pointer copy = Copy::Of(event, place)) {
+    stalled.Push(std::move(copy));
+  } else {
+    failure_ = NICD_E_RESOURCES;
+  }
+}
+
+inline Outcome Assembler::Reserve(const nicd_event& event, Place place, Window::Spot& spot) {
+  const Outcome outcome = window_.Reserve(event, place, now_, spot);
+  if (outcome != Outcome::kMustMove || !MayMoveTo(place, event.line)) [[likely]] {
+    return outcome;
+  }
+  window_.MoveTo(place);
+  return window_.Reserve(event, place, now_, spot);
+}
+
+// Copies under the lock. Returns false if the packet has to wait.
+bool Assembler::PlaceAtOnce(const nicd_event& event, Place place) {
+  Window::Spot spot = {};
+  const Outcome outcome = Reserve(event, place, spot);
+  if (outcome == Outcome::kPlaced) {
+    CopyData(event, spot.to);
+    --spot.chunk->writers;
+  }
+  return outcome <= Outcome::kDropped;
+}
+
+// A source that is ahead waits for the others, unless they have been silent for the time-out.
+bool Assembler::MayMoveTo(Place place, uint32_t source) const {
+  if (!window_.has_open()) return true;
+  const Place base = window_.BaseFor(place);
+  for (uint32_t other = 0; other < source_count_; ++other) {
+    const Source& state = sources_[other];
+    if (other == source) continue;
+    if (const Copy* waiting = state.stalled.front()) {
+      if (waiting->place < base) return false;
+    } else if (!state.ended && !flushing_ &&
+               now_ < After(std::max(state.heard_at, started_at_), layout_.timeout) &&
+               std::ranges::none_of(sequencer_.lanes(), [&](const Lane* lane) {
+                 return lane->source == other && lane->latest >= base;
+               })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Assembler::Unstall(Source& source) {
+  while (const Copy* copy = source.stalled.front()) {
+    if (!PlaceAtOnce(copy->event, copy->place)) return false;
+    source.stalled.Pop();
+  }
+  return true;
+}
+
+void Assembler::Flush() {
+  const Lock lock(mutex_);
+  flushing_ = true;
+}
+
+void Assembler::Expire(bool may_expire) {
+  const std::span sources(sources_, source_count_);
+  if (!sources.empty() && std::ranges::all_of(sources, &Source::ended)) flushing_ = true;
+  const int64_t long_ago = may_expire && layout_.timeout > 0 ? now_ - layout_.timeout : INT64_MIN;
+  if (sequencer_.awaits_start() && (flushing_ || started_at_ <= long_ago)) sequencer_.TrustStart(*this);
+  // With room made, one source's packets may let another's go on.
+  for (size_t before = SIZE_MAX, left = 0;; before = std::exchange(left, 0)) {
+    for (Source& source : sources) left += Unstall(source) ? 0 : source.stalled.size();
+    if (left == 0) break;
+    if (left == before) return;
+  }
+  while (window_.CloseIfIdleSince(flushing_ ? INT64_MAX : long_ago)) {
+  }
+  flushing_ = false;
+}
+
+bool Assembler::Take(nicd_chunk& chunk, bool may_expire) {
+  const int64_t now = clock_();
+  Chunk* taken = nullptr;
+  {
+    const Lock lock(mutex_);
+    now_ = std::max(now_, now);
+    if (!window_.has_closed()) Expire(may_expire);
+    taken = window_.Take();
+  }
+  if (taken == nullptr) return false;
+  taken->Finish(layout_);
+  chunk = taken->user;
+  const Lock lock(mutex_);
+  window_.Recycle(taken);
+  return true;
+}
+
+Assembler::State Assembler::state() {
+  const Lock lock(mutex_);
+  State state = {.sources = source_count_, .deadline = kNever};
+  for (uint32_t i = 0; i < source_count_; ++i) {
+    state.ended |= uint64_t{sources_[i].ended} << i;
+    state.stalled |= uint64_t{sources_[i].stalled.size() != 0} << i;
+  }
+  const bool is_pending = window_.has_open() || sequencer_.awaits_start();
+  const bool all_ended = std::popcount(state.ended) == static_cast<int>(source_count_);
+  state.has_more = window_.has_closed() || (is_pending && (flushing_ || all_ended));
+  if (is_pending)
+    state.deadline = After(window_.has_open() ? window_.idle_since() : started_at_, layout_.timeout);
+  return state;
+}
+
+nicd_stream_counts Assembler::counts() {
+  const Lock lock(mutex_);
+  uint64_t strays = 0;
+  for (uint32_t source = 0; source < source_count_; ++source) strays += sequencer_.StraysOf(source);
+  return tally_.Counts(strays - (sequencer_.awaits_start() ? 1 : 0));
+}
+
+}  // namespace nicd::streams

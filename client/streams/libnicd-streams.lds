@@ -1,0 +1,35 @@
+/* A released node never changes: new functions go in a new one. */
+NICD_STREAMS_1 {
+  global:
+    nicd_arbiter_create;
+    nicd_arbiter_destroy;
+    nicd_arbiter_finish;
+    nicd_arbiter_get_counts;
+    nicd_arbiter_get_line;
+    nicd_arbiter_offer;
+    nicd_arbiter_receive;
+    nicd_assembler_add;
+    nicd_assembler_attach;
+    nicd_assembler_create;
+    nicd_assembler_destroy;
+    nicd_assembler_flush;
+    nicd_assembler_get_counts;
+    nicd_assembler_receive;
+    nicd_assembler_supply;
+    nicd_assembler_take;
+    nicd_get_protocol;
+    nicd_message_offset;
+    nicd_pacer_create;
+    nicd_pacer_destroy;
+    nicd_pacer_wait;
+    nicd_protocol_name;
+    nicd_send_paced;
+    nicd_send_udp;
+    nicd_tracker_add;
+    nicd_tracker_create;
+    nicd_tracker_destroy;
+    nicd_tracker_get_counts;
+    nicd_udp_headers_for;
+  local:
+    *;
+};
