@@ -130,6 +130,13 @@ system_library(
     private_includes = True,
 )
 
+system_library(
+    name = "spead2",
+    if_found = "NICD_HAS_SPEAD2",
+    modules = ["spead2"],
+    private_includes = True,
+)
+
 new_local_repository(
     name = "iceoryx",
     build_file_content = """cc_library(

@@ -19,12 +19,14 @@ class WheelForAnyPython(bdist_wheel):  # type: ignore
         return "py3", "none", super().get_tag()[2]
 
 
-sources = [*glob("client/python/*.cc"), *glob("client/lib/*.cc"), *glob("shm/*.cc")]
+FOLDERS = ["client/python", "client/lib", "client/streams", "client/streams/*", "shm"]
+sources = [path for folder in FOLDERS for path in glob(folder + "/*.cc")]
+headers = [path for folder in FOLDERS for path in glob(folder + "/*.h")]
 setup(
     ext_modules=[Extension(
         "nicd.libnicd-python",
         sources=sorted(path for path in sources if not path.endswith("_test.cc")),
-        depends=glob("client/include/nicd/*") + glob("client/lib/*.h") + glob("shm/*.h"),
+        depends=glob("client/include/nicd/*") + headers,
         include_dirs=[".", "client/include"],
         extra_compile_args=["-std=c++20", "-g0", "-fno-exceptions", "-fno-rtti",
                             "-fvisibility=hidden"],

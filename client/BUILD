@@ -61,10 +61,10 @@ cc_binary(
 cc_binary(
     name = "ab_gaps",
     srcs = ["examples/ab_gaps.cc"],
-    deps = [":nicd"],
+    deps = ["//client/streams"],
 )
 
-exports_files(["examples/vita49_spectrum.py"])
+exports_files(glob(["examples/*.py"]))
 
 # What setup.py compiles.
 filegroup(

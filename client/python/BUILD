@@ -6,12 +6,12 @@ cc_binary(
         "send.cc",
     ],
     linkshared = True,
-    deps = ["//client:nicd"],
+    deps = ["//client/streams"],
 )
 
 filegroup(
     name = "python",
-    srcs = glob(["nicd/*"]) + [":nicd/libnicd-python.so"],
+    srcs = glob(["nicd/**/*.py"]) + ["nicd/py.typed"] + [":nicd/libnicd-python.so"],
     visibility = ["//client:__subpackages__"],
 )
 

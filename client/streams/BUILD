@@ -31,8 +31,11 @@ cc_library(
 
 cc_binary(
     name = "libnicd-streams.so.1",
-    srcs = ["//client:libnicd.so.1"],
+    # In `srcs`, libnicd would get a search path into Bazel's tree.
+    additional_linker_inputs = ["//client:libnicd.so.1"],
     linkopts = [
+        "$(location //client:libnicd.so.1)",
+        "-Wl,-rpath,$$ORIGIN",
         "-Wl,-soname,libnicd-streams.so.1",
         "-Wl,--version-script=$(location libnicd-streams.lds)",
         "-Wl,-z,defs",

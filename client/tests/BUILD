@@ -58,7 +58,9 @@ sh_test(
         "//:libnicd.a",
         "//client:include/nicd/nicd.h",
         "//client:include/nicd/send.h",
+        "//client:include/nicd/streams.h",
         "//client:libnicd.so.1",
+        "//client/streams:libnicd-streams.so.1",
     ],
 )
 

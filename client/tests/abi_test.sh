@@ -7,18 +7,23 @@ if [[ ${1-} == sanitized ]]; then
   exit 0
 fi
 
+# check LIBRARY NEEDED HEADER...
+check() {
+  local library=$1
+  dynamic() { readelf -d "$library" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p" | sort | xargs; }
+  diff <(basename "$library") <(dynamic SONAME)
+  diff <(echo "$2") <(dynamic NEEDED)
+  diff <(grep -ohP '^NICD_API .*?\Knicd_\w+(?=\()' "${@:3}" | sort) \
+    <(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sed 's/@@NICD_[A-Z_0-9.]*$/ /' |
+      sed 's/[^ ]$/& (unversioned)/; s/ $//' | sort)
+  if nm -D --undefined-only "$library" | grep -E ' (_Z|pthread_create|clone)'; then exit 1; fi
+}
 library=client/libnicd.so.1
-dynamic() { readelf -d "$library" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p"; }
-
-diff <(echo libnicd.so.1) <(dynamic SONAME)
-diff <(echo libc.so.6) <(dynamic NEEDED)
-diff <(grep -ohP '^NICD_API .*?\Knicd_\w+(?=\()' client/include/nicd/{nicd,send}.h | sort) \
-  <(nm -D --defined-only "$library" | awk '$2 != "A" { print $3 }' | sed 's/@@NICD_[0-9.]*$/ /' |
-    sed 's/[^ ]$/& (unversioned)/; s/ $//' | sort)
-if nm -D --undefined-only "$library" | grep -E ' (_Z|pthread_create|clone)'; then exit 1; fi
+check $library libc.so.6 client/include/nicd/{nicd,send}.h
+check client/streams/libnicd-streams.so.1 "libc.so.6 libnicd.so.1" client/include/nicd/streams.h
 
 cat >"$TEST_TMPDIR/user.c" <<'C'
-#include <nicd/send.h>
+#include <nicd/streams.h>
 int main(void) {
   /* The size of release 0.1.0, with nonsense after it. */
   const nicd_options old = {.size = 40, .name = "\n"};

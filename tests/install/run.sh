@@ -43,6 +43,8 @@ say "manuals and completion: passed"
 
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd | xargs cc -o plain main.c
 LD_LIBRARY_PATH=$prefix/lib ./plain
+PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd-streams | xargs cc -o plain streams.c
+LD_LIBRARY_PATH=$prefix/lib ./plain
 say "pkg-config: passed"
 
 mv "$prefix" "$scratch/moved"
@@ -50,6 +52,7 @@ cmake -B build -DCMAKE_PREFIX_PATH="$scratch/moved" >/dev/null
 cmake --build build >/dev/null
 build/shared
 build/static
+build/streams
 say "CMake: passed"
 
 cat >WORKSPACE <<END

@@ -12,13 +12,15 @@ _BUILD = """cc_library(
 
 def _system_library_impl(ctx):
     result = ctx.execute(["pkg-config", "--cflags", "--libs"] + ctx.attr.modules)
-    if result.return_code != 0:
+    if result.return_code != 0 and not ctx.attr.if_found:
         fail("%s is missing: run ./dev setup, or install %s\n%s" % (ctx.name, ctx.attr.debian, result.stderr))
     defines, includes, linkopts = [], [], []
+    if result.return_code == 0 and ctx.attr.if_found:
+        defines.append(ctx.attr.if_found)
     for flag in result.stdout.strip().split(" "):
         if flag.startswith("-D"):
             defines.append(flag[2:])
-        elif flag.startswith("-I") and ctx.attr.private_includes:
+        elif flag.startswith("-I") and flag != "-I/usr/include" and ctx.attr.private_includes:
             # Bazel accepts include directories only inside a repository.
             includes.append("include%d" % len(includes))
             ctx.symlink(flag[2:], includes[-1])
@@ -30,6 +32,7 @@ system_library = repository_rule(
     _system_library_impl,
     attrs = {
         "debian": attr.string(doc = "The Debian packages to name when it is missing."),
+        "if_found": attr.string(doc = "Makes it optional: a macro that is defined where it is installed."),
         "modules": attr.string_list(doc = "pkg-config's names for it."),
         "private_includes": attr.bool(doc = "Its headers lie outside the compiler's own search path."),
     },

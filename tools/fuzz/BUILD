@@ -19,6 +19,7 @@ TARGETS = {
         "//daemon/control/state",
         "@zlib",
     ],
+    "streams": ["//client/streams/tests:traffic"],
 }
 
 [cc_binary(

@@ -44,8 +44,8 @@ CLI::Option* AddList(CLI::App* app, const char* flag, const char* type,
 
 // CLI11's own conversion reads 010 as 8, and wraps -1.
 template <typename T>
-CLI::Option* AddNumber(CLI::App* app, const char* flag, const char* what, uint64_t min, uint64_t max,
-               T& target, const char* help) {
+CLI::Option* AddNumber(CLI::App* app, const char* flag, const char* what, uint64_t min,
+                       uint64_t max, T& target, const char* help) {
   const auto set = [=, &target](const std::string& text) {
     target = ValueOrThrow(flag, ParseNumber(text, what, min, max));
   };
@@ -75,7 +75,8 @@ void AddSeconds(CLI::App* app, const char* flag, double& target, const char* hel
 
 CLI::Option* AddSpeed(CLI::App* app, double& target, const char* help) {
   const auto set = [&target](const std::string& text) {
-    if (!absl::SimpleAtod(absl::StripSuffix(text, "x"), &target) || !std::isnormal(target) || target < 0)
+    if (!absl::SimpleAtod(absl::StripSuffix(text, "x"), &target) || !std::isnormal(target) ||
+        target < 0)
       throw CLI::ValidationError("--speed", "must be a number above 0, such as 1 or 0.5");
   };
   return app->add_option_function<std::string>("--speed", set, help)->type_name("FACTOR");
@@ -208,21 +209,26 @@ void AddSetInterfaceFlags(CLI::App* app, SetInterfaceOptions& interface) {
       "Whether the card's writes may pass one another on the bus");
 }
 
-void AddStreamFlags(CLI::App* app, StreamOptions& stream, const char* file_help, const char* timeout_help) {
+void AddStreamFlags(CLI::App* app, StreamOptions& stream, const char* file_help,
+                    const char* timeout_help) {
   CaptureOptions& capture = stream.capture;
   AddText(app, "--protocol", "NAME", stream.protocol, ProtocolNames())->required();
   AddText(app, "-w,--write", "FILE", capture.file, file_help)->required();
-  AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture.count, "Stop after writing this many packets");
+  AddNumber(app, "-c,--count", "packet count", 1, UINT64_MAX, capture.count,
+            "Stop after writing this many packets");
   AddSeconds(app, "--duration", capture.duration_seconds, "Stop after this long");
   AddSeconds(app, "--timeout", stream.timeout_seconds, timeout_help);
   AddSize(app, "--hold", stream.hold_bytes, "Or until this much waits behind it (default 64M)");
   AddNumber(app, "--parts", "number of parts", 1, 1 << 24, stream.parts,
             "Packets in a frame, for sls and gvsp (default: as seen)");
-  AddNumber(app, "--step", "step", 1, UINT64_MAX, stream.step, "From one number to the next (default 1)");
+  AddNumber(app, "--step", "step", 1, UINT64_MAX, stream.step,
+            "From one number to the next (default 1)");
   AddNumber(app, "--session", "session", 0, UINT64_MAX, stream.session,
             "Only this RTP source, VITA 49 stream or SLS module");
-  app->add_flag("--require-checksum", stream.require_checksum, "Take a packet with a bad checksum as lost");
-  AddList(app, "--subscribe", "GROUP:PORT", capture.subscriptions, "What to get of an on-demand flow; once for each FLOW");
+  app->add_flag("--require-checksum", stream.require_checksum,
+                "Take a packet with a bad checksum as lost");
+  AddList(app, "--subscribe", "GROUP:PORT", capture.subscriptions,
+          "What to get of an on-demand flow; once for each FLOW");
   app->add_flag("--wait", capture.wait, "Wait for nicd and the flows, if they are not there yet");
   AddSize(app, "--quota", capture.quota_bytes, "Reserve this much of each queue's pool");
 }
@@ -442,15 +448,20 @@ class CommandLine {
   }
 
   void DeclareStreamCommands() {
-    CLI::App* app = DeclareLocal("assemble", "Write a stream's payloads in order, with zeros for lost ones",
-                                 [this] { return Assemble(global_, stream_); });
+    CLI::App* app =
+        DeclareLocal("assemble", "Write a stream's payloads in order, with zeros for lost ones",
+                     [this] { return Assemble(global_, stream_); });
     app->add_option("FLOW", stream_.flows, "The flow")->type_name("")->expected(1)->required();
-    AddStreamFlags(app, stream_, "The file, or - for standard output", "Wait this long for a missing packet (default 0.5)");
+    AddStreamFlags(app, stream_, "The file, or - for standard output",
+                   "Wait this long for a missing packet (default 0.5)");
 
     app = DeclareLocal("arbitrate", "Merge the A and B lines of a feed into one capture",
                        [this] { return Arbitrate(global_, stream_); });
-    app->add_option("FLOW", stream_.flows, "A flow for each of 2 to 8 lines")->type_name("")->required();
-    AddStreamFlags(app, stream_, "The file (pcapng if it ends in .pcapng), or - for standard output",
+    app->add_option("FLOW", stream_.flows, "A flow for each of 2 to 8 lines")
+        ->type_name("")
+        ->required();
+    AddStreamFlags(app, stream_,
+                   "The file (pcapng if it ends in .pcapng), or - for standard output",
                    "Wait this long for a missing packet (default 0.05)");
   }
 
@@ -461,16 +472,22 @@ class CommandLine {
     AddText(app, "-r,--read", "FILE", send_.file, "The file, or - for standard input")->required();
     AddText(app, "--dst-mac", "MAC", send_.dst_mac, "Send the unicast frames to this address");
     CLI::Option* const rate = AddNumber(app, "--rate", "rate", 1, 1'000'000'000, send_.rate,
-              "Frames a second (default: as fast as they leave)");
+                                        "Frames a second (default: as fast as they leave)");
     const auto set_bitrate = [this](const std::string& text) {
       send_.bitrate = ValueOrThrow("--bitrate", ParseBitrate(text));
     };
     CLI::Option* const bitrate =
-        app->add_option_function<std::string>("--bitrate", set_bitrate, "Bits of frames a second, as in 10G or 2.5M")
-            ->type_name("RATE")->excludes(rate);
-    app->add_flag("--line-rate", send_.line_rate, "Count each frame's preamble, FCS and gap too")->needs(bitrate);
-    AddSize(app, "--burst", send_.burst_bytes, "Send at most this much at once (default 64K)")->needs(bitrate);
-    AddSpeed(app, send_.speed, "Keep the capture's spacing, this many times faster")->excludes(rate)->excludes(bitrate);
+        app->add_option_function<std::string>("--bitrate", set_bitrate,
+                                              "Bits of frames a second, as in 10G or 2.5M")
+            ->type_name("RATE")
+            ->excludes(rate);
+    app->add_flag("--line-rate", send_.line_rate, "Count each frame's preamble, FCS and gap too")
+        ->needs(bitrate);
+    AddSize(app, "--burst", send_.burst_bytes, "Send at most this much at once (default 64K)")
+        ->needs(bitrate);
+    AddSpeed(app, send_.speed, "Keep the capture's spacing, this many times faster")
+        ->excludes(rate)
+        ->excludes(bitrate);
     const auto set_passes = [this](const std::string& text) {
       send_.passes = text == "forever"
                          ? 0

@@ -221,9 +221,10 @@ enum nicd_arbiter_flag {
 
 typedef struct nicd_arbiter_options {
   uint32_t size;
-  uint32_t flags;      /* nicd_arbiter_flag */
-  int64_t timeout_ns;  /* For a missing message. Default: 50 ms. */
-  uint64_t hold_bytes; /* For packets behind a gap. When it is full, the wait ends. Default: 64 MiB. */
+  uint32_t flags;     /* nicd_arbiter_flag */
+  int64_t timeout_ns; /* For a missing message. Default: 50 ms. */
+  uint64_t
+      hold_bytes; /* For packets behind a gap. When it is full, the wait ends. Default: 64 MiB. */
 } nicd_arbiter_options;
 
 /* Fixed, like nicd_entry. Its pointers are valid until the arbiter's next call that gives events.
@@ -242,8 +243,10 @@ typedef struct nicd_event {
 } nicd_event;
 
 /* For moldudp64 and iextp: where in an event's data the message `index` begins, with its 16-bit
- * length. The event's `count` gives the end of the last. NICD_E_MALFORMED if the data is too short. */
-NICD_API int nicd_message_offset(const nicd_protocol* protocol, const nicd_event* event, uint32_t index);
+ * length. The event's `count` gives the end of the last. NICD_E_MALFORMED if the data is too short.
+ */
+NICD_API int nicd_message_offset(const nicd_protocol* protocol, const nicd_event* event,
+                                 uint32_t index);
 
 typedef struct nicd_arbiter nicd_arbiter;
 

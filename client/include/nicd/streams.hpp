@@ -55,7 +55,8 @@ inline nicd_protocol GetProtocol(const std::string& name) {
 class Tracker {
  public:
   explicit Tracker(const nicd_protocol& protocol)
-      : tracker_(detail::Make(nicd_tracker_destroy, nicd_tracker_create, detail::Address(detail::Sized(protocol)))) {}
+      : tracker_(detail::Make(nicd_tracker_destroy, nicd_tracker_create,
+                              detail::Address(detail::Sized(protocol)))) {}
 
   void Add(const Batch& batch) {
     detail::Check(nicd_tracker_add(tracker_.get(), batch.entries().data(), batch.entries().size()));
@@ -76,12 +77,15 @@ class Assembler {
  public:
   Assembler(const nicd_protocol& protocol, const nicd_assembler_options& options)
       : assembler_(detail::Make(nicd_assembler_destroy, nicd_assembler_create,
-                                detail::Address(detail::Sized(protocol)), detail::Address(detail::Sized(options)))) {}
+                                detail::Address(detail::Sized(protocol)),
+                                detail::Address(detail::Sized(options)))) {}
 
   // New memory, or a chunk that has been used.
   void Supply(const nicd_chunk& chunk) { detail::Check(nicd_assembler_supply(get(), &chunk)); }
   // Returns the source's number.
-  uint32_t Attach(Reader& reader) { return detail::Check(nicd_assembler_attach(get(), reader.get())); }
+  uint32_t Attach(Reader& reader) {
+    return detail::Check(nicd_assembler_attach(get(), reader.get()));
+  }
 
   // Nothing after the time-out, if a signal handler ran, or at the end, which sets `*ended`.
   std::optional<nicd_chunk> Receive(std::chrono::nanoseconds timeout = kForever,
@@ -97,7 +101,8 @@ class Assembler {
   void Flush() { detail::Check(nicd_assembler_flush(get())); }
   std::optional<nicd_chunk> Take() {
     nicd_chunk chunk;
-    return detail::Check(nicd_assembler_take(get(), &chunk)) == NICD_CHUNK ? std::optional(chunk) : std::nullopt;
+    return detail::Check(nicd_assembler_take(get(), &chunk)) == NICD_CHUNK ? std::optional(chunk)
+                                                                           : std::nullopt;
   }
 
   nicd_stream_counts counts() const {
@@ -115,8 +120,10 @@ class Assembler {
 class Arbiter {
  public:
   // A line for each of the readers, which outlive it.
-  Arbiter(const nicd_protocol& protocol, std::span<Reader> readers, const nicd_arbiter_options& options = {})
-      : arbiter_(detail::Make(nicd_arbiter_destroy, nicd_arbiter_create, detail::Address(detail::Sized(protocol)),
+  Arbiter(const nicd_protocol& protocol, std::span<Reader> readers,
+          const nicd_arbiter_options& options = {})
+      : arbiter_(detail::Make(nicd_arbiter_destroy, nicd_arbiter_create,
+                              detail::Address(detail::Sized(protocol)),
                               detail::Address(detail::Sized(options)), Handles(readers).data(),
                               static_cast<uint32_t>(readers.size()))) {}
 
@@ -170,10 +177,12 @@ inline std::span<const uint8_t> DataOf(const nicd_event& event, std::vector<uint
 class Pacer {
  public:
   explicit Pacer(const nicd_pace& pace)
-      : pacer_(detail::Make(nicd_pacer_destroy, nicd_pacer_create, detail::Address(detail::Sized(pace)))) {}
+      : pacer_(detail::Make(nicd_pacer_destroy, nicd_pacer_create,
+                            detail::Address(detail::Sized(pace)))) {}
 
   // False after the time-out, or if a signal handler ran. See nicd_pacer_wait.
-  [[nodiscard]] bool Wait(size_t frame_bytes, uint64_t nanoseconds = 0, std::chrono::nanoseconds timeout = kForever) {
+  [[nodiscard]] bool Wait(size_t frame_bytes, uint64_t nanoseconds = 0,
+                          std::chrono::nanoseconds timeout = kForever) {
     return nicd_pacer_wait(get(), frame_bytes, nanoseconds, timeout.count()) == NICD_OK;
   }
 
@@ -186,23 +195,25 @@ class Pacer {
 // Sends payloads to one destination. See nicd_udp_headers_for.
 class UdpSender {
  public:
-  UdpSender(const std::string& interface_name, const std::string& source, const std::string& destination,
-            const std::optional<nicd_pace>& pace = {}, const std::string& destination_mac = {},
-            const nicd_send_options& options = {})
+  UdpSender(const std::string& interface_name, const std::string& source,
+            const std::string& destination, const std::optional<nicd_pace>& pace = {},
+            const std::string& destination_mac = {}, const nicd_send_options& options = {})
       : sender_(interface_name, options), pacer_(pace) {
     nicd_error error;
-    detail::Check(nicd_udp_headers_for(sender_.get(), source.c_str(), destination.c_str(), destination_mac.c_str(),
-                                       &headers_, &error), error);
+    detail::Check(nicd_udp_headers_for(sender_.get(), source.c_str(), destination.c_str(),
+                                       destination_mac.c_str(), &headers_, &error),
+                  error);
   }
 
   // Waits for room, and for the pace.
   void Send(std::span<const uint8_t> payload) {
     int result = NICD_E_INTERRUPTED;
     while (result == NICD_E_INTERRUPTED) {
-      result = nicd_send_udp(sender_.get(), pacer_ ? pacer_->get() : nullptr, &headers_, payload.data(),
-                             payload.size(), NICD_FOREVER);
+      result = nicd_send_udp(sender_.get(), pacer_ ? pacer_->get() : nullptr, &headers_,
+                             payload.data(), payload.size(), NICD_FOREVER);
     }
-    if (result == NICD_E_ARGUMENT) throw Error(result, "the payload is too long for the interface's MTU");
+    if (result == NICD_E_ARGUMENT)
+      throw Error(result, "the payload is too long for the interface's MTU");
     if (result < 0) throw Error(result, nicd_sender_last_error(sender_.get()));
   }
   // Destruction abandons what has not left, so call this first.

@@ -8,10 +8,17 @@ from .notices import Counters, End, EndReason, Flag, Gap, GapReason, Notice, Res
 from .reader import Reader
 from .sender import Sender, UdpHeaders
 from .spans import Spans
+from .streams.arbiter import (Arbiter, ArbiterCounts, LineCounts, Messages, Restart, SequenceGap,
+                              SessionEnd)
+from .streams.assembler import Assembler, Chunk
+from .streams.protocol import Field, Protocol
+from .streams.tracker import StreamCounts, Tracker
 
 __all__ = [
-    "Batch", "ClosedError", "Counters", "End", "EndReason", "Error", "Flag", "Flow", "Gap",
-    "GapReason", "LayoutError", "LimitError", "NoDaemonError", "NotPermittedError", "Notice",
-    "Packet", "Reader", "ReleasedError", "Reset", "Rule", "Sender", "Spans", "StreamError",
-    "Totals", "Udp", "UdpHeaders", "UnknownFlowError", "UsageError", "list_flows",
+    "Arbiter", "ArbiterCounts", "Assembler", "Batch", "Chunk", "ClosedError", "Counters", "End",
+    "EndReason", "Error", "Field", "Flag", "Flow", "Gap", "GapReason", "LayoutError", "LimitError",
+    "LineCounts", "Messages", "NoDaemonError", "NotPermittedError", "Notice", "Packet", "Protocol",
+    "Reader", "ReleasedError", "Reset", "Restart", "Rule", "Sender", "SequenceGap", "SessionEnd",
+    "Spans", "StreamCounts", "StreamError", "Totals", "Tracker", "Udp", "UdpHeaders",
+    "UnknownFlowError", "UsageError", "list_flows",
 ]

@@ -17,6 +17,7 @@ ALL_QUEUES = 2**32 - 1
 SEND_RECONNECT = 1
 MEMORY_HOST = 0
 MAX_LINKS = 32
+TIMEOUT, INTERRUPTED = -10, -13
 MAX_UDP_HEADERS = 66
 
 ENTRY = np.dtype([
@@ -104,37 +105,40 @@ class UdpHeaders(ctypes.Structure):
 lib = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libnicd-python.so"))
 
 
-def _declare(name: str, result: object, *arguments: object) -> None:
+def declare(name: str, result: object, *arguments: object) -> None:
     function = getattr(lib, name)
     function.restype, function.argtypes = result, arguments
 
 
-_declare("nicd_arm", c_int, c_void_p)
-_declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
-_declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
-_declare("nicd_detach", None, c_void_p)
-_declare("nicd_fd", c_int, c_void_p)
-_declare("nicd_free_flows", None, c_void_p)
-_declare("nicd_get_counters", c_int, c_void_p, c_uint32, c_void_p)
-_declare("nicd_get_indexes", c_int, c_void_p, c_void_p, c_size_t, c_void_p)
-_declare("nicd_get_info", c_int, c_void_p, c_void_p)
-_declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)
-_declare("nicd_get_totals", c_int, c_void_p, c_void_p)
-_declare("nicd_last_error", c_char_p, c_void_p)
-_declare("nicd_list_flows", c_int, c_void_p, c_void_p, c_void_p)
-_declare("nicd_pin_regions", c_int, c_void_p, c_void_p)
-_declare("nicd_python_find_udp", None, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
-_declare("nicd_python_send", c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t, c_uint32)
-_declare("nicd_receive", c_int, c_void_p, c_void_p, c_size_t)
-_declare("nicd_release", c_int, c_void_p, c_void_p, c_size_t)
-_declare("nicd_sender_arm", c_int, c_void_p)
-_declare("nicd_sender_close", None, c_void_p)
-_declare("nicd_sender_fd", c_int, c_void_p)
-_declare("nicd_sender_flush", c_int, c_void_p, c_int64)
-_declare("nicd_sender_get_info", c_int, c_void_p, c_void_p)
-_declare("nicd_sender_last_error", c_char_p, c_void_p)
-_declare("nicd_sender_open", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
-_declare("nicd_skip", c_int, c_void_p, c_void_p)
-_declare("nicd_subscribe", c_int, c_void_p, c_char_p)
-_declare("nicd_unpin_regions", None, c_void_p)
-_declare("nicd_unsubscribe", c_int, c_void_p, c_char_p)
+declare("nicd_arm", c_int, c_void_p)
+declare("nicd_attach", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
+declare("nicd_build_udp", c_int, c_void_p, c_size_t, c_void_p, c_size_t)
+declare("nicd_detach", None, c_void_p)
+declare("nicd_fd", c_int, c_void_p)
+declare("nicd_free_flows", None, c_void_p)
+declare("nicd_get_counters", c_int, c_void_p, c_uint32, c_void_p)
+declare("nicd_get_indexes", c_int, c_void_p, c_void_p, c_size_t, c_void_p)
+declare("nicd_get_info", c_int, c_void_p, c_void_p)
+declare("nicd_get_region", c_int, c_void_p, c_uint32, c_void_p)
+declare("nicd_get_totals", c_int, c_void_p, c_void_p)
+declare("nicd_last_error", c_char_p, c_void_p)
+declare("nicd_list_flows", c_int, c_void_p, c_void_p, c_void_p)
+declare("nicd_pin_regions", c_int, c_void_p, c_void_p)
+declare("nicd_python_find_udp", None, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p)
+declare("nicd_python_gather", c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_void_p)
+declare("nicd_python_send", c_int, c_void_p, c_void_p, c_void_p, c_void_p, c_size_t, c_uint32,
+        c_void_p, c_int64)
+declare("nicd_receive", c_int, c_void_p, c_void_p, c_size_t)
+declare("nicd_release", c_int, c_void_p, c_void_p, c_size_t)
+declare("nicd_sender_arm", c_int, c_void_p)
+declare("nicd_sender_close", None, c_void_p)
+declare("nicd_sender_fd", c_int, c_void_p)
+declare("nicd_sender_flush", c_int, c_void_p, c_int64)
+declare("nicd_sender_get_info", c_int, c_void_p, c_void_p)
+declare("nicd_sender_last_error", c_char_p, c_void_p)
+declare("nicd_sender_open", c_int, c_char_p, c_void_p, c_void_p, c_void_p)
+declare("nicd_skip", c_int, c_void_p, c_void_p)
+declare("nicd_strerror", c_char_p, c_int)
+declare("nicd_subscribe", c_int, c_void_p, c_char_p)
+declare("nicd_unpin_regions", None, c_void_p)
+declare("nicd_unsubscribe", c_int, c_void_p, c_char_p)

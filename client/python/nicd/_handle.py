@@ -64,6 +64,12 @@ class Handle:
         with self._kept_alive(), self._lock:
             yield self._pointer
 
+    @contextmanager
+    def share(self) -> Iterator[int]:
+        """For an object that has a lock of its own."""
+        with self._kept_alive():
+            yield self._pointer
+
     def close(self) -> None:
         if os.getpid() != self._pid:  # The pipe is the parent's too, and the lock may be stuck.
             self.closed = True

@@ -1,7 +1,7 @@
 """Received packets: as columns, or one at a time."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from . import _abi
 from ._handle import Bytes, Handle, check
 from .errors import ClosedError, LayoutError, ReleasedError
 from .notices import Flag
-from .spans import Spans
+from .spans import Spans, gather
 
 _MORE = int(Flag.MORE)
 
@@ -41,6 +41,13 @@ class Lease:
             check(reader, _abi.lib.nicd_get_indexes(reader, entries.ctypes.data, len(entries),
                                                     found.ctypes.data))
         return found
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Keeps another thread from releasing or closing meanwhile."""
+        self.require()
+        with self._handle.use():
+            yield
 
     def require(self) -> None:
         if self._released or self._handle.closed:
@@ -132,13 +139,13 @@ class Batch:
     @property
     def frames(self) -> Spans:
         heads = self._heads
-        return self._spans(heads["data"], heads["length"], (heads["flags"] & _MORE) == 0)
+        return self._spans(heads["data"], heads["length"], np.zeros(len(self), np.uint32),
+                           self.lengths)
 
     @property
     def udp(self) -> Udp:
         found, valid = self._udp
-        payloads = self._spans(found["data"], found["contiguous"],
-                               found["contiguous"] == found["length"])
+        payloads = self._spans(found["data"], found["contiguous"], found["offset"], found["length"])
         return Udp(valid, found["source_port"], found["destination_port"], found["length"],
                    payloads)
 
@@ -158,14 +165,21 @@ class Batch:
             raise LayoutError("the bytes are in device memory, which the CPU cannot read")
         return pool
 
-    def _spans(self, addresses: NDArray[Any], lengths: NDArray[Any],
-               whole: NDArray[np.bool_]) -> Spans:
+    def _spans(self, addresses: NDArray[Any], lengths: NDArray[Any], starts: NDArray[Any],
+               whole_lengths: NDArray[Any]) -> Spans:
+        """The first two describe each span's part in one link, and the rest all of it."""
+        def join(rows: NDArray[np.intp]) -> Spans:
+            with self._lease.reading():
+                packets = self._entries.ctypes.data + self._firsts[rows] * self._entries.itemsize
+                return gather(packets, starts[rows], whole_lengths[rows])
+
+        rows = np.arange(len(self))
         regions = self._entries["region"]
         if (regions != regions[0]).any():
-            raise LayoutError("the batch lies in several regions; iterate over its packets")
+            return join(rows)
         pool = self._pool(int(regions[0]))
         offsets = np.where(lengths != 0, addresses.astype(np.int64) - pool.ctypes.data, 0)
-        return Spans(pool, offsets, lengths.astype(np.int64), whole)
+        return Spans(pool, offsets, lengths.astype(np.int64), lengths == whole_lengths, join, rows)
 
     def _frame(self, index: int) -> memoryview:
         links = []

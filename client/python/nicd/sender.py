@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import time
+import weakref
 from collections.abc import Iterable
 from ctypes import byref, c_void_p, create_string_buffer, sizeof
 
@@ -15,6 +16,7 @@ from ._abi import lib
 from ._handle import Handle
 from .errors import UsageError, from_status
 from .reader import _c_string, _within
+from .streams._abi import LONGEST_WAIT, Pace, create
 
 Data = bytes | bytearray | memoryview
 Many = Iterable[Data] | NDArray[np.generic]
@@ -84,10 +86,20 @@ def _deadline(timeout: float | None) -> float | None:
 
 
 class Sender:
-    """Sends on one interface. One thread at a time may send; any may close."""
+    """Sends on one interface. One thread at a time may send; any may close.
+
+    It paces itself to `bitrate` bits of frames a second, or to `rate` frames.
+    """
 
     def __init__(self, interface: str, *, run_dir: str | os.PathLike[str] = "",
-                 buffer_bytes: int = 0, ring_entries: int = 0, reconnect: bool = False) -> None:
+                 buffer_bytes: int = 0, ring_entries: int = 0, reconnect: bool = False,
+                 bitrate: float = 0, rate: float = 0, burst_bytes: int = 0) -> None:
+        self._pacer: int | None = None
+        if bitrate or rate:
+            pace = Pace(size=sizeof(Pace), bits_per_second=bitrate, packets_per_second=rate,
+                        burst_bytes=_within("burst_bytes", burst_bytes, 0, 2**64 - 1))
+            self._pacer = create(lib.nicd_pacer_create, byref(pace))
+            weakref.finalize(self, lib.nicd_pacer_destroy, self._pacer).atexit = False
         options = _abi.SendOptions(
             flags=_abi.SEND_RECONNECT if reconnect else 0,
             size=sizeof(_abi.SendOptions), run_dir=_c_string(run_dir),
@@ -169,12 +181,15 @@ class Sender:
                 _within("a frame's length", lead + length, _SHORTEST_FRAME, self.longest_frame)
         deadline, done, offset = _deadline(timeout), 0, 0
         while done < len(lengths):
+            left = LONGEST_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
             with self._handle.use() as sender:
-                taken = _check(sender, lib.nicd_python_send(
+                taken = lib.nicd_python_send(
                     sender, None if headers is None else byref(headers._c),
                     data.ctypes.data + offset, lengths[done:].ctypes.data, len(lengths) - done,
-                    flags))
-            if taken == 0 and not self._await_progress(deadline):
+                    flags, self._pacer, int(1e9 * min(left, LONGEST_WAIT)))
+                is_early = taken in (_abi.TIMEOUT, _abi.INTERRUPTED)
+                taken = 0 if is_early else _check(sender, taken)
+            if taken == 0 and not (left > 0 if is_early else self._await_progress(deadline)):
                 break
             offset += int(lengths[done:done + taken].sum())
             done += taken

@@ -45,6 +45,7 @@ sh_test(
         "//client:sources",
         "//client/python:batch.cc",
         "//client/python:send.cc",
+        "//client/streams:sources",
         "//shm:sources",
     ],
 )

@@ -140,6 +140,22 @@ class ReaderTest(DaemonTest):
         self.assertEqual([packet.udp_payload for packet in batch], payloads)
         self.assertEqual(batch.lengths.tolist(), [1442, 72, 742])
         self.assertEqual(batch.udp.payloads.whole.tolist(), [False, True, False])
+        self.assertEqual(batch.udp.payloads.joined().lengths.tolist(), [1400, 30, 700])
+        self.assertEqual(batch.udp.payloads[::2].rows(600).tobytes(),
+                         payloads[0][:600] + payloads[2][:600])
+
+    def test_jumbo_frames_are_rows_in_every_mode(self):
+        payloads = [os.urandom(8192) for _ in range(12)]
+        frames = [frame(each) for each in payloads]
+        for mode in "striding", "striding-scatter", "legacy", "verbs":
+            with self.subTest(mode):
+                self.nicctl("add-interface", "mlx5_0", "--rx-mode", mode)
+                batch = self.batch_of(frames)
+                self.assertEqual(batch.frames.whole.all(), mode == "striding")
+                self.assertEqual(batch.udp.payloads.rows().tobytes(), b"".join(payloads))
+                self.assertEqual(batch.udp.payloads[3:5].view().tobytes(), b"".join(payloads[3:5]))
+                self.assertEqual(batch.frames.rows().tobytes(), b"".join(frames))
+                self.nicctl("remove-interface", "mlx5_0", "--force")
 
     def test_every_loss_is_a_gap(self):
         reader = self.attach(ring_entries=256)

@@ -13,7 +13,9 @@ struct nicd_arbiter {
   nicd_arbiter(const Protocol& protocol, const nicd_arbiter_options& options, uint32_t lines)
       : core(protocol, options, lines) {}
 
-  bool Reads(uint32_t line) const { return inlets[line].reader() != nullptr && core.wants_entries(line); }
+  bool Reads(uint32_t line) const {
+    return inlets[line].reader() != nullptr && core.wants_entries(line);
+  }
 
   int Refill() {
     for (uint32_t line = 0; line < core.line_count(); ++line) {
@@ -45,14 +47,16 @@ int nicd_arbiter_create(const nicd_protocol* given, const nicd_arbiter_options* 
   Protocol protocol;
   if (const int status = protocol.Read(given, error); status != NICD_OK) return status;
   nicd_arbiter_options known;
-  if (!ReadSized(options, known) || known.flags > NICD_LINES_REORDER) return Refuse(error, kBadSize);
+  if (!ReadSized(options, known) || known.flags > NICD_LINES_REORDER)
+    return Refuse(error, kBadSize);
   if (lines == 0 || lines > NICD_MAX_LINES) return Refuse(error, "an arbiter takes 1 to 8 lines");
   for (uint32_t i = 0; readers != nullptr && i < lines; ++i) {
     if (readers[i] == nullptr || std::count(readers, readers + i, readers[i]) != 0)
       return Refuse(error, "each line needs a reader of its own");
   }
   if (const int status = Create(arbiter, error, protocol, known, lines); status < 0) return status;
-  for (uint32_t i = 0; readers != nullptr && i < lines; ++i) (*arbiter)->inlets[i].Attach(readers[i]);
+  for (uint32_t i = 0; readers != nullptr && i < lines; ++i)
+    (*arbiter)->inlets[i].Attach(readers[i]);
   return NICD_OK;
 }
 
@@ -102,6 +106,7 @@ int nicd_arbiter_get_counts(nicd_arbiter* arbiter, nicd_arbiter_counts* counts) 
 int nicd_arbiter_get_line(nicd_arbiter* arbiter, uint32_t line, nicd_race_counts* race,
                           nicd_stream_counts* stream) {
   if (arbiter == nullptr || line >= arbiter->core.line_count()) return NICD_E_ARGUMENT;
-  if (race != nullptr && WriteSized(arbiter->core.race(line), race) != NICD_OK) return NICD_E_ARGUMENT;
+  if (race != nullptr && WriteSized(arbiter->core.race(line), race) != NICD_OK)
+    return NICD_E_ARGUMENT;
   return stream == nullptr ? NICD_OK : WriteSized(arbiter->core.stream(line), stream);
 }

@@ -117,13 +117,16 @@ inline bool Arbiter::IsDue(Place place) const {
 }
 
 // Hands on a packet that is due, unless it has nothing new. `event` is *out_.
-[[gnu::always_inline]] inline void Arbiter::Settle(const nicd_event& event, Place place, Place end) {
-  if (event.kind != NICD_KIND_DATA || (event.header.flags & NICD_HEADER_SESSION_END) != 0) [[unlikely]] {
+[[gnu::always_inline]] inline void Arbiter::Settle(const nicd_event& event, Place place,
+                                                   Place end) {
+  if (event.kind != NICD_KIND_DATA || (event.header.flags & NICD_HEADER_SESSION_END) != 0)
+      [[unlikely]] {
     if (SettleUnusual(place, end)) return;
   }
   if (end <= next_) return CountLoser(event, place, end);
   if (place < next_) [[unlikely]] {
-    out_->skip = protocol_.has(NICD_HAS_PARTS) ? next_.part - place.part : next_.position - place.position;
+    out_->skip =
+        protocol_.has(NICD_HAS_PARTS) ? next_.part - place.part : next_.position - place.position;
   }
   next_ = end;
   number_ = event.header.number;
@@ -153,7 +156,8 @@ bool Arbiter::SettleUnusual(Place place, Place end) {
 inline void Arbiter::CountLoser(const nicd_event& event, Place place, Place end) {
   race_.CountLoss(event, place);
   if (place < last_reported_) [[unlikely]] {
-    counts_.late += place.run == next_.run && place >= start_ ? reported_.Find(place, end) != nullptr : 1;
+    counts_.late +=
+        place.run == next_.run && place >= start_ ? reported_.Find(place, end) != nullptr : 1;
   }
 }
 
@@ -208,7 +212,8 @@ bool Arbiter::MustGiveUp(bool lines_are_idle) {
   if (hold_.bytes() > hold_bytes_ || (lines_are_idle && is_ending())) return true;
   if (now() < deadline()) return false;
   return std::all_of(lines_, lines_ + line_count_, [&](const std::optional<Line>& line) {
-    return line->latest > next_ || line->ended || finished_ || (line->pending.empty() && !line->may_have_more);
+    return line->latest > next_ || line->ended || finished_ ||
+           (line->pending.empty() && !line->may_have_more);
   });
 }
 
@@ -248,7 +253,8 @@ void Arbiter::ReportRestart(const Copy& copy) {
   next_ = {copy.place.run, copy.place.position};
   if (!is_first && protocol_.has(NICD_KNOWN_START)) {
     const int64_t missed = protocol_.StepsBetween(protocol_.first_number, copy.event.header);
-    if (missed > 0 && static_cast<uint64_t>(missed) <= protocol_.longest_gap) next_.position -= missed;
+    if (missed > 0 && static_cast<uint64_t>(missed) <= protocol_.longest_gap)
+      next_.position -= missed;
   }
   start_ = last_reported_ = next_;
   session_has_ended_ = false;
@@ -281,7 +287,8 @@ nicd_header Arbiter::HeaderOfNext(const Copy& copy) const {
   if (next_.part != 0)
     return {.number = number_, .session = session_, .part = static_cast<uint32_t>(next_.part)};
   const auto steps = static_cast<int64_t>(next_.position - copy.place.position);
-  return {.number = protocol_.Advance(copy.event.header, steps), .session = copy.event.header.session};
+  return {.number = protocol_.Advance(copy.event.header, steps),
+          .session = copy.event.header.session};
 }
 
 bool Arbiter::is_ending() const {

@@ -46,7 +46,8 @@ class Arbiter final : Sequencer::Sink {
   friend Sequencer;
 
   struct Line {
-    Line(uint32_t its_index, const Protocol& protocol, const Shape& shape) : index(its_index), ledger(protocol, shape) {}
+    Line(uint32_t its_index, const Protocol& protocol, const Shape& shape)
+        : index(its_index), ledger(protocol, shape) {}
 
     const uint32_t index;
     std::span<const nicd_entry> pending;
@@ -86,8 +87,8 @@ class Arbiter final : Sequencer::Sink {
   const uint32_t line_count_;
   const Clock clock_;
 
-  Place next_;   // Everything before it has been handed on, or reported.
-  Place start_;  // Of the present run.
+  Place next_;           // Everything before it has been handed on, or reported.
+  Place start_;          // Of the present run.
   Place last_reported_;  // The end of the latest gap, or else `start_`.
   uint64_t number_ = 0;  // These two are of the packet that was handed on last.
   uint64_t session_ = 0;

@@ -20,7 +20,8 @@ class Race {
   void CountLoss(const nicd_event& event, Place place) {
     ++lines_[event.line].losses;
     const Winner& winner = Slot(place);
-    if (winner.key != Key(place) || winner.line == event.line || winner.time == 0 || Time(event) == 0)
+    if (winner.key != Key(place) || winner.line == event.line || winner.time == 0 ||
+        Time(event) == 0)
       return;
     nicd_race_counts& counts = lines_[winner.line];
     const uint64_t lead = Time(event) - winner.time;
@@ -76,10 +77,11 @@ class SidePackets {
     uint8_t bytes[256];
     nicd_udp udp;
     nicd_packet_udp(event.packet, &udp);
-    const int count =
-        nicd_packet_copy(event.packet, udp.offset, bytes, std::min<size_t>(udp.length, sizeof bytes));
+    const int count = nicd_packet_copy(event.packet, udp.offset, bytes,
+                                       std::min<size_t>(udp.length, sizeof bytes));
     uint64_t hash = 0xcbf29ce484222325 + udp.length;
-    for (const uint8_t byte : std::span(bytes, std::max(count, 0))) hash = (hash ^ byte) * 0x100000001b3;
+    for (const uint8_t byte : std::span(bytes, std::max(count, 0)))
+      hash = (hash ^ byte) * 0x100000001b3;
     return hash;
   }
 

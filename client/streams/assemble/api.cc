@@ -51,7 +51,8 @@ struct nicd_assembler {
     size_t count = 0;
     for (; sources != 0; sources &= sources - 1) {
       const Feed* const feed = feeds[std::countr_zero(sources)];
-      if (feed != nullptr && !feed->pending.empty()) deadline = std::min(deadline, Now() + kStallInterval);
+      if (feed != nullptr && !feed->pending.empty())
+        deadline = std::min(deadline, Now() + kStallInterval);
       if (feed != nullptr && feed->pending.empty()) readers[count++] = feed->inlet.reader();
     }
     return AwaitReaders({readers, count}, deadline);
@@ -74,7 +75,8 @@ int nicd_assembler_create(const nicd_protocol* given, const nicd_assembler_optio
 void nicd_assembler_destroy(nicd_assembler* assembler) { Destroy(assembler); }
 
 int nicd_assembler_supply(nicd_assembler* assembler, const nicd_chunk* chunk) {
-  if (assembler == nullptr || chunk == nullptr || chunk->data == nullptr || chunk->present == nullptr)
+  if (assembler == nullptr || chunk == nullptr || chunk->data == nullptr ||
+      chunk->present == nullptr)
     return NICD_E_ARGUMENT;
   return assembler->core.Supply(*chunk);
 }
@@ -101,7 +103,8 @@ int nicd_assembler_receive(nicd_assembler* assembler, uint32_t source, nicd_chun
   if (assembler == nullptr || chunk == nullptr) return NICD_E_ARGUMENT;
   Assembler& core = assembler->core;
   Assembler::State state = core.state();
-  if (source == NICD_ALL_SOURCES ? state.sources == 0 : source >= state.sources) return NICD_E_ARGUMENT;
+  if (source == NICD_ALL_SOURCES ? state.sources == 0 : source >= state.sources)
+    return NICD_E_ARGUMENT;
   const uint64_t mine = source == NICD_ALL_SOURCES ? LowBits(state.sources) : uint64_t{1} << source;
   const int64_t deadline = After(Now(), timeout_ns);
   if (core.Take(*chunk, /*may_expire=*/false)) return NICD_CHUNK;
@@ -115,8 +118,10 @@ int nicd_assembler_receive(nicd_assembler* assembler, uint32_t source, nicd_chun
     const int64_t now = Now();
     if (now >= deadline) return NICD_NO_CHUNK;
     if (progress != 0) continue;
-    const int64_t wake = is_stalled ? now + kStallInterval : std::max(state.deadline, now + kStallInterval);
-    if (const int status = assembler->Await(mine & ~state.ended, std::min(deadline, wake)); status < 0)
+    const int64_t wake =
+        is_stalled ? now + kStallInterval : std::max(state.deadline, now + kStallInterval);
+    if (const int status = assembler->Await(mine & ~state.ended, std::min(deadline, wake));
+        status < 0)
       return status;
   }
 }

@@ -187,7 +187,8 @@ void Assembler::Expire(bool may_expire) {
   const std::span sources(sources_, source_count_);
   if (!sources.empty() && std::ranges::all_of(sources, &Source::ended)) flushing_ = true;
   const int64_t long_ago = may_expire && layout_.timeout > 0 ? now_ - layout_.timeout : INT64_MIN;
-  if (sequencer_.awaits_start() && (flushing_ || started_at_ <= long_ago)) sequencer_.TrustStart(*this);
+  if (sequencer_.awaits_start() && (flushing_ || started_at_ <= long_ago))
+    sequencer_.TrustStart(*this);
   // With room made, one source's packets may let another's go on.
   for (size_t before = SIZE_MAX, left = 0;; before = std::exchange(left, 0)) {
     for (Source& source : sources) left += Unstall(source) ? 0 : source.stalled.size();
@@ -227,7 +228,8 @@ Assembler::State Assembler::state() {
   const bool all_ended = std::popcount(state.ended) == static_cast<int>(source_count_);
   state.has_more = window_.has_closed() || (is_pending && (flushing_ || all_ended));
   if (is_pending)
-    state.deadline = After(window_.has_open() ? window_.idle_since() : started_at_, layout_.timeout);
+    state.deadline =
+        After(window_.has_open() ? window_.idle_since() : started_at_, layout_.timeout);
   return state;
 }
 

@@ -16,12 +16,14 @@ int Layout::Read(const Protocol& protocol, const nicd_assembler_options* given, 
   window = options.window != 0 ? options.window : 4;
   timeout = options.timeout_ns != 0 ? options.timeout_ns : kSecond;
   if (protocol.has(NICD_HAS_COUNT)) {
-    return Refuse(error, "this protocol numbers messages, not payloads, so a payload has no slot; "
-                         "an arbiter with one line puts them in order");
+    return Refuse(error,
+                  "this protocol numbers messages, not payloads, so a payload has no slot; "
+                  "an arbiter with one line puts them in order");
   }
   if (parts == 0) return Refuse(error, "set the protocol's `parts`: the packets in each frame");
   if (slot_bytes == 0) return Refuse(error, "set `slot_bytes`: the longest payload, or heap");
-  if (uint64_t{numbers} * parts > 1 << 24) return Refuse(error, "a chunk has at most 16,777,216 slots");
+  if (uint64_t{numbers} * parts > 1 << 24)
+    return Refuse(error, "a chunk has at most 16,777,216 slots");
   if (window > 1024) return Refuse(error, "a window has at most 1,024 chunks");
   return NICD_OK;
 }
@@ -101,7 +103,8 @@ Window::Outcome Window::Open(const nicd_event& event, Place place) {
     chunk.first = first;
     chunk.floor = closed_up_to_ > first ? SlotOf(closed_up_to_, first) : 0;
     chunk.present = chunk.writers = 0;
-    chunk.user.number = protocol_.Advance(event.header, static_cast<int64_t>(first.position - place.position));
+    chunk.user.number =
+        protocol_.Advance(event.header, static_cast<int64_t>(first.position - place.position));
     chunk.user.session = event.header.session;
     chunk.user.begin = layout_.slots;
     std::fill_n(chunk.user.present, layout_.slots, 0);
@@ -116,7 +119,8 @@ Window::Outcome Window::Fill(Chunk& chunk, const nicd_event& event, Place place,
   const nicd_header& header = event.header;
   const uint64_t slot = SlotOf(place, chunk.first);
   const uint64_t offset = slot * layout_.slot_bytes + (layout_.by_offset ? place.part : 0);
-  Extents::Added added = chunk.user.present[slot] != 0 ? Extents::Added::kOverlap : Extents::Added::kNew;
+  Extents::Added added =
+      chunk.user.present[slot] != 0 ? Extents::Added::kOverlap : Extents::Added::kNew;
   if (layout_.by_offset && added == Extents::Added::kNew) {
     const size_t most = 2 * layout_.slots + uint64_t{layout_.slots} * layout_.slot_bytes / 256;
     added = chunk.extents.Add({offset, offset + header.length}, most);
@@ -157,7 +161,8 @@ Place Window::BaseFor(Place place) const {
 
 void Window::MoveTo(Place place) {
   const Place base = BaseFor(place);
-  while (open_ != nullptr && open_->first < base) CloseOldest(place.run == base_.run || open_->next != nullptr);
+  while (open_ != nullptr && open_->first < base)
+    CloseOldest(place.run == base_.run || open_->next != nullptr);
   tally_.restarts += base_.run != 0 && base.run != base_.run;
   base_ = base;
 }
@@ -210,7 +215,8 @@ bool Window::IsMissing(Place place) {
   place = SlotStart(place);
   if (place < closed_up_to_) return missing_.Find(place) != nullptr;
   for (const Chunk* chunk = open_; chunk != nullptr; chunk = chunk->next) {
-    if (chunk->first == ChunkStart(place)) return chunk->user.present[SlotOf(place, chunk->first)] == 0;
+    if (chunk->first == ChunkStart(place))
+      return chunk->user.present[SlotOf(place, chunk->first)] == 0;
   }
   return closed_up_to_.run == place.run || (open_ != nullptr && place > open_->first);
 }

@@ -26,10 +26,10 @@ struct Chunk {
   void Finish(const Layout& layout);
 
   nicd_chunk user;
-  Place first;        // Of slot 0.
-  uint32_t floor;     // Slots below it were handed out before a pause.
-  uint32_t present;   // Slots.
-  uint32_t writers;   // Copies that are under way.
+  Place first;       // Of slot 0.
+  uint32_t floor;    // Slots below it were handed out before a pause.
+  uint32_t present;  // Slots.
+  uint32_t writers;  // Copies that are under way.
   int64_t filled_at;
   Chunk* next;
   lib::Array<uint32_t> lengths;
@@ -77,7 +77,9 @@ class Window {
   Place PlaceOf(uint64_t slot, Place first) const {
     return {first.run, first.position + slot / layout_.parts, slot % layout_.parts};
   }
-  Place SlotStart(Place place) const { return {place.run, place.position, layout_.by_offset ? 0 : place.part}; }
+  Place SlotStart(Place place) const {
+    return {place.run, place.position, layout_.by_offset ? 0 : place.part};
+  }
   Place ChunkStart(Place place) const {
     return {place.run, place.position / layout_.numbers * layout_.numbers};
   }

@@ -35,13 +35,15 @@ int nicd_pacer_create(const nicd_pace* given, nicd_pacer** pacer, nicd_error* er
       return Refuse(error, "a rate or a speed is from 1e-6 to 1e15");
     rates += rate != 0;
   }
-  if (rates != 1) return Refuse(error, "set just one of the bit rate, the packet rate and the speed");
+  if (rates != 1)
+    return Refuse(error, "set just one of the bit rate, the packet rate and the speed");
   return Create(pacer, error, pace);
 }
 
 void nicd_pacer_destroy(nicd_pacer* pacer) { Destroy(pacer); }
 
-int nicd_pacer_wait(nicd_pacer* pacer, size_t frame_bytes, uint64_t nanoseconds, int64_t timeout_ns) {
+int nicd_pacer_wait(nicd_pacer* pacer, size_t frame_bytes, uint64_t nanoseconds,
+                    int64_t timeout_ns) {
   if (pacer == nullptr) return NICD_E_ARGUMENT;
   const int64_t now = pacer->AwaitDue(nanoseconds, timeout_ns);
   if (now < 0) return static_cast<int>(now);

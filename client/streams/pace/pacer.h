@@ -60,7 +60,8 @@ class Pacer {
   double Cost(size_t frame_bytes) const {
     if (pace_.speed != 0) return 0;
     if (pace_.packets_per_second != 0) return kSecond / pace_.packets_per_second;
-    return 8.0 * kSecond * static_cast<double>(frame_bytes + pace_.overhead_bytes) / pace_.bits_per_second;
+    return 8.0 * kSecond * static_cast<double>(frame_bytes + pace_.overhead_bytes) /
+           pace_.bits_per_second;
   }
 
   const nicd_pace pace_;

@@ -24,7 +24,8 @@ bool ParseAddress(std::string_view text, Endpoint& endpoint) {
   if (text.size() >= sizeof terminated) return false;
   std::ranges::copy(text, terminated);
   endpoint.ip_version = text.find(':') == text.npos ? 4 : 6;
-  return inet_pton(endpoint.ip_version == 4 ? AF_INET : AF_INET6, terminated, endpoint.address) == 1;
+  return inet_pton(endpoint.ip_version == 4 ? AF_INET : AF_INET6, terminated, endpoint.address) ==
+         1;
 }
 
 // The port is 0 if there is none.
@@ -35,7 +36,8 @@ std::optional<Endpoint> ParseEndpoint(const char* given) {
   Endpoint endpoint;
   const size_t colon = text.rfind(':');
   if (colon != text.npos && (text.find(':') == colon || text[colon - 1] == ']')) {
-    const auto [end, failure] = std::from_chars(text.begin() + colon + 1, text.end(), endpoint.port);
+    const auto [end, failure] =
+        std::from_chars(text.begin() + colon + 1, text.end(), endpoint.port);
     if (failure != std::errc() || end != text.end() || endpoint.port == 0) return std::nullopt;
     text.remove_suffix(text.size() - colon);
   }
@@ -57,14 +59,16 @@ int AwaitRoom(nicd_sender* sender, int64_t deadline) {
 }  // namespace
 
 int nicd_udp_headers_for(nicd_sender* sender, const char* source, const char* destination,
-                         const char* destination_mac, nicd_udp_headers* headers, nicd_error* error) {
+                         const char* destination_mac, nicd_udp_headers* headers,
+                         nicd_error* error) {
   nicd_sender_info info = {.size = sizeof info};
   if (headers == nullptr || nicd_sender_get_info(sender, &info) != NICD_OK)
     return Refuse(error, "an open sender and a place for the headers are required");
   const std::optional<Endpoint> from = ParseEndpoint(source), to = ParseEndpoint(destination);
   if (!from) return Refuse(error, "the source is not ADDRESS[:PORT], such as 192.0.2.1");
   if (!to || to->port == 0)
-    return Refuse(error, "the destination is not ADDRESS:PORT, such as 239.1.2.3:5000 or [ff0e::1]:5000");
+    return Refuse(error,
+                  "the destination is not ADDRESS:PORT, such as 239.1.2.3:5000 or [ff0e::1]:5000");
   if (from->ip_version != to->ip_version)
     return Refuse(error, "the source and the destination are of different IP versions");
   ether_addr mac = {};
@@ -73,7 +77,8 @@ int nicd_udp_headers_for(nicd_sender* sender, const char* source, const char* de
     if (ether_aton_r(destination_mac, &mac) == nullptr)
       return Refuse(error, "the destination's MAC is not one such as 02:00:00:00:00:01");
   } else if (!is_group) {
-    return Refuse(error, "the destination is not a multicast group, so give its MAC or its router's");
+    return Refuse(error,
+                  "the destination is not a multicast group, so give its MAC or its router's");
   }
   *headers = {.ip_version = to->ip_version,
               .source_port = from->port != 0 ? from->port : to->port,
@@ -98,8 +103,10 @@ int nicd_send_udp(nicd_sender* sender, nicd_pacer* pacer, const nicd_udp_headers
   }
   const int64_t deadline = timeout_ns < 0 ? kNever : After(Now(), timeout_ns);
   // A buffer is taken last, since one that is not sent stays in the way until the next one is.
-  int status = info.taken - info.completed == info.ring_entries ? AwaitRoom(sender, deadline) : NICD_OK;
-  if (status == NICD_OK && pacer != nullptr) status = nicd_pacer_wait(pacer, length, 0, TimeLeft(deadline));
+  int status =
+      info.taken - info.completed == info.ring_entries ? AwaitRoom(sender, deadline) : NICD_OK;
+  if (status == NICD_OK && pacer != nullptr)
+    status = nicd_pacer_wait(pacer, length, 0, TimeLeft(deadline));
   uint8_t* buffer = nullptr;
   while (status == NICD_OK && (buffer = nicd_sender_alloc(sender, length)) == nullptr)
     status = AwaitRoom(sender, deadline);

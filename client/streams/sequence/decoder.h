@@ -60,8 +60,8 @@ class Decoder {
     }
     const uint8_t* const frame = packet.data;
     const uint32_t ip_bytes = Big16(frame + 16);
-    const bool plain = Big32(frame + 12) >> 8 == 0x080045 &&          // IPv4, of five words.
-                       (Big32(frame + 20) & 0x3fff00ff) == 17 &&      // Unfragmented UDP.
+    const bool plain = Big32(frame + 12) >> 8 == 0x080045 &&      // IPv4, of five words.
+                       (Big32(frame + 20) & 0x3fff00ff) == 17 &&  // Unfragmented UDP.
                        Big16(frame + 38) + 20U == ip_bytes && ip_bytes >= 28 &&
                        ip_bytes + 14 <= packet.length;
     return plain ? ip_bytes - 28 : 0;

@@ -200,16 +200,18 @@ struct Preset {
   uint64_t longest_gap = 0;
 };
 
+// RFC 3550's MAX_DROPOUT. With 16 bits, half of all restarts look like a jump forward.
+constexpr uint64_t kLongestDropout = 3000;
 constexpr uint32_t kMessages = NICD_HAS_COUNT | NICD_HAS_SESSION | NICD_KNOWN_START;
 constexpr Preset kPresets[] = {
     {"moldudp64", ParseMoldUdp64, 64, kMessages},
     {"mdp3", ParseMdp3, 32, NICD_WRAPS},
     {"iextp", ParseIexTp, 64, kMessages},
-    {"rtp", ParseRtp, 16, NICD_WRAPS | NICD_HAS_SESSION, 3000},  // RFC 3550's MAX_DROPOUT.
+    {"rtp", ParseRtp, 16, NICD_WRAPS | NICD_HAS_SESSION, kLongestDropout},
     {"vita49", ParseVita49, 4, NICD_WRAPS | NICD_HAS_SESSION},
     {"spead", ParseSpead, 48, NICD_WRAPS | NICD_HAS_PARTS | NICD_PART_IS_OFFSET},
     {"sls", ParseSls, 64, NICD_HAS_PARTS | NICD_HAS_SESSION},
-    {"gvsp", ParseGvsp, 16, NICD_WRAPS | NICD_SKIPS_ZERO | NICD_HAS_PARTS},
+    {"gvsp", ParseGvsp, 16, NICD_WRAPS | NICD_SKIPS_ZERO | NICD_HAS_PARTS, kLongestDropout},
 };
 
 }  // namespace
@@ -242,14 +244,16 @@ int nicd_get_protocol(const char* name, nicd_protocol* protocol, nicd_error* err
 
 int nicd_message_offset(const nicd_protocol* protocol, const nicd_event* event, uint32_t index) {
   using namespace nicd::streams;
-  if (protocol == nullptr || (protocol->parser != ParseMoldUdp64 && protocol->parser != ParseIexTp) ||
-      event == nullptr || event->kind != NICD_KIND_DATA || index > event->header.count) {
+  if (protocol == nullptr ||
+      (protocol->parser != ParseMoldUdp64 && protocol->parser != ParseIexTp) || event == nullptr ||
+      event->kind != NICD_KIND_DATA || index > event->header.count) {
     return NICD_E_ARGUMENT;
   }
   uint32_t offset = 0;
   for (uint8_t length[2] = {}; index != 0 && offset <= event->header.length; --index) {
     nicd_packet_copy(event->packet, event->frame_offset + offset, length, sizeof length);
-    offset += sizeof length + (protocol->parser == ParseIexTp ? Little<uint16_t>(length) : Big16(length));
+    offset +=
+        sizeof length + (protocol->parser == ParseIexTp ? Little<uint16_t>(length) : Big16(length));
   }
   return offset <= event->header.length ? static_cast<int>(offset) : NICD_E_MALFORMED;
 }

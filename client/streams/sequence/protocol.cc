@@ -22,7 +22,8 @@ uint64_t Load(const nicd_field& field, const uint8_t* bytes, size_t available) {
   }
   const uint32_t count = (shift + field.bits + 7) / 8;
   Wide value = 0;
-  for (uint32_t i = 0; i < count; ++i) value = value << 8 | bytes[first + (little ? count - 1 - i : i)];
+  for (uint32_t i = 0; i < count; ++i)
+    value = value << 8 | bytes[first + (little ? count - 1 - i : i)];
   return static_cast<uint64_t>(value >> (little ? shift : 8 * count - shift - field.bits)) &
          LowBits(field.bits);
 }
@@ -66,7 +67,8 @@ int Protocol::Read(const nicd_protocol* given, nicd_error* error) {
     if (field.bits > 64 || field.order > NICD_LITTLE_ENDIAN)
       return Refuse(error, "a field has at most 64 bits, and is big- or little-endian");
     if (field.bits != 0)
-      field_bytes = std::max<uint32_t>(field_bytes, (uint64_t{field.bit_offset} + field.bits + 7) / 8);
+      field_bytes =
+          std::max<uint32_t>(field_bytes, (uint64_t{field.bit_offset} + field.bits + 7) / 8);
   }
   if (parser == nullptr) {
     flags &= ~(NICD_HAS_COUNT | NICD_HAS_SESSION | NICD_HAS_PARTS);

@@ -99,8 +99,9 @@ std::optional<Sequencer::Match> Sequencer::Locate(const Lane& lane, const nicd_e
     const int64_t steps = Steps(run, header);
     const uint64_t position = run.position + steps;
     if (position >= kLastPosition) return std::nullopt;
-    const bool fits = IsNear(steps, reach_ahead_, header, run.header) ||
-                      (&run == &lane.run && steps < 0 && IsBehindInRun(lane, event, position, sink));
+    const bool fits =
+        IsNear(steps, reach_ahead_, header, run.header) ||
+        (&run == &lane.run && steps < 0 && IsBehindInRun(lane, event, position, sink));
     return fits ? std::optional(Match{&run, position}) : std::nullopt;
   };
   if (const auto own = near(lane.run)) return own;
@@ -117,8 +118,8 @@ std::optional<Sequencer::Match> Sequencer::Locate(const Lane& lane, const nicd_e
 bool Sequencer::IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_t position,
                               Sink& sink) const {
   // A feed of messages starts again only under a new session. But a run's lone packet may be wild.
-  const bool never_goes_back =
-      protocol_.has(NICD_HAS_SESSION) && protocol_.has(NICD_HAS_COUNT) && !protocol_.has(NICD_WRAPS);
+  const bool never_goes_back = protocol_.has(NICD_HAS_SESSION) && protocol_.has(NICD_HAS_COUNT) &&
+                               !protocol_.has(NICD_WRAPS);
   return (never_goes_back && lane.run.packets > 1) ||
          sink.IsMissing(lane.source, {lane.run.id, position, event.header.part});
 }
@@ -136,14 +137,16 @@ bool Sequencer::StartsAgain(const Lane& lane, const nicd_event& event) const {
 const Copy* Sequencer::FindWitness(const Lane& lane, const nicd_event& event) const {
   const nicd_header& header = event.header;
   for (const Lane* other : active_) {
-    for (const Copy* suspect = other->suspects.front(); suspect != nullptr; suspect = suspect->next) {
+    for (const Copy* suspect = other->suspects.front(); suspect != nullptr;
+         suspect = suspect->next) {
       // Once there is a stream, a suspect that it has passed by confirms nothing.
       if (runs_ != 0 && suspect != other->last_suspect) continue;
       const nicd_header& said = suspect->event.header;
       const int64_t steps = protocol_.StepsBetween(said.number, header);
       const bool is_same = steps == 0 && said.part == header.part && header.count != 0 &&
                            said.count != 0 && (runs_ != 0 || other == &lane);
-      if (said.session == header.session && !is_same && IsNear(steps, kWitnessReach, header, said))
+      const uint64_t reach = other == &lane ? kWitnessReach : kReach;
+      if (said.session == header.session && !is_same && IsNear(steps, reach, header, said))
         return suspect;
     }
   }

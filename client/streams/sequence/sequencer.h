@@ -109,7 +109,8 @@ class Sequencer {
   Lane* LaneOf(const nicd_event& event);
   int64_t Steps(const Run& run, const nicd_header& header) const;
   std::optional<Match> Locate(const Lane& lane, const nicd_event& event, Sink& sink) const;
-  bool IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_t position, Sink& sink) const;
+  bool IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_t position,
+                     Sink& sink) const;
   bool StartsAgain(const Lane& lane, const nicd_event& event) const;
   const Copy* FindWitness(const Lane& lane, const nicd_event& event) const;
   void Jump(Lane& lane, const nicd_event& event);

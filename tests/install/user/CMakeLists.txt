@@ -7,3 +7,6 @@ target_link_libraries(shared nicd::nicd)
 
 add_executable(static main.c)
 target_link_libraries(static nicd::static)
+
+add_executable(streams streams.c)
+target_link_libraries(streams nicd::streams)

@@ -44,11 +44,12 @@ class Player {
   Player(const SendOptions& options, std::optional<Mac> destination, Outbox& outbox)
       : options_(options), destination_(destination), outbox_(outbox), port_(outbox.info()) {
     if (options.rate == 0 && options.bitrate == 0 && options.speed == 0) return;
-    pacer_.emplace(nicd_pace{.overhead_bytes = options.line_rate ? kLineOverheadBytes : 0,
-                             .bits_per_second = options.bitrate,
-                             .packets_per_second = static_cast<double>(options.rate),
-                             .speed = options.speed == 0 ? 0 : std::clamp(options.speed, 1e-6, 1e15),
-                             .burst_bytes = options.burst_bytes});
+    pacer_.emplace(
+        nicd_pace{.overhead_bytes = options.line_rate ? kLineOverheadBytes : 0,
+                  .bits_per_second = options.bitrate,
+                  .packets_per_second = static_cast<double>(options.rate),
+                  .speed = options.speed == 0 ? 0 : std::clamp(options.speed, 1e-6, 1e15),
+                  .burst_bytes = options.burst_bytes});
   }
 
   absl::Status Run(int fd, capture::Reader first) {
@@ -143,15 +144,20 @@ class Player {
 
 absl::StatusOr<double> ParseBitrate(const std::string& text) {
   // A capital B is left out, since it may mean bytes.
-  const std::regex form(R"(\s*([0-9.]+(?:[eE]\+?[0-9]+)?)\s*([kKmMgGtT]?)(?:(?:b|bits?)(?:ps|/s)?)?\s*)");
+  const std::regex form(
+      R"(\s*([0-9.]+(?:[eE]\+?[0-9]+)?)\s*([kKmMgGtT]?)(?:(?:b|bits?)(?:ps|/s)?)?\s*)");
   std::smatch match;
   double rate = 0;
-  if (text.size() < 100 && std::regex_match(text, match, form) && absl::SimpleAtod(match.str(1), &rate)) {
-    const size_t power = match.length(2) == 0 ? 0 : std::string_view(" kmgt").find(*match[2].first | 0x20);
+  if (text.size() < 100 && std::regex_match(text, match, form) &&
+      absl::SimpleAtod(match.str(1), &rate)) {
+    const size_t power =
+        match.length(2) == 0 ? 0 : std::string_view(" kmgt").find(*match[2].first | 0x20);
     rate *= std::pow(1000, power);
   }
   if (rate >= 1000 && rate <= 1e13) return rate;
-  return Invalid("\"", text, "\" is not a number of bits a second from 1k to 10T, such as 10G, 2.5G or 100Mbit/s");
+  return Invalid(
+      "\"", text,
+      "\" is not a number of bits a second from 1k to 10T, such as 10G, 2.5G or 100Mbit/s");
 }
 
 absl::Status Send(const GlobalOptions& global, const SendOptions& options) {

@@ -9,9 +9,12 @@
 namespace nicd::ctl {
 namespace {
 
-nicd_arbiter_options ArbiterOptions(const StreamOptions& options, uint32_t flags, double default_seconds) {
+nicd_arbiter_options ArbiterOptions(const StreamOptions& options, uint32_t flags,
+                                    double default_seconds) {
   const double seconds = options.timeout_seconds != 0 ? options.timeout_seconds : default_seconds;
-  return {.flags = flags, .timeout_ns = static_cast<int64_t>(seconds * 1e9), .hold_bytes = options.hold_bytes};
+  return {.flags = flags,
+          .timeout_ns = static_cast<int64_t>(seconds * 1e9),
+          .hold_bytes = options.hold_bytes};
 }
 
 // A pipe's reader, such as `head`, may leave once it has what it wants.
@@ -23,7 +26,8 @@ absl::Status UnlessPipeClosed(const absl::Status& status) {
 
 std::string ProtocolNames() {
   std::string names;
-  for (uint32_t i = 0; const char* name = nicd_protocol_name(i); ++i) absl::StrAppend(&names, i == 0 ? "" : ", ", name);
+  for (uint32_t i = 0; const char* name = nicd_protocol_name(i); ++i)
+    absl::StrAppend(&names, i == 0 ? "" : ", ", name);
   return names;
 }
 
@@ -32,7 +36,8 @@ std::string ProtocolNames() {
 absl::Status Assemble(const GlobalOptions& global, const StreamOptions& options) try {
   // Attaching comes first, so that a refusal leaves an existing file alone.
   Merger merger(global, options, ArbiterOptions(options, NICD_LINES_REORDER, 0.5));
-  NICD_ASSIGN_OR_RETURN(PayloadFile file, PayloadFile::Open(options.capture.file, merger.protocol()));
+  NICD_ASSIGN_OR_RETURN(PayloadFile file,
+                        PayloadFile::Open(options.capture.file, merger.protocol()));
   StreamSummary summary(options, merger, global.json);
   const auto write = [&](const nicd_event& event) {
     summary.Note(event);
@@ -63,7 +68,8 @@ absl::Status Arbitrate(const GlobalOptions& global, const StreamOptions& options
     if (event.packet == nullptr || event.kind == NICD_KIND_SESSION_END) return absl::OkStatus();
     const Packet packet(event.packet);
     const std::optional<uint64_t> time = packet.nanoseconds();
-    packet.CopyTo(file.Append(time ? *time : absl::GetCurrentTimeNanos(), packet.size(), loss.any() ? &loss : nullptr));
+    packet.CopyTo(file.Append(time ? *time : absl::GetCurrentTimeNanos(), packet.size(),
+                              loss.any() ? &loss : nullptr));
     loss = {};
     return file.full() ? file.Flush() : absl::OkStatus();
   };

@@ -21,7 +21,9 @@ constexpr std::chrono::nanoseconds kStopLatency = 100ms;
 // For the daemon to hand over more of the backlog, after a stop.
 constexpr std::chrono::seconds kBacklogPatience(2);
 
-[[noreturn]] void Refuse(const std::string& message) { throw Error(NICD_E_ARGUMENT, message.c_str()); }
+[[noreturn]] void Refuse(const std::string& message) {
+  throw Error(NICD_E_ARGUMENT, message.c_str());
+}
 
 // Checked here, so that a mistake shows before any wait for a flow.
 nicd_protocol ProtocolOf(const StreamOptions& options) try {
@@ -53,7 +55,8 @@ std::vector<Reader> AttachAll(const GlobalOptions& global, const StreamOptions& 
     if (!subscriptions.empty()) one.subscriptions = {subscriptions[i]};
     const Reader& reader = readers.emplace_back(Attach(global, one));
     if (options.require_checksum && (reader.info().flags & NICD_VERIFIES_CHECKSUMS) == 0)
-      Refuse("nothing verifies the checksums of flow " + one.flow + ", so leave out --require-checksum");
+      Refuse("nothing verifies the checksums of flow " + one.flow +
+             ", so leave out --require-checksum");
   }
   return readers;
 }
@@ -72,7 +75,8 @@ nicd_counters CountersOf(const Reader& reader) try {
 
 }  // namespace
 
-Merger::Merger(const GlobalOptions& global, const StreamOptions& options, const nicd_arbiter_options& arbiter_options)
+Merger::Merger(const GlobalOptions& global, const StreamOptions& options,
+               const nicd_arbiter_options& arbiter_options)
     : options_(options),
       protocol_(ProtocolOf(options)),
       readers_(AttachAll(global, options)),
@@ -83,7 +87,8 @@ absl::Status Merger::Run(const Output& output) {
   std::cerr << Printable("listening on " + absl::StrJoin(options_.flows, " and ")) + "\n";
   const Clock::time_point start = Clock::now();
   const std::chrono::duration<double> duration(options_.capture.duration_seconds);
-  while (is_wanted() && !capture::StopWasRequested() && (duration == 0s || Clock::now() - start < duration)) {
+  while (is_wanted() && !capture::StopWasRequested() &&
+         (duration == 0s || Clock::now() - start < duration)) {
     if (Step(output, 0s)) continue;
     status_ = output.flush();
     Step(output, kStopLatency);
@@ -96,7 +101,8 @@ absl::Status Merger::Run(const Output& output) {
     if (readers_[i].info().state != NICD_STATE_ENDED) continue;
     const uint32_t reason = (*readers_[i].TryReceive().begin()).reason();
     if (reason == NICD_END_FLOW_REMOVED || reason == NICD_END_OF_INPUT) continue;
-    status_.Update(absl::AbortedError(absl::StrCat("flow ", options_.flows[i], " was cut short: ", nicd_last_error(readers_[i].get()))));
+    status_.Update(absl::AbortedError(absl::StrCat(
+        "flow ", options_.flows[i], " was cut short: ", nicd_last_error(readers_[i].get()))));
   }
   return status_;
 }
@@ -133,7 +139,8 @@ void Merger::Drain(const Output& output) {
 }
 
 bool Merger::is_wanted() const {
-  return status_.ok() && !arbiter_.ended() && (options_.capture.count == 0 || written_ < options_.capture.count);
+  return status_.ok() && !arbiter_.ended() &&
+         (options_.capture.count == 0 || written_ < options_.capture.count);
 }
 
 }  // namespace nicd::ctl

@@ -17,7 +17,8 @@ class Merger {
     std::function<absl::Status()> flush;
   };
 
-  Merger(const GlobalOptions& global, const StreamOptions& options, const nicd_arbiter_options& arbiter_options);
+  Merger(const GlobalOptions& global, const StreamOptions& options,
+         const nicd_arbiter_options& arbiter_options);
 
   absl::Status Run(const Output& output);
 

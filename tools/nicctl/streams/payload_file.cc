@@ -16,13 +16,18 @@ constexpr size_t kFlushBytes = size_t{256} << 10;
 }  // namespace
 
 PayloadFile::PayloadFile(shm::Fd fd, std::string path, const nicd_protocol& protocol)
-    : fd_(std::move(fd)), path_(std::move(path)), protocol_(protocol), buffer_(kFlushBytes + UINT16_MAX) {}
+    : fd_(std::move(fd)),
+      path_(std::move(path)),
+      protocol_(protocol),
+      buffer_(kFlushBytes + UINT16_MAX) {}
 
-absl::StatusOr<PayloadFile> PayloadFile::Open(const std::string& path, const nicd_protocol& protocol) {
+absl::StatusOr<PayloadFile> PayloadFile::Open(const std::string& path,
+                                              const nicd_protocol& protocol) {
   shm::Fd fd(path == "-" ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                          : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!fd) return Refused("cannot write ", path, ": ", ErrorText(errno));
-  if (isatty(fd.get())) return Invalid("will not write payloads to a terminal: name a file, or use a pipe");
+  if (isatty(fd.get()))
+    return Invalid("will not write payloads to a terminal: name a file, or use a pipe");
   return PayloadFile(std::move(fd), path == "-" ? "standard output" : path, protocol);
 }
 
@@ -44,15 +49,18 @@ absl::Status PayloadFile::WriteData(const nicd_event& event) {
   if (header.length == 0 && has(NICD_PART_IS_OFFSET)) return absl::OkStatus();
   longest_part_ = std::max(longest_part_, header.length);
   if (gap_ || bytes_before_restart_ != 0) {
-    NICD_RETURN_IF_ERROR(Fill(std::exchange(bytes_before_restart_, 0) + (gap_ ? MissingBytes(header) : 0)));
+    NICD_RETURN_IF_ERROR(
+        Fill(std::exchange(bytes_before_restart_, 0) + (gap_ ? MissingBytes(header) : 0)));
     gap_.reset();
   } else if (header.part == 0) {
     NoteWholeFrame();
   }
   last_ = header;
-  heap_bytes_ = header.whole_bytes != 0 ? header.whole_bytes : std::max(heap_bytes_, header.part + header.length);
+  heap_bytes_ = header.whole_bytes != 0 ? header.whole_bytes
+                                        : std::max(heap_bytes_, header.part + header.length);
   const uint32_t skipped = event.skip != 0 ? SkippedBytes(event) : 0;
-  used_ += nicd_packet_copy(event.packet, event.frame_offset + skipped, &buffer_[used_], header.length - skipped);
+  used_ += nicd_packet_copy(event.packet, event.frame_offset + skipped, &buffer_[used_],
+                            header.length - skipped);
   return used_ >= kFlushBytes ? Flush() : absl::OkStatus();
 }
 
@@ -81,10 +89,12 @@ double PayloadFile::MissingBytes(const nicd_header& next) const {
     if (heaps == 0) return next.part - gap_->part;
     const bool is_begun = gap_->part != 0;
     const double each = next.whole_bytes != 0 ? next.whole_bytes : heap_bytes_;
-    return (is_begun ? heap_bytes_ - gap_->part : 0) + static_cast<double>(heaps - is_begun) * each + next.part;
+    return (is_begun ? heap_bytes_ - gap_->part : 0) +
+           static_cast<double>(heaps - is_begun) * each + next.part;
   }
   if (has(NICD_HAS_PARTS))
-    return lost * longest_part_ - static_cast<double>(lost_last_parts_) * (longest_part_ - last_part_bytes_);
+    return lost * longest_part_ -
+           static_cast<double>(lost_last_parts_) * (longest_part_ - last_part_bytes_);
   const nicd_header& like = last_.count != 0 ? last_ : next;
   return std::ceil(lost / like.count) * like.length;
 }

@@ -30,7 +30,8 @@ constexpr Count kCounts[] = {
 
 std::string JsonOf(const nicd_stream_counts& counts) {
   std::string json;
-  for (const Count& count : kCounts) absl::StrAppend(&json, ",\"", count.json_name, "\":", counts.*count.member);
+  for (const Count& count : kCounts)
+    absl::StrAppend(&json, ",\"", count.json_name, "\":", counts.*count.member);
   return json;
 }
 
@@ -43,16 +44,20 @@ std::string TextOf(const nicd_stream_counts& counts) {
   return text;
 }
 
-void WarnOfMismatch(const std::string& flow, const std::string& protocol, const nicd_stream_counts& counts) {
+void WarnOfMismatch(const std::string& flow, const std::string& protocol,
+                    const nicd_stream_counts& counts) {
   if (counts.malformed + counts.strays <= counts.packets / 4 && counts.restarts < 10) return;
-  std::cerr << Printable(absl::StrCat("warning: much of flow ", flow, " is not one stream of ", protocol,
-                                      "; check --protocol, and see --session and --step")) + "\n";
+  std::cerr << Printable(absl::StrCat("warning: much of flow ", flow, " is not one stream of ",
+                                      protocol,
+                                      "; check --protocol, and see --session and --step")) +
+                   "\n";
 }
 
 }  // namespace
 
 void StreamSummary::Note(const nicd_event& event) {
-  if (event.kind < NICD_KIND_GAP || event.kind == NICD_KIND_END || ++noted_ > kMostListed + 1) return;
+  if (event.kind < NICD_KIND_GAP || event.kind == NICD_KIND_END || ++noted_ > kMostListed + 1)
+    return;
   const nicd_header& at = event.header;
   std::string text = "end of session";
   if (noted_ > kMostListed) {
@@ -60,9 +65,11 @@ void StreamSummary::Note(const nicd_event& event) {
   } else if (event.kind == NICD_KIND_RESTART) {
     text = absl::StrCat("restart at ", at.number);
   } else if (event.kind == NICD_KIND_GAP) {
-    gaps_.push_back(absl::StrCat("{\"first\":", at.number, ",\"part\":", at.part, ",\"count\":", event.lost, "}"));
+    gaps_.push_back(absl::StrCat("{\"first\":", at.number, ",\"part\":", at.part,
+                                 ",\"count\":", event.lost, "}"));
     text = absl::StrCat("gap: ", event.lost, " from ", at.number);
-    if ((merger_.protocol().flags & NICD_HAS_PARTS) != 0) absl::StrAppend(&text, ", part ", at.part);
+    if ((merger_.protocol().flags & NICD_HAS_PARTS) != 0)
+      absl::StrAppend(&text, ", part ", at.part);
     if (event.lost_in_nicd != 0) absl::StrAppend(&text, " (", event.lost_in_nicd, " in nicd)");
   }
   if (!json_) std::cerr << text + "\n";
@@ -75,18 +82,21 @@ const char* StreamSummary::unit() const {
 std::string StreamSummary::JsonOfLoss(uint64_t lost_in_nicd) const {
   const nicd_arbiter_counts counts = merger_.arbiter().counts();
   return absl::StrCat(
-      "\"protocol\":", JsonString(absl::AsciiStrToLower(absl::StripAsciiWhitespace(options_.protocol))),
+      "\"protocol\":",
+      JsonString(absl::AsciiStrToLower(absl::StripAsciiWhitespace(options_.protocol))),
       ",\"unit\":\"", unit(), "\",\"messages\":", counts.messages, ",\"lost\":", counts.lost,
       ",\"lost_in_nicd\":", lost_in_nicd, ",\"lost_on_network\":", counts.lost - lost_in_nicd,
-      ",\"late_packets\":", counts.late, ",\"restarts\":", counts.restarts, ",\"gaps\":", counts.gaps,
-      ",\"gap_ranges\":[", absl::StrJoin(gaps_, ","), "]");
+      ",\"late_packets\":", counts.late, ",\"restarts\":", counts.restarts,
+      ",\"gaps\":", counts.gaps, ",\"gap_ranges\":[", absl::StrJoin(gaps_, ","), "]");
 }
 
 std::string StreamSummary::TextOfLoss(uint64_t lost_in_nicd) const {
   const nicd_arbiter_counts counts = merger_.arbiter().counts();
-  std::string text = absl::StrCat(counts.lost, " ", unit(), " lost in ", counts.gaps, counts.gaps == 1 ? " gap" : " gaps");
+  std::string text = absl::StrCat(counts.lost, " ", unit(), " lost in ", counts.gaps,
+                                  counts.gaps == 1 ? " gap" : " gaps");
   if (counts.lost != 0)
-    absl::StrAppend(&text, " (", counts.lost - lost_in_nicd, " on the network, ", lost_in_nicd, " in nicd)");
+    absl::StrAppend(&text, " (", counts.lost - lost_in_nicd, " on the network, ", lost_in_nicd,
+                    " in nicd)");
   if (counts.late != 0) absl::StrAppend(&text, ", ", counts.late, " packets too late");
   if (counts.restarts != 0) absl::StrAppend(&text, ", restarts: ", counts.restarts);
   return text;
@@ -98,12 +108,15 @@ void StreamSummary::PrintAssembled(const PayloadFile::Counts& file) const {
   const uint64_t written = merger_.written_packets();
   WarnOfMismatch(options_.flows[0], options_.protocol, line);
   if (file.unfilled_gaps != 0)
-    std::cerr << absl::StrCat("warning: gaps of over 1 GiB got no zeros: ", file.unfilled_gaps, "\n");
-  Print(json_ ? absl::StrCat("{\"flow\":", JsonString(options_.flows[0]), ",\"written_packets\":", written,
-                             ",\"written_bytes\":", file.bytes, ",\"zero_bytes\":", file.zero_bytes,
-                             ",\"unfilled_gaps\":", file.unfilled_gaps, JsonOf(line), ",", JsonOfLoss(lost_in_nicd), "}")
-              : absl::StrCat(written, " payloads written, ", TextOfLoss(lost_in_nicd), "\n", file.bytes, " bytes, ",
-                             file.zero_bytes, " of them in place of what was lost\n", TextOf(line)));
+    std::cerr << absl::StrCat("warning: gaps of over 1 GiB got no zeros: ", file.unfilled_gaps,
+                              "\n");
+  Print(json_ ? absl::StrCat("{\"flow\":", JsonString(options_.flows[0]),
+                             ",\"written_packets\":", written, ",\"written_bytes\":", file.bytes,
+                             ",\"zero_bytes\":", file.zero_bytes, ",\"unfilled_gaps\":",
+                             file.unfilled_gaps, JsonOf(line), ",", JsonOfLoss(lost_in_nicd), "}")
+              : absl::StrCat(written, " payloads written, ", TextOfLoss(lost_in_nicd), "\n",
+                             file.bytes, " bytes, ", file.zero_bytes,
+                             " of them in place of what was lost\n", TextOf(line)));
 }
 
 void StreamSummary::PrintArbitrated(uint64_t written_frames) const {
@@ -116,16 +129,19 @@ void StreamSummary::PrintArbitrated(uint64_t written_frames) const {
     const int64_t lead = race.lead_ns / static_cast<int64_t>(std::max<uint64_t>(race.leads, 1));
     WarnOfMismatch(flow, options_.protocol, line);
     lines.push_back(
-        json_ ? absl::StrCat("{\"flow\":", JsonString(flow), ",\"wins\":", race.wins, ",\"losses\":", race.losses,
-                             ",\"mean_lead_ns\":", lead, ",\"longest_lead_ns\":", race.longest_lead_ns,
-                             ",\"lost\":", line.lost, ",\"lost_in_nicd\":", line.lost_in_nicd, JsonOf(line), "}")
-              : absl::StrFormat("%s: %d wins, %d losses, a mean lead of %.1f us; %s, %d %s missing", Printable(flow),
-                                race.wins, race.losses, static_cast<double>(lead) / 1000, TextOf(line), line.lost, unit()));
+        json_ ? absl::StrCat("{\"flow\":", JsonString(flow), ",\"wins\":", race.wins,
+                             ",\"losses\":", race.losses, ",\"mean_lead_ns\":", lead,
+                             ",\"longest_lead_ns\":", race.longest_lead_ns, ",\"lost\":", line.lost,
+                             ",\"lost_in_nicd\":", line.lost_in_nicd, JsonOf(line), "}")
+              : absl::StrFormat("%s: %d wins, %d losses, a mean lead of %.1f us; %s, %d %s missing",
+                                Printable(flow), race.wins, race.losses,
+                                static_cast<double>(lead) / 1000, TextOf(line), line.lost, unit()));
   }
   const uint64_t lost_in_nicd = arbiter.counts().lost_in_nicd;
-  Print(json_ ? absl::StrCat("{\"written_packets\":", written_frames, ",", JsonOfLoss(lost_in_nicd), ",\"lines\":[",
-                             absl::StrJoin(lines, ","), "]}")
-              : absl::StrCat(written_frames, " packets written, ", TextOfLoss(lost_in_nicd), "\n", absl::StrJoin(lines, "\n")));
+  Print(json_ ? absl::StrCat("{\"written_packets\":", written_frames, ",", JsonOfLoss(lost_in_nicd),
+                             ",\"lines\":[", absl::StrJoin(lines, ","), "]}")
+              : absl::StrCat(written_frames, " packets written, ", TextOfLoss(lost_in_nicd), "\n",
+                             absl::StrJoin(lines, "\n")));
 }
 
 void StreamSummary::Print(const std::string& summary) const {

@@ -1,0 +1,1 @@
+"""Numbered streams. docs/streams.md is the manual."""
