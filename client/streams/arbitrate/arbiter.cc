@@ -5,7 +5,6 @@ namespace {
 
 // A gap of so few packets is believed on the word of one packet.
 constexpr uint64_t kShortGap = 16;
-constexpr size_t kPrefetchDistance = 8;
 
 }  // namespace
 
@@ -30,7 +29,12 @@ int Arbiter::Next(std::span<nicd_event> events) {
     if (waiting_since_ && Release(/*lines_are_idle=*/false)) [[unlikely]] {
       continue;
     }
-    if (Line* const line = Choose()) [[likely]] {
+    Line* line = Choose();
+    if (line != nullptr && !waiting_since_) [[likely]] {
+      line = WithParser<ParseMoldUdp64, ParseMdp3, ParseIexTp, ParseRtp>(
+          protocol_.parser, [&]<nicd_parser kParser>() { return TakeStreaks<kParser>(line, end); });
+    }
+    if (line != nullptr) {
       Take(*line);
     } else if (interrupted_ || !waiting_since_ || !Release(/*lines_are_idle=*/true)) {
       break;
@@ -69,7 +73,76 @@ int Arbiter::Next(std::span<nicd_event> events) {
   return best;
 }
 
-[[gnu::always_inline]] inline void Arbiter::Take(Line& line) {
+// The usual case: a packet follows its line's last, and is either the next or wholly a repeat.
+// Returns the line of the first that is not so, or null if packets or room ran out.
+template <nicd_parser kParser>
+Arbiter::Line* Arbiter::TakeStreaks(Line* line, const nicd_event* end) {
+  nicd_event* out = out_;
+  uint64_t next = next_.position;
+  for (; line != nullptr; line = out == end ? nullptr : Choose()) {
+    Streak& streak = line->streak;
+    const nicd_entry& packet = line->pending.front();
+    if (line->pending.size() > kPrefetchDistance)
+      Decoder::Prefetch(line->pending[kPrefetchDistance]);
+    if (streak.lane == nullptr || packet.queue != streak.queue) break;
+    nicd_header header;
+    const uint8_t* const payload = decoder_.DecodePlain<kParser>(packet, header);
+    if (payload == nullptr || header.number != streak.number || header.session != streak.session ||
+        header.flags != 0)
+      break;
+    const Place place = {.position = streak.position};
+    if (place.position == next) {
+      next += header.count;
+      race_.CountWin(line->index, packet, place);
+      *out++ = {.header = header,
+                .packet = &packet,
+                .data = payload + header.offset,
+                .frame_offset = Decoder::kPlainHeaders + header.offset,
+                .line = line->index};
+    } else if (place.position + header.count <= next && place.position >= last_reported_.position) {
+      race_.CountLoss(line->index, packet, place);
+    } else {
+      break;
+    }
+    streak.number += header.count * protocol_.step;
+    streak.position += header.count;
+    ++streak.packets;
+    streak.last_nanoseconds = packet.nanoseconds;
+    streak.last_count = header.count;
+    line->pending = line->pending.subspan(1);
+  }
+  counts_.packets += out - std::exchange(out_, out);
+  counts_.messages += next - std::exchange(next_.position, next);
+  return line;
+}
+
+void Arbiter::BeginStreak(Line& line, const nicd_event& event) {
+  Lane* const lane = sequencer_.SteadyLane(event);
+  if (lane == nullptr || waiting_since_ || protocol_.has(NICD_HAS_PARTS) ||
+      lane->run.id != next_.run || !line.ledger.IsAt({next_.run, lane->run.top()})) {
+    return;
+  }
+  line.streak = {.lane = lane,
+                 .number = event.header.number + lane->run.header.count * protocol_.step,
+                 .position = lane->run.top(),
+                 .session = event.header.session,
+                 .queue = event.packet->queue};
+}
+
+void Arbiter::EndStreak(Line& line) {
+  Streak& streak = line.streak;
+  if (streak.lane == nullptr || streak.packets == 0) return;
+  line.latest = {streak.lane->run.id, streak.position - streak.last_count};
+  streak.lane->Advance(streak.packets, line.latest,
+                       streak.number - streak.last_count * protocol_.step, streak.last_count,
+                       streak.last_nanoseconds);
+  line.ledger.SkipTo({line.latest.run, streak.position});
+  line.ledger.tally().packets += std::exchange(streak.packets, 0);
+}
+
+void Arbiter::Take(Line& line) {
+  for (uint32_t i = 0; i < line_count_; ++i) EndStreak(*lines_[i]);
+  line.streak.lane = nullptr;
   const nicd_entry* const packet = line.pending.data();
   if (line.pending.size() > kPrefetchDistance) Decoder::Prefetch(packet[kPrefetchDistance]);
   line.pending = line.pending.subspan(nicd_packet_links(packet));
@@ -87,13 +160,13 @@ int Arbiter::Next(std::span<nicd_event> events) {
   }
   shape_.Learn(event);
   if (const int status = sequencer_.Offer(event, *this); status != NICD_OK) failure_ = status;
+  BeginStreak(line, event);
   if (next_.run == 0 && !waiting_since_) [[unlikely]] {
     waiting_since_ = now();
   }
 }
 
-[[gnu::always_inline]] inline void Arbiter::Accept(const nicd_event& event, Place place,
-                                                   bool is_copy) {
+void Arbiter::Accept(const nicd_event& event, Place place, bool is_copy) {
   Line& line = *lines_[event.line];
   const Place end = shape_.End(place, event);
   line.ledger.Record(place, end, event);
@@ -111,14 +184,13 @@ bool Arbiter::IsMissing(uint32_t line, Place place) {
 }
 
 // Where the number of parts is a guess, two numbers are seen out before it is trusted.
-inline bool Arbiter::IsDue(Place place) const {
+bool Arbiter::IsDue(Place place) const {
   return place <= next_ || (place.run == next_.run && next_.position >= start_.position + 2 &&
                             shape_.Distance(next_, place) == 0);
 }
 
 // Hands on a packet that is due, unless it has nothing new. `event` is *out_.
-[[gnu::always_inline]] inline void Arbiter::Settle(const nicd_event& event, Place place,
-                                                   Place end) {
+void Arbiter::Settle(const nicd_event& event, Place place, Place end) {
   if (event.kind != NICD_KIND_DATA || (event.header.flags & NICD_HEADER_SESSION_END) != 0)
       [[unlikely]] {
     if (SettleUnusual(place, end)) return;
@@ -133,7 +205,7 @@ inline bool Arbiter::IsDue(Place place) const {
   session_ = event.header.session;
   ++counts_.packets;
   counts_.messages += protocol_.has(NICD_HAS_PARTS) ? 1 : event.header.count - event.skip;
-  race_.CountWin(event, place);
+  race_.CountWin(event.line, *event.packet, place);
   ++out_;
 }
 
@@ -153,15 +225,17 @@ bool Arbiter::SettleUnusual(Place place, Place end) {
   return true;
 }
 
-inline void Arbiter::CountLoser(const nicd_event& event, Place place, Place end) {
-  race_.CountLoss(event, place);
+void Arbiter::CountLoser(const nicd_event& event, Place place, Place end) {
+  race_.CountLoss(event.line, *event.packet, place);
   if (place < last_reported_) [[unlikely]] {
     counts_.late +=
         place.run == next_.run && place >= start_ ? reported_.Find(place, end) != nullptr : 1;
   }
 }
 
+// There are no streaks while anything waits.
 void Arbiter::Keep(const nicd_event& event, Place place) {
+  for (uint32_t i = 0; i < line_count_; ++i) lines_[i]->streak.lane = nullptr;
   if (!hold_.Push(event, place, now())) failure_ = NICD_E_RESOURCES;
   if (!waiting_since_) waiting_since_ = now();
 }

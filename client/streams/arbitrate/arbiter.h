@@ -23,6 +23,8 @@ class Arbiter final : Sequencer::Sink {
 
   // `may_have_more`: further entries may be waiting, so nothing is decided once these are used up.
   void Offer(uint32_t line, std::span<const nicd_entry> entries, bool may_have_more = false) {
+    for (const nicd_entry& entry : entries.first(std::min(entries.size(), kPrefetchDistance)))
+      Decoder::Prefetch(entry);
     lines_[line]->pending = entries;
     lines_[line]->may_have_more = may_have_more;
   }
@@ -39,11 +41,27 @@ class Arbiter final : Sequencer::Sink {
   nicd_arbiter_counts counts() const;
   nicd_race_counts race(uint32_t line) const { return race_.line(line); }
   nicd_stream_counts stream(uint32_t line) {
+    EndStreak(*lines_[line]);
     return lines_[line]->ledger.tally().Counts(sequencer_.StraysOf(line));
   }
 
  private:
   friend Sequencer;
+
+  static constexpr size_t kPrefetchDistance = 8;
+
+  // While a line's packets follow one another, this is all that is kept up for each. EndStreak
+  // brings the rest up to date.
+  struct Streak {
+    Lane* lane = nullptr;  // Null: there is no streak.
+    uint64_t number;       // These two are of the packet that is expected.
+    uint64_t position;
+    uint64_t session;
+    uint64_t packets;
+    uint64_t last_nanoseconds;
+    uint32_t last_count;
+    uint16_t queue;
+  };
 
   struct Line {
     Line(uint32_t its_index, const Protocol& protocol, const Shape& shape)
@@ -53,6 +71,7 @@ class Arbiter final : Sequencer::Sink {
     std::span<const nicd_entry> pending;
     bool may_have_more = false;
     bool ended = false;
+    Streak streak;
     Place latest;
     Ledger ledger;
   };
@@ -61,6 +80,10 @@ class Arbiter final : Sequencer::Sink {
   bool IsMissing(uint32_t line, Place place) override;
 
   Line* Choose();
+  template <nicd_parser kParser>
+  Line* TakeStreaks(Line* line, const nicd_event* end);
+  void BeginStreak(Line& line, const nicd_event& event);
+  void EndStreak(Line& line);
   void Take(Line& line);
   bool IsDue(Place place) const;
   void Settle(const nicd_event& event, Place place, Place end);

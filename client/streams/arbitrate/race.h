@@ -12,19 +12,18 @@ namespace nicd::streams {
 
 class Race {
  public:
-  void CountWin(const nicd_event& event, Place place) {
-    ++lines_[event.line].wins;
-    Slot(place) = {Time(event), Key(place), event.line};
+  void CountWin(uint32_t line, const nicd_entry& packet, Place place) {
+    ++lines_[line].wins;
+    Slot(place) = {Time(packet), Key(place), line};
   }
 
-  void CountLoss(const nicd_event& event, Place place) {
-    ++lines_[event.line].losses;
+  void CountLoss(uint32_t line, const nicd_entry& packet, Place place) {
+    ++lines_[line].losses;
     const Winner& winner = Slot(place);
-    if (winner.key != Key(place) || winner.line == event.line || winner.time == 0 ||
-        Time(event) == 0)
+    if (winner.key != Key(place) || winner.line == line || winner.time == 0 || Time(packet) == 0)
       return;
     nicd_race_counts& counts = lines_[winner.line];
-    const uint64_t lead = Time(event) - winner.time;
+    const uint64_t lead = Time(packet) - winner.time;
     ++counts.leads;
     counts.lead_ns = static_cast<int64_t>(counts.lead_ns + lead);
     counts.longest_lead_ns = std::max(counts.longest_lead_ns, static_cast<int64_t>(lead));
@@ -39,8 +38,8 @@ class Race {
     uint32_t line;
   };
 
-  static uint64_t Time(const nicd_event& event) {
-    return (event.packet->flags & NICD_TIME_VALID) != 0 ? event.packet->nanoseconds : 0;
+  static uint64_t Time(const nicd_entry& packet) {
+    return (packet.flags & NICD_TIME_VALID) != 0 ? packet.nanoseconds : 0;
   }
   static uint32_t Key(Place place) { return place.position + place.part * 0x9e3779b1; }
   Winner& Slot(Place place) { return winners_[Key(place) % std::size(winners_)]; }

@@ -7,7 +7,7 @@ namespace {
 
 using Outcome = Window::Outcome;
 
-constexpr size_t kPacketsPerLock = 32;
+constexpr size_t kLongestStreak = 32;
 
 // One packet that nothing confirms may lie at most half a window ahead.
 uint64_t ReachOf(const Layout& layout) {
@@ -27,8 +27,9 @@ void CopyData(const nicd_event& event, uint8_t* to) {
 Assembler::Assembler(const Protocol& protocol, const Layout& layout, Clock clock)
     : decoder_(protocol),
       layout_(layout),
+      reach_(ReachOf(layout)),
       clock_(clock),
-      sequencer_(decoder_.protocol(), ReachOf(layout), layout.numbers) {}
+      sequencer_(decoder_.protocol(), reach_, layout.numbers) {}
 
 int Assembler::Supply(const nicd_chunk& memory) {
   const Lock lock(mutex_);
@@ -53,53 +54,114 @@ int Assembler::Add(uint32_t source, std::span<const nicd_entry> entries) {
     }
     if (!Unstall(sources_[source])) return 0;
   }
+  for (const nicd_entry& entry : entries.first(std::min(entries.size(), kLongestStreak)))
+    Decoder::Prefetch(entry);
   size_t taken = 0;
-  while (const size_t more = AddSome(source, entries.subspan(taken))) taken += more;
+  Chunk* written = nullptr;
+  while (taken < entries.size()) {
+    const size_t more = AddStreak(source, entries.subspan(taken), written);
+    if (more == 0) break;
+    taken += more;
+  }
+  if (written != nullptr) {
+    const Lock lock(mutex_);
+    --written->writers;
+  }
   return static_cast<int>(taken);
 }
 
-// Decodes, then reserves under the lock, then copies.
-size_t Assembler::AddSome(uint32_t source, std::span<const nicd_entry> entries) {
-  if (entries.empty()) return 0;
-  nicd_event events[kPacketsPerLock];
-  Decoded decoded[kPacketsPerLock];
-  Window::Spot spots[kPacketsPerLock];
-  for (const nicd_entry& entry : entries.first(std::min(entries.size(), kPacketsPerLock)))
-    Decoder::Prefetch(entry);
+// Takes one packet, and those that plainly follow it in its chunk. It decodes, then reserves under
+// the lock, then copies. `written` is the chunk of which this thread still counts as a writer.
+size_t Assembler::AddStreak(uint32_t source, std::span<const nicd_entry> entries, Chunk*& written) {
+  nicd_event first;
+  first.packet = entries.data();
+  first.line = source;
+  const Decoded decoded = (entries[0].flags & NICD_NOTICE) != 0
+                              ? Decoded::kIgnored
+                              : decoder_.Decode(first.packet, first);
+  const size_t links = nicd_packet_links(first.packet);
+  Piece pieces[kLongestStreak];
   size_t count = 0;
-  for (size_t at = 0; at < entries.size() && count < kPacketsPerLock; ++count) {
-    const nicd_entry* const packet = events[count].packet = &entries[at];
-    events[count].line = source;
-    if ((packet->flags & NICD_NOTICE) == 0) decoded[count] = decoder_.Decode(packet, events[count]);
-    at += nicd_packet_links(packet);
+  if (decoded == Decoded::kOk && first.kind == NICD_KIND_DATA &&
+      (first.header.flags & NICD_HEADER_TIME) == 0) {
+    count = WithParser<ParseSpead, ParseSls, ParseGvsp, ParseRtp>(
+        decoder_.protocol().parser, [&]<nicd_parser kParser>() {
+          return FindStreak<kParser>(first, entries.subspan(links), pieces);
+        });
   }
 
-  size_t done = 0;
+  Window::Spot spot;
   {
     const Lock lock(mutex_);
-    for (; done < count && sources_[source].stalled.size() == 0; ++done) {
-      const nicd_event& event = events[done];
-      reserved_ = {};
-      if ((event.packet->flags & NICD_NOTICE) != 0) [[unlikely]] {
-        tally_.CountNotice(*event.packet);
-        sources_[source].ended = (event.packet->flags & NICD_END) != 0;
-      } else if (tally_.CountPacket(decoded[done], event) && Fits(event)) {
-        if (const int status = sequencer_.Offer(event, *this); status < 0) failure_ = status;
-      }
-      spots[done] = reserved_;
+    if (written != nullptr) --std::exchange(written, nullptr)->writers;
+    if (sources_[source].stalled.size() != 0) return 0;
+    count = Offer(first, decoded, {pieces, count});
+    spot = reserved_;
+  }
+  written = spot.chunk;
+  const size_t taken = links + count;
+  for (size_t i = 0; i <= count; ++i) {
+    if (kLongestStreak + i < entries.size()) Decoder::Prefetch(entries[kLongestStreak + i]);
+    if (i != 0) {
+      std::memcpy(pieces[i - 1].to, pieces[i - 1].from, pieces[i - 1].length);
+    } else if (written != nullptr) {
+      CopyData(first, spot.to);
     }
   }
-  if (done == 0) return 0;
+  return taken;
+}
 
-  for (size_t i = 0; i < done; ++i) {
-    if (spots[i].chunk != nullptr) CopyData(events[i], spots[i].to);
+// Later packets of the first's queue, each a little further on. Offsets have to be contiguous.
+template <nicd_parser kParser>
+size_t Assembler::FindStreak(const nicd_event& first, std::span<const nicd_entry> entries,
+                             std::span<Piece> pieces) const {
+  const nicd_header& head = first.header;
+  const uint64_t reach = decoder_.protocol().step == 1 ? reach_ : 0;
+  const uint32_t room = head.whole_bytes != 0 ? head.whole_bytes : layout_.slot_bytes;
+  uint64_t number = head.number, end = uint64_t{head.part} + head.length;
+  size_t count = 0;
+  for (const size_t most = std::min(entries.size(), pieces.size()); count < most; ++count) {
+    nicd_header header;
+    const uint8_t* const payload = decoder_.DecodePlain<kParser>(entries[count], header);
+    if (payload == nullptr || header.session != head.session || header.flags != 0 ||
+        entries[count].queue != first.packet->queue)
+      break;
+    const bool follows =
+        layout_.by_offset ? header.number == number && header.part == end &&
+                                header.whole_bytes == head.whole_bytes && header.length != 0 &&
+                                (end += header.length) <= room
+                          : header.number >= number && header.number - number <= reach &&
+                                header.part < layout_.parts && header.length <= layout_.slot_bytes;
+    if (!follows) break;
+    number = header.number;
+    pieces[count] = {payload + header.offset, nullptr, number - head.number, header.part,
+                     header.length};
   }
-  const Lock lock(mutex_);
-  for (const Window::Spot& spot : std::span(spots, done)) {
-    if (spot.chunk != nullptr) --spot.chunk->writers;
+  return count;
+}
+
+// Returns how many of the pieces were reserved too.
+size_t Assembler::Offer(const nicd_event& first, Decoded decoded, std::span<Piece> pieces) {
+  reserved_ = {};
+  if ((first.packet->flags & NICD_NOTICE) != 0) {
+    tally_.CountNotice(*first.packet);
+    sources_[first.line].ended = (first.packet->flags & NICD_END) != 0;
+    return 0;
   }
-  const nicd_entry* const last = events[done - 1].packet;
-  return last + nicd_packet_links(last) - entries.data();
+  if (!tally_.CountPacket(decoded, first) || !Fits(first)) return 0;
+  if (const int status = sequencer_.Offer(first, *this); status < 0) failure_ = status;
+  Lane* const lane = sequencer_.SteadyLane(first);
+  if (pieces.empty() || reserved_.chunk == nullptr || lane == nullptr ||
+      sources_[first.line].stalled.size() != 0)
+    return 0;
+  const size_t count = window_.ReserveMore(reserved_, reserved_place_, first.header, pieces);
+  if (count == 0) return 0;
+  const Piece& last = pieces[count - 1];
+  tally_.packets += count;
+  lane->Advance(count, {reserved_place_.run, reserved_place_.position + last.steps, last.part},
+                first.header.number + last.steps, 1,
+                first.packet[nicd_packet_links(first.packet) + count - 1].nanoseconds);
+  return count;
 }
 
 // Whether the packet has data for a slot.
@@ -118,6 +180,7 @@ inline bool Assembler::Fits(const nicd_event& event) {
 
 inline void Assembler::Accept(const nicd_event& event, Place place, bool is_copy) {
   CopyQueue& stalled = sources_[event.line].stalled;
+  if (!is_copy) reserved_place_ = place;
   if (stalled.size() == 0 &&
       (is_copy ? PlaceAtOnce(event, place) : Reserve(event, place, reserved_) <= Outcome::kDropped))
       [[likely]] {

@@ -57,7 +57,11 @@ class Assembler final : Sequencer::Sink {
   void Accept(const nicd_event& event, Place place, bool is_copy) override;
   bool IsMissing(uint32_t, Place place) override { return window_.IsMissing(place); }
 
-  size_t AddSome(uint32_t source, std::span<const nicd_entry> entries);
+  template <nicd_parser kParser>
+  size_t FindStreak(const nicd_event& first, std::span<const nicd_entry> entries,
+                    std::span<Piece> pieces) const;
+  size_t AddStreak(uint32_t source, std::span<const nicd_entry> entries, Chunk*& written);
+  size_t Offer(const nicd_event& first, Decoded decoded, std::span<Piece> pieces);
   bool Fits(const nicd_event& event);
   Window::Outcome Reserve(const nicd_event& event, Place place, Window::Spot& spot);
   bool PlaceAtOnce(const nicd_event& event, Place place);
@@ -67,6 +71,7 @@ class Assembler final : Sequencer::Sink {
 
   const Decoder decoder_;
   const Layout layout_;
+  const uint64_t reach_;
   const Clock clock_;
 
   pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;  // Guards all below.
@@ -74,7 +79,8 @@ class Assembler final : Sequencer::Sink {
   int64_t started_at_ = kNever;
   int failure_ = NICD_OK;
   bool flushing_ = false;
-  Window::Spot reserved_ = {};  // By Accept, for the packet that is being offered.
+  Window::Spot reserved_ = {};  // By Accept, for the packet that is being offered,
+  Place reserved_place_;        // which belongs here.
   uint32_t source_count_ = 0;
   Source sources_[NICD_MAX_SOURCES];
   Tally tally_{/*counts_messages=*/false};

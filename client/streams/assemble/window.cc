@@ -129,27 +129,68 @@ Window::Outcome Window::Fill(Chunk& chunk, const nicd_event& event, Place place,
     ++(added == Extents::Added::kOverlap ? tally_.repeated : tally_.malformed);
     return Outcome::kDropped;
   }
-  if (const Place start = SlotStart(place); start > top_) {
-    if (tally_.awaits_explaining()) [[unlikely]] {
-      tally_.Explain(start.run == top_.run ? SlotOf(start, {0, top_.position}) - top_.part - 1 : 0);
-    }
-    top_ = start;
-  }
   spot = {&chunk, chunk.user.data + offset};
   ++chunk.writers;
+  AddBytes(chunk, slot, header.length, header.whole_bytes);
+  RaiseTop(chunk, slot);
+  CloseFull();
+  return Outcome::kPlaced;
+}
+
+size_t Window::ReserveMore(Spot spot, Place place, const nicd_header& header,
+                           std::span<Piece> pieces) {
+  if (spot.chunk != current_) return 0;  // It has been closed.
+  Chunk& chunk = *spot.chunk;
+  uint64_t highest = SlotOf(place, chunk.first);
+  size_t count = 0;
+  if (layout_.by_offset) {
+    uint8_t* const begin = spot.to + header.length;
+    uint8_t* end = begin;
+    for (Piece& piece : pieces) piece.to = std::exchange(end, end + piece.length);
+    const auto offset = static_cast<uint64_t>(begin - chunk.user.data);
+    if (chunk.extents.Add({offset, offset + (end - begin)}, SIZE_MAX) != Extents::Added::kNew)
+      return 0;
+    AddBytes(chunk, highest, end - begin, header.whole_bytes);
+    count = pieces.size();
+  }
+  for (; count < pieces.size(); ++count) {
+    Piece& piece = pieces[count];
+    const uint64_t slot =
+        SlotOf({place.run, place.position + piece.steps, piece.part}, chunk.first);
+    if (slot >= layout_.slots || slot < chunk.floor || chunk.user.present[slot] != 0) break;
+    piece.to = chunk.user.data + slot * layout_.slot_bytes;
+    AddBytes(chunk, slot, piece.length, 0);
+    highest = std::max(highest, slot);
+  }
+  RaiseTop(chunk, highest);
+  CloseFull();
+  return count;
+}
+
+inline void Window::AddBytes(Chunk& chunk, uint64_t slot, uint32_t bytes, uint32_t whole_bytes) {
   chunk.user.begin = std::min<uint32_t>(chunk.user.begin, slot);
   chunk.user.end = std::max<uint32_t>(chunk.user.end, slot + 1);
-  chunk.lengths[slot] += header.length;
-  const uint32_t whole = header.whole_bytes != 0 ? header.whole_bytes : layout_.slot_bytes;
-  if (layout_.by_offset && chunk.lengths[slot] < whole) return Outcome::kPlaced;
-  chunk.user.present[slot] = 1;
-  ++chunk.present;
-  // A full chunk waits while the window has room for an earlier one, even at the stream's start.
+  chunk.lengths[slot] += bytes;
+  if (layout_.by_offset &&
+      chunk.lengths[slot] < (whole_bytes != 0 ? whole_bytes : layout_.slot_bytes))
+    return;
+  chunk.present += std::exchange(chunk.user.present[slot], 1) == 0;
+}
+
+void Window::RaiseTop(Chunk& chunk, uint64_t slot) {
+  const Place place = PlaceOf(slot, chunk.first);
+  if (place <= top_) return;
+  if (tally_.awaits_explaining())
+    tally_.Explain(place.run == top_.run ? SlotOf(place, top_) - top_.part - 1 : 0);
+  top_ = place;
+}
+
+// A full chunk waits while the window has room for an earlier one, even at the stream's start.
+void Window::CloseFull() {
   while (open_ != nullptr && open_->present == layout_.slots - open_->floor &&
          open_->first <= std::max(BaseFor(top_), closed_up_to_)) {
     CloseOldest(/*stream_goes_on=*/true);
   }
-  return Outcome::kPlaced;
 }
 
 Place Window::BaseFor(Place place) const {

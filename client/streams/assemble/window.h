@@ -2,6 +2,8 @@
 // It decides where bytes go, and copies none. Its caller holds the assembler's lock.
 #pragma once
 
+#include <span>
+
 #include "client/streams/assemble/extents.h"
 #include "client/streams/sequence/holes.h"
 #include "client/streams/sequence/tally.h"
@@ -36,6 +38,15 @@ struct Chunk {
   Extents extents;
 };
 
+// A payload that follows another in its chunk.
+struct Piece {
+  const uint8_t* from;
+  uint8_t* to;
+  uint64_t steps;  // From the other's number.
+  uint32_t part;
+  uint32_t length;
+};
+
 class Window {
  public:
   enum class Outcome { kPlaced, kDropped, kMustMove, kNoChunk };
@@ -55,6 +66,9 @@ class Window {
   // With kPlaced, the slot counts as filled, and the caller is one of the chunk's `writers`.
   // kMustMove: the packet lies beyond the window, and MoveTo has to come first.
   Outcome Reserve(const nicd_event& event, Place place, int64_t now, Spot& spot);
+  // Right after Reserve, for the first few of these that fit the same chunk. It sets their `to`,
+  // and returns their number.
+  size_t ReserveMore(Spot spot, Place place, const nicd_header& header, std::span<Piece> pieces);
   void MoveTo(Place place);
   // The place that a lane has to have reached, for MoveTo to push out nothing that it may bring.
   Place BaseFor(Place place) const;
@@ -86,6 +100,9 @@ class Window {
 
   Outcome Open(const nicd_event& event, Place place);
   Outcome Fill(Chunk& chunk, const nicd_event& event, Place place, Spot& spot);
+  void RaiseTop(Chunk& chunk, uint64_t slot);
+  void AddBytes(Chunk& chunk, uint64_t slot, uint32_t bytes, uint32_t whole_bytes);
+  void CloseFull();
   void CloseOldest(bool stream_goes_on);
   void RememberMissing(const Chunk& chunk);
 

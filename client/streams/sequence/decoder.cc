@@ -4,7 +4,9 @@
 
 namespace nicd::streams {
 
-Decoded Decoder::DecodeAnyFrame(nicd_event& event) const {
+Decoded Decoder::Decode(const nicd_entry* packet, nicd_event& event) const {
+  event.packet = packet;
+  event.lost = event.lost_in_nicd = event.skip = 0;
   nicd_udp udp;
   const int found = nicd_packet_udp(event.packet, &udp);
   if (found == NICD_E_NOT_UDP) return Decoded::kIgnored;

@@ -1,7 +1,9 @@
 // From a frame to its protocol's header and data.
 #pragma once
 
-#include "client/streams/sequence/bytes.h"
+#include <type_traits>
+
+#include "client/streams/sequence/parsers.h"
 #include "client/streams/sequence/protocol.h"
 
 namespace nicd::streams {
@@ -15,46 +17,48 @@ class Decoder {
       : protocol_(protocol),
         parser_(protocol.parser != nullptr ? protocol.parser : Protocol::ParseFields),
         context_(protocol.parser != nullptr ? protocol.context : &protocol_),
-        required_flags_(protocol.has(NICD_REQUIRE_CHECKSUM) ? NICD_L4_CHECKSUM_OK : 0),
-        plain_(!protocol.has(NICD_HAS_PARTS | NICD_ONE_SESSION)) {}
+        required_flags_(protocol.has(NICD_REQUIRE_CHECKSUM) ? NICD_L4_CHECKSUM_OK : 0) {}
   Decoder(const Decoder&) = delete;
 
   const Protocol& protocol() const { return protocol_; }
 
   // Fills all of `event` but its line.
-  [[gnu::always_inline]] Decoded Decode(const nicd_entry* packet, nicd_event& event) const {
-    event.packet = packet;
-    event.lost = event.lost_in_nicd = event.skip = 0;
-    const uint32_t length = PlainPayloadBytes(*packet);
-    if (length == 0) [[unlikely]] {
-      return DecodeAnyFrame(event);
-    }
-    const uint8_t* const payload = packet->data + kPlainHeaders;
-    const int kind = Parse(payload, length, length, event.header);
-    event.frame_offset = kPlainHeaders + event.header.offset;
-    if (kind != NICD_KIND_DATA || !plain_ || !IsSound(event.header, length)) [[unlikely]] {
-      const Decoded decoded = Check(kind, length, event);
-      event.frame_offset = kPlainHeaders + event.header.offset;
-      if (decoded != Decoded::kOk) return decoded;
-    } else {
-      event.kind = NICD_KIND_DATA;
-    }
-    event.data = payload + event.header.offset;
-    return Decoded::kOk;
-  }
+  Decoded Decode(const nicd_entry* packet, nicd_event& event) const;
 
-  // Starts to fetch the headers of a packet that will be decoded soon.
-  static void Prefetch(const nicd_entry& entry) {
+  // The quick way, for data in a frame with nothing unusual about it. Returns the UDP payload, or
+  // null for Decode to deal with. The caller checks the session and the part. `kParser` is the
+  // protocol's, or null.
+  template <nicd_parser kParser>
+  [[gnu::always_inline]] const uint8_t* DecodePlain(const nicd_entry& packet,
+                                                    nicd_header& header) const {
+    const uint32_t length = PlainPayloadBytes(packet);
+    if (length == 0) return nullptr;
+    const uint8_t* const payload = packet.data + kPlainHeaders;
+    if constexpr (std::is_same_v<Parser<kParser>, Parser<nullptr>>) {
+      const bool is_data = Parse(payload, length, length, header) == NICD_KIND_DATA;
+      return is_data && IsSound(header, length) ? payload : nullptr;
+    } else {
+      header = {.count = 1, .length = length, .bits = protocol_.number.bits};
+      return kParser(nullptr, payload, length, length, &header) == NICD_KIND_DATA ? payload
+                                                                                  : nullptr;
+    }
+  }
+  static constexpr uint32_t kPlainHeaders = 42;
+
+  // Starts to fetch the headers of a packet that will be decoded soon. GCC would drop a call
+  // that does nothing else, so it is always inlined.
+  [[gnu::always_inline]] static void Prefetch(const nicd_entry& entry) {
     __builtin_prefetch(entry.data + 12);
     __builtin_prefetch(entry.data + 64);
   }
 
  private:
-  static constexpr uint32_t kPlainHeaders = 42;
+  template <nicd_parser>
+  struct Parser {};
 
   // Nonzero only for a whole IPv4 datagram in one link, with no tag and no options.
-  uint32_t PlainPayloadBytes(const nicd_entry& packet) const {
-    if ((packet.flags & (NICD_MORE | required_flags_)) != required_flags_ ||
+  [[gnu::always_inline]] uint32_t PlainPayloadBytes(const nicd_entry& packet) const {
+    if ((packet.flags & (NICD_MORE | NICD_NOTICE | required_flags_)) != required_flags_ ||
         packet.length < kPlainHeaders || packet.memory != NICD_MEMORY_HOST) {
       return 0;
     }
@@ -78,7 +82,6 @@ class Decoder {
            header.bits - 2 <= 62;
   }
 
-  Decoded DecodeAnyFrame(nicd_event& event) const;
   int ParseGathered(const nicd_entry* packet, const nicd_udp& udp, nicd_header& header) const;
   Decoded Check(int kind, uint32_t length, nicd_event& event) const;
 
@@ -86,7 +89,6 @@ class Decoder {
   const nicd_parser parser_;
   void* const context_;
   const uint32_t required_flags_;
-  const bool plain_;  // A data packet needs no checks but IsSound.
 };
 
 }  // namespace nicd::streams

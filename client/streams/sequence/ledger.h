@@ -13,12 +13,16 @@ class Ledger {
       : shape_(shape), tally_(protocol.has(NICD_HAS_COUNT)) {}
 
   void Record(Place begin, Place end, const nicd_event& event) {
-    if (begin == top_ && !tally_.awaits_explaining()) [[likely]] {
+    if (IsAt(begin)) [[likely]] {
       top_ = end;
     } else {
       RecordOutOfOrder(begin, end, event);
     }
   }
+
+  // Whether packets in order from `place` would need no more than SkipTo.
+  bool IsAt(Place place) const { return place == top_ && !tally_.awaits_explaining(); }
+  void SkipTo(Place place) { top_ = place; }
 
   Tally& tally() { return tally_; }
   Holes& holes() { return holes_; }

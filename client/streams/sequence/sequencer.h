@@ -26,6 +26,17 @@ struct Run {
 struct Lane {
   explicit Lane(uint32_t its_source) : source(its_source) {}
 
+  // Over `packets` packets in order, given the last one.
+  void Advance(uint64_t packets, Place place, uint64_t number, uint32_t count,
+               uint64_t nanoseconds) {
+    run.packets += packets;
+    run.position = place.position;
+    run.header.number = number;
+    run.header.count = count;
+    latest = place;
+    latest_nanoseconds = nanoseconds;
+  }
+
   const uint32_t source;
   Run run;
   Place latest;  // Of its last packet, which need not be its highest.
@@ -68,17 +79,23 @@ class Sequencer {
     if (lane == nullptr || !Continues(*lane, event.header)) [[unlikely]] {
       return OfferSlowly(event, sink);
     }
-    Run& run = lane->run;
+    const Run& run = lane->run;
     const uint64_t position = event.header.number == run.header.number ? run.position : run.top();
-    run.position = position;
-    run.header.number = event.header.number;
-    run.header.count = event.header.count;
-    ++run.packets;
     const Place place = {run.id, position, event.header.part};
-    lane->latest = place;
-    lane->latest_nanoseconds = event.packet->nanoseconds;
+    lane->Advance(1, place, event.header.number, event.header.count, event.packet->nanoseconds);
     sink.Accept(event, place, /*is_copy=*/false);
     return NICD_OK;
+  }
+
+  // The lane of a packet that has just been offered, if nothing about it is in doubt. Its next
+  // packets may then be taken without Offer, as long as Lane::Advance is told of them.
+  Lane* SteadyLane(const nicd_event& event) const {
+    Lane* const lane = lanes_[event.line][event.packet->queue % NICD_MAX_QUEUES];
+    const bool is_steady = lane != nullptr && lane->run.id != 0 && lane->suspects.size() == 0 &&
+                           lane->run.header.number == event.header.number &&
+                           lane->run.header.session == event.header.session &&
+                           (event.header.flags & NICD_HEADER_TIME) == 0;
+    return is_steady ? lane : nullptr;
   }
 
   // Whether there are only suspects so far, as is the case after the very first packet.
