@@ -192,7 +192,8 @@ enum nicd_assembled {
 };
 
 /* Reads `source`, or NICD_ALL_SOURCES, until a chunk is closed. Returns a nicd_assembled. Several
- * threads may each read their own source, and any of them may get a chunk. */
+ * threads may each read their own source, and any of them may get a chunk. A second thread on one
+ * source gets NICD_E_ARGUMENT. */
 NICD_API int nicd_assembler_receive(nicd_assembler* assembler, uint32_t source, nicd_chunk* chunk,
                                     int64_t timeout_ns);
 

@@ -19,10 +19,15 @@ struct nicd_arbiter {
 
   int Refill() {
     for (uint32_t line = 0; line < core.line_count(); ++line) {
-      if (!Reads(line)) continue;
+      if (!Reads(line)) {
+        if (inlets[line].reader() != nullptr) core.ExpectMore(line);
+        continue;
+      }
       std::span<const nicd_entry> entries;
       if (const int status = inlets[line].Refill(entries); status != NICD_OK) return status;
-      core.Offer(line, entries, /*may_have_more=*/!entries.empty());
+      // Before a time-out may end, only an empty batch shows that a line has been drained.
+      const size_t drained = core.deadline() == kNever ? Inlet::kBatch - NICD_MAX_LINKS : 0;
+      core.Offer(line, entries, /*may_have_more=*/entries.size() > drained);
     }
     return NICD_OK;
   }

@@ -94,11 +94,15 @@ Arbiter::Line* Arbiter::TakeStreaks(Line* line, const nicd_event* end) {
     if (place.position == next) {
       next += header.count;
       race_.CountWin(line->index, packet, place);
-      *out++ = {.header = header,
-                .packet = &packet,
-                .data = payload + header.offset,
-                .frame_offset = Decoder::kPlainHeaders + header.offset,
-                .line = line->index};
+      // Member by member, since GCC would clear a whole event with a slow string instruction.
+      nicd_event& event = *out++;
+      event.header = header;
+      event.packet = &packet;
+      event.data = payload + header.offset;
+      event.lost = event.lost_in_nicd = event.skip = 0;
+      event.frame_offset = Decoder::kPlainHeaders + header.offset;
+      event.kind = NICD_KIND_DATA;
+      event.line = line->index;
     } else if (place.position + header.count <= next && place.position >= last_reported_.position) {
       race_.CountLoss(line->index, packet, place);
     } else {
@@ -296,7 +300,7 @@ bool Arbiter::HaveAllPassed() const {
   const Copy& first = *hold_.first().copy;
   const Place missing = first.place.run == next_.run ? next_ : Place{first.place.run};
   uint32_t heard = 0;
-  bool is_confirmed = first.place.run != next_.run || IsShort(first);
+  bool is_confirmed = first.place.run != next_.run || IsShort(next_, first);
   for (const Lane* lane : sequencer_.lanes()) {
     if (lines_[lane->source]->ended) continue;
     if (lane->latest <= missing) return false;
@@ -309,16 +313,25 @@ bool Arbiter::HaveAllPassed() const {
   return is_confirmed && !shape_.IsWild(first.event);
 }
 
-bool Arbiter::IsShort(const Copy& copy) const {
-  return shape_.Distance(next_, copy.place) <= kShortGap * std::max(copy.event.header.count, 1U);
+bool Arbiter::IsShort(Place from, const Copy& to) const {
+  return shape_.Distance(from, to.place) <= kShortGap * MessagesToTrust(to.event.header);
 }
 
-// A packet far ahead was wild if every lane has since gone on below it.
+// A packet far ahead, or in another run, was wild if every lane has since gone on below it and no
+// other packet came with it.
 bool Arbiter::IsVouchedFor(const Copy& copy) const {
   if (shape_.IsWild(copy.event)) return false;
-  return copy.place.run != next_.run || IsShort(copy) ||
-         std::ranges::any_of(sequencer_.lanes(),
-                             [&](const Lane* lane) { return lane->latest >= copy.place; });
+  const bool is_restart = copy.place.run != next_.run;
+  const auto has_reached = [&](const Lane* lane) {
+    return lane->latest >= (is_restart ? Place{copy.place.run} : copy.place);
+  };
+  const auto is_neighbour = [&](const Hold::Item& item) {
+    return item.place.run == next_.run && item.place != copy.place &&
+           IsShort(copy.place, *item.copy);
+  };
+  return next_.run == 0 || std::ranges::any_of(sequencer_.lanes(), has_reached) ||
+         (!is_restart &&
+          (IsShort(next_, copy) || std::ranges::any_of(hold_.among_lowest(), is_neighbour)));
 }
 
 // The stream's very first start is no event, and what came before it is no loss.
@@ -332,6 +345,7 @@ void Arbiter::ReportRestart(const Copy& copy) {
   }
   start_ = last_reported_ = next_;
   session_has_ended_ = false;
+  sequencer_.LeaveRunsBefore(next_.run);
   if (is_first) return;
   ++counts_.restarts;
   *out_++ = {.header = HeaderOfNext(copy), .kind = NICD_KIND_RESTART};

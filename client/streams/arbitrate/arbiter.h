@@ -28,6 +28,8 @@ class Arbiter final : Sequencer::Sink {
     lines_[line]->pending = entries;
     lines_[line]->may_have_more = may_have_more;
   }
+  // For entries that were offered earlier, and are still pending.
+  void ExpectMore(uint32_t line) { lines_[line]->may_have_more = !lines_[line]->pending.empty(); }
   void Finish() { finished_ = true; }
 
   // Returns the number of events, or a status.
@@ -94,7 +96,7 @@ class Arbiter final : Sequencer::Sink {
   bool Release(bool lines_are_idle);
   bool MustGiveUp(bool lines_are_idle);
   bool HaveAllPassed() const;
-  bool IsShort(const Copy& copy) const;
+  bool IsShort(Place from, const Copy& to) const;
   bool IsVouchedFor(const Copy& copy) const;
   void ReportRestart(const Copy& copy);
   void ReportGap(Place end, const Copy& copy);

@@ -28,6 +28,11 @@ class Hold {
   uint64_t bytes() const { return bytes_; }
   const Item& first() const { return *heap_.begin(); }
 
+  // The top four levels of the heap.
+  std::span<const Item> among_lowest() const {
+    return {heap_.begin(), std::min<size_t>(heap_.size(), 15)};
+  }
+
   // False when memory is short.
   [[nodiscard]] bool Push(const nicd_event& event, Place place, int64_t now) {
     Copy::Pointer copy = Copy::Of(event, place);

@@ -12,12 +12,12 @@ namespace nicd::streams {
 
 class Race {
  public:
-  void CountWin(uint32_t line, const nicd_entry& packet, Place place) {
+  [[gnu::always_inline]] void CountWin(uint32_t line, const nicd_entry& packet, Place place) {
     ++lines_[line].wins;
     Slot(place) = {Time(packet), Key(place), line};
   }
 
-  void CountLoss(uint32_t line, const nicd_entry& packet, Place place) {
+  [[gnu::always_inline]] void CountLoss(uint32_t line, const nicd_entry& packet, Place place) {
     ++lines_[line].losses;
     const Winner& winner = Slot(place);
     if (winner.key != Key(place) || winner.line == line || winner.time == 0 || Time(packet) == 0)

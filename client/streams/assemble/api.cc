@@ -38,7 +38,7 @@ struct nicd_assembler {
       if (feed->pending.empty()) {
         if (const int status = feed->inlet.Refill(feed->pending); status < 0) return status;
       }
-      const int taken = feed->pending.empty() ? 0 : core.Add(source, feed->pending);
+      const int taken = core.Add(source, feed->pending);
       if (taken < 0) return taken;
       feed->pending = feed->pending.subspan(taken);
       progress |= taken != 0;
@@ -58,7 +58,26 @@ struct nicd_assembler {
     return AwaitReaders({readers, count}, deadline);
   }
 
+  int Receive(uint64_t sources, nicd_chunk& chunk, int64_t deadline) {
+    if (core.Take(chunk, /*may_expire=*/false)) return NICD_CHUNK;
+    for (Assembler::State state = core.state();;) {
+      const int progress = Read(sources & ~state.ended);
+      if (progress < 0) return progress;
+      if (core.Take(chunk, /*may_expire=*/progress == 0)) return NICD_CHUNK;
+      state = core.state();
+      const uint64_t live = sources & ~state.ended;
+      const bool is_stalled = (sources & state.stalled) != 0 || state.has_more;
+      if (live == 0 && !is_stalled) return NICD_NO_MORE_CHUNKS;
+      const int64_t now = Now();
+      if (now >= deadline) return NICD_NO_CHUNK;
+      if (progress != 0) continue;
+      const int64_t wake = std::max(is_stalled ? 0 : state.deadline, now + kStallInterval);
+      if (const int status = Await(live, std::min(deadline, wake)); status < 0) return status;
+    }
+  }
+
   Assembler core;
+  std::atomic<uint64_t> being_read = 0;  // A bit for each source.
   std::atomic<Feed*> feeds[NICD_MAX_SOURCES] = {};
 };
 
@@ -101,29 +120,15 @@ int nicd_assembler_attach(nicd_assembler* assembler, nicd_reader* reader) {
 int nicd_assembler_receive(nicd_assembler* assembler, uint32_t source, nicd_chunk* chunk,
                            int64_t timeout_ns) {
   if (assembler == nullptr || chunk == nullptr) return NICD_E_ARGUMENT;
-  Assembler& core = assembler->core;
-  Assembler::State state = core.state();
-  if (source == NICD_ALL_SOURCES ? state.sources == 0 : source >= state.sources)
-    return NICD_E_ARGUMENT;
-  const uint64_t mine = source == NICD_ALL_SOURCES ? LowBits(state.sources) : uint64_t{1} << source;
-  const int64_t deadline = After(Now(), timeout_ns);
-  if (core.Take(*chunk, /*may_expire=*/false)) return NICD_CHUNK;
-  for (;;) {
-    const int progress = assembler->Read(mine & ~state.ended);
-    if (progress < 0) return progress;
-    if (core.Take(*chunk, /*may_expire=*/progress == 0)) return NICD_CHUNK;
-    state = core.state();
-    const bool is_stalled = (mine & state.stalled) != 0 || state.has_more;
-    if ((mine & ~state.ended) == 0 && !is_stalled) return NICD_NO_MORE_CHUNKS;
-    const int64_t now = Now();
-    if (now >= deadline) return NICD_NO_CHUNK;
-    if (progress != 0) continue;
-    const int64_t wake =
-        is_stalled ? now + kStallInterval : std::max(state.deadline, now + kStallInterval);
-    if (const int status = assembler->Await(mine & ~state.ended, std::min(deadline, wake));
-        status < 0)
-      return status;
-  }
+  const uint32_t count = assembler->core.state().sources;
+  if (source == NICD_ALL_SOURCES ? count == 0 : source >= count) return NICD_E_ARGUMENT;
+  const uint64_t mine = source == NICD_ALL_SOURCES ? LowBits(count) : uint64_t{1} << source;
+  const uint64_t others = assembler->being_read.fetch_or(mine);
+  const int result = (others & mine) != 0
+                         ? NICD_E_ARGUMENT
+                         : assembler->Receive(mine, *chunk, After(Now(), timeout_ns));
+  assembler->being_read &= ~(mine & ~others);
+  return result;
 }
 
 int nicd_assembler_add(nicd_assembler* assembler, uint32_t source, const nicd_entry* entries,

@@ -8,6 +8,8 @@ namespace {
 using Outcome = Window::Outcome;
 
 constexpr size_t kLongestStreak = 32;
+// For a source whose ring was empty. The others' packets pile up meanwhile.
+constexpr int64_t kDrainedPatience = 100 * kMillisecond;
 
 // One packet that nothing confirms may lie at most half a window ahead.
 uint64_t ReachOf(const Layout& layout) {
@@ -48,10 +50,8 @@ int Assembler::Add(uint32_t source, std::span<const nicd_entry> entries) {
     if (source >= source_count_ || window_.supplied() < layout_.window) return NICD_E_ARGUMENT;
     if (failure_ != NICD_OK) return std::exchange(failure_, NICD_OK);
     now_ = std::max(now_, now);
-    if (!entries.empty()) {
-      started_at_ = std::min(started_at_, now);
-      sources_[source].heard_at = now;
-    }
+    if (!entries.empty()) started_at_ = std::min(started_at_, now);
+    sources_[source].is_drained = entries.empty();
     if (!Unstall(sources_[source])) return 0;
   }
   for (const nicd_entry& entry : entries.first(std::min(entries.size(), kLongestStreak)))
@@ -187,6 +187,7 @@ inline void Assembler::Accept(const nicd_event& event, Place place, bool is_copy
     return;
   }
   if (Copy::Pointer copy = Copy::Of(event, place)) {
+    if (stalled.size() == 0) sources_[event.line].stalled_at = now_;
     stalled.Push(std::move(copy));
   } else {
     failure_ = NICD_E_RESOURCES;
@@ -194,12 +195,17 @@ inline void Assembler::Accept(const nicd_event& event, Place place, bool is_copy
 }
 
 inline Outcome Assembler::Reserve(const nicd_event& event, Place place, Window::Spot& spot) {
-  const Outcome outcome = window_.Reserve(event, place, now_, spot);
-  if (outcome != Outcome::kMustMove || !MayMoveTo(place, event.line)) [[likely]] {
-    return outcome;
+  Outcome outcome = window_.Reserve(event, place, now_, spot);
+  if (outcome == Outcome::kMustMove && MayMoveTo(place, event.line)) {
+    window_.MoveTo(place);
+    sequencer_.LeaveRunsBefore(place.run);
+    outcome = window_.Reserve(event, place, now_, spot);
   }
-  window_.MoveTo(place);
-  return window_.Reserve(event, place, now_, spot);
+  if (outcome == Outcome::kPlaced) {
+    sources_[event.line].placed_at = now_;
+    sources_[event.line].is_silent = false;
+  }
+  return outcome;
 }
 
 // Copies under the lock. Returns false if the packet has to wait.
@@ -213,24 +219,29 @@ bool Assembler::PlaceAtOnce(const nicd_event& event, Place place) {
   return outcome <= Outcome::kDropped;
 }
 
-// A source that is ahead waits for the others, unless they have been silent for the time-out.
-bool Assembler::MayMoveTo(Place place, uint32_t source) const {
-  if (!window_.has_open()) return true;
+// A source that is ahead waits for the others, until they have stood still for too long.
+bool Assembler::MayMoveTo(Place place, uint32_t source) {
   const Place base = window_.BaseFor(place);
-  for (uint32_t other = 0; other < source_count_; ++other) {
-    const Source& state = sources_[other];
-    if (other == source) continue;
-    if (const Copy* waiting = state.stalled.front()) {
-      if (waiting->place < base) return false;
-    } else if (!state.ended && !flushing_ &&
-               now_ < After(std::max(state.heard_at, started_at_), layout_.timeout) &&
-               std::ranges::none_of(sequencer_.lanes(), [&](const Lane* lane) {
-                 return lane->source == other && lane->latest >= base;
-               })) {
-      return false;
+  const Source& own = sources_[source];
+  const int64_t since = own.stalled.size() != 0 ? own.stalled_at : now_;
+  bool may_move = true;
+  for (uint32_t index = 0; index < source_count_; ++index) {
+    Source& other = sources_[index];
+    const auto has_passed = [&](const Lane* lane) {
+      return lane->source == index && lane->latest >= base;
+    };
+    if (index == source) continue;
+    if (const Copy* waiting = other.stalled.front()) {
+      may_move &= waiting->place >= base;
+    } else if (!other.ended && !other.is_silent && !flushing_ &&
+               std::ranges::none_of(sequencer_.lanes(), has_passed)) {
+      const int64_t still = std::max(since, other.placed_at);
+      other.is_silent = now_ >= After(still, layout_.timeout) ||
+                        (other.is_drained && now_ >= still + kDrainedPatience);
+      may_move &= other.is_silent;
     }
   }
-  return true;
+  return may_move;
 }
 
 bool Assembler::Unstall(Source& source) {
@@ -256,7 +267,12 @@ void Assembler::Expire(bool may_expire) {
   for (size_t before = SIZE_MAX, left = 0;; before = std::exchange(left, 0)) {
     for (Source& source : sources) left += Unstall(source) ? 0 : source.stalled.size();
     if (left == 0) break;
-    if (left == before) return;
+    if (left != before) continue;
+    // Memory may be what they wait for, and the user may be waiting for a chunk before returning
+    // one.
+    if (!window_.has_closed() && !window_.has_free())
+      window_.CloseIfIdleSince(flushing_ ? INT64_MAX : long_ago);
+    return;
   }
   while (window_.CloseIfIdleSince(flushing_ ? INT64_MAX : long_ago)) {
   }

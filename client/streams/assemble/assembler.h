@@ -50,7 +50,10 @@ class Assembler final : Sequencer::Sink {
 
   struct Source {
     CopyQueue stalled;  // The few packets that were accepted, and then found no room.
-    int64_t heard_at = 0;
+    int64_t stalled_at = 0;
+    int64_t placed_at = 0;
+    bool is_drained = false;  // Its last batch was empty.
+    bool is_silent = false;   // The others have given up waiting for it.
     bool ended = false;
   };
 
@@ -65,7 +68,7 @@ class Assembler final : Sequencer::Sink {
   bool Fits(const nicd_event& event);
   Window::Outcome Reserve(const nicd_event& event, Place place, Window::Spot& spot);
   bool PlaceAtOnce(const nicd_event& event, Place place);
-  bool MayMoveTo(Place place, uint32_t source) const;
+  bool MayMoveTo(Place place, uint32_t source);
   bool Unstall(Source& source);
   void Expire(bool may_expire);
 

@@ -88,12 +88,7 @@ Window::Outcome Window::Open(const nicd_event& event, Place place) {
     ++(is_repeat ? tally_.repeated : tally_.late);
     return Outcome::kDropped;
   }
-  if (place.run != base_.run || (open_ != nullptr && BaseFor(place) > open_->first))
-    return Outcome::kMustMove;
-  if (first < BaseFor(top_)) {  // Nothing has closed yet, and it is too far before the start.
-    ++tally_.late;
-    return Outcome::kDropped;
-  }
+  if (BaseFor(place) > base_) return Outcome::kMustMove;
   Chunk** link = &open_;
   while (*link != nullptr && (*link)->first < first) link = &(*link)->next;
   if (*link == nullptr || (*link)->first != first) {
@@ -188,13 +183,12 @@ void Window::RaiseTop(Chunk& chunk, uint64_t slot) {
 // A full chunk waits while the window has room for an earlier one, even at the stream's start.
 void Window::CloseFull() {
   while (open_ != nullptr && open_->present == layout_.slots - open_->floor &&
-         open_->first <= std::max(BaseFor(top_), closed_up_to_)) {
+         open_->first <= std::max(base_, closed_up_to_)) {
     CloseOldest(/*stream_goes_on=*/true);
   }
 }
 
 Place Window::BaseFor(Place place) const {
-  if (place.run != base_.run) return {place.run};
   const Place first = ChunkStart(place);
   const uint64_t span = uint64_t{layout_.window - 1} * layout_.numbers;
   return {first.run, first.position - std::min(span, first.position)};

@@ -82,6 +82,7 @@ class Window {
   // The next closed chunk that nobody is writing to, if any. Give it back with Recycle.
   Chunk* Take();
   bool has_closed() const { return closed_ != nullptr; }
+  bool has_free() const { return free_ != nullptr; }
   void Recycle(Chunk* chunk);
 
  private:

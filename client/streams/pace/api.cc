@@ -6,24 +6,24 @@
 
 using namespace nicd::streams;
 
-struct nicd_pacer : Pacer {
-  using Pacer::Pacer;
+namespace {
 
-  // Returns the time, or a status. A sleep overshoots, so it is not used for the last of a wait
-  // that would then cost more than a burst makes up for.
-  int64_t AwaitDue(uint64_t nanoseconds, int64_t timeout) const {
-    constexpr int64_t kOvershoot = 200'000;
-    const int64_t due = Due(nanoseconds);
-    int64_t now = Now();
-    const int64_t until = std::min(due, After(now, timeout));
-    const int64_t wake = until - (burst_time() < 2 * kOvershoot ? kOvershoot : 0);
-    const timespec time = ToTimespec(wake);
-    if (now < wake && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, nullptr) == EINTR)
-      return NICD_E_INTERRUPTED;
-    while (now < until) now = Now();
-    return now < due ? int64_t{NICD_E_TIMEOUT} : now;
-  }
-};
+// Returns the time, or a status. A sleep overshoots, so it is not used for the last of a wait that
+// would then cost more than a burst makes up for.
+int64_t AwaitDue(const Pacer& pacer, uint64_t nanoseconds, int64_t timeout) {
+  constexpr int64_t kOvershoot = 200'000;
+  const int64_t due = pacer.Due(nanoseconds);
+  int64_t now = Now();
+  const int64_t until = std::min(due, After(now, timeout));
+  const int64_t wake = until - (pacer.burst_time() < 2 * kOvershoot ? kOvershoot : 0);
+  const timespec time = ToTimespec(wake);
+  if (now < wake && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, nullptr) == EINTR)
+    return NICD_E_INTERRUPTED;
+  while (now < until) now = Now();
+  return now < due ? int64_t{NICD_E_TIMEOUT} : now;
+}
+
+}  // namespace
 
 int nicd_pacer_create(const nicd_pace* given, nicd_pacer** pacer, nicd_error* error) {
   if (pacer != nullptr) *pacer = nullptr;
@@ -45,7 +45,7 @@ void nicd_pacer_destroy(nicd_pacer* pacer) { Destroy(pacer); }
 int nicd_pacer_wait(nicd_pacer* pacer, size_t frame_bytes, uint64_t nanoseconds,
                     int64_t timeout_ns) {
   if (pacer == nullptr) return NICD_E_ARGUMENT;
-  const int64_t now = pacer->AwaitDue(nanoseconds, timeout_ns);
+  const int64_t now = AwaitDue(*pacer, nanoseconds, timeout_ns);
   if (now < 0) return static_cast<int>(now);
   pacer->Count(frame_bytes, nanoseconds, now);
   return NICD_OK;
@@ -55,7 +55,7 @@ int nicd_send_paced(nicd_sender* sender, nicd_pacer* pacer, const nicd_link* lin
                     int64_t timeout_ns) {
   if (pacer == nullptr || pacer->needs_times() || links == nullptr) return NICD_E_ARGUMENT;
   if (count == 0) return 0;
-  const int64_t now = pacer->AwaitDue(0, timeout_ns);
+  const int64_t now = AwaitDue(*pacer, 0, timeout_ns);
   if (now < 0) return static_cast<int>(now);
   // Counts the packets that are due among the first `limit` links, and returns their links.
   const auto count_due = [=](Pacer& schedule, size_t limit) {

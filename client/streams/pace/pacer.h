@@ -72,3 +72,7 @@ class Pacer {
 };
 
 }  // namespace nicd::streams
+
+struct nicd_pacer : nicd::streams::Pacer {
+  using Pacer::Pacer;
+};

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "client/streams/abi.h"
-#include "client/streams/clock.h"
+#include "client/streams/pace/pacer.h"
 
 using namespace nicd::streams;
 
@@ -97,7 +97,8 @@ int nicd_send_udp(nicd_sender* sender, nicd_pacer* pacer, const nicd_udp_headers
   nicd_sender_info info = {.size = sizeof info};
   if (const int status = nicd_sender_get_info(sender, &info); status < 0) return status;
   const size_t length = lead + bytes;
-  if (lead < 0 || (payload == nullptr && bytes != 0) ||
+  if (lead < 0 || (pacer != nullptr && pacer->needs_times()) ||
+      (payload == nullptr && bytes != 0) ||
       length > std::min<uint64_t>(info.longest_frame, info.buffer_bytes / 3)) {
     return NICD_E_ARGUMENT;
   }

@@ -4,9 +4,13 @@ namespace nicd::streams {
 
 void Ledger::RecordOutOfOrder(Place begin, Place end, const nicd_event& event) {
   if (shape_.IsWild(event)) return;
-  if (begin.run > top_.run) {
+  if (begin.run == other_top_.run) {
+    std::swap(top_, other_top_);
+    std::swap(bottom_, other_bottom_);
+  } else if (begin.run > top_.run) {
     tally_.restarts += top_.run != 0;
-    top_ = bottom_ = begin;
+    other_top_ = std::exchange(top_, begin);
+    other_bottom_ = std::exchange(bottom_, begin);
   }
   if (begin >= top_) {
     AddHole(top_, begin, tally_.Explain(shape_.Distance(top_, begin)));

@@ -33,8 +33,10 @@ class Ledger {
   bool Fill(Place begin, Place end);
 
   const Shape& shape_;
-  Place top_;     // The end of the highest packet,
-  Place bottom_;  // and the beginning of the lowest in its run.
+  Place top_;        // The end of the highest packet,
+  Place bottom_;     // and the beginning of the lowest in its run.
+  Place other_top_;  // The same for the run before, since the stream may turn out to go on there.
+  Place other_bottom_;
   Tally tally_;
   Holes holes_;
 };

@@ -14,8 +14,8 @@ constexpr uint64_t kSuspectLifetime = 32;  // In packets of its lane.
 
 uint64_t Magnitude(int64_t steps) { return steps < 0 ? -steps : steps; }
 
-bool IsNear(int64_t steps, uint64_t ahead, const nicd_header& one, const nicd_header& other) {
-  const uint64_t messages = std::max({one.count, other.count, 1U});
+bool IsNear(int64_t steps, uint64_t ahead, const nicd_header& one, const nicd_header& known) {
+  const uint64_t messages = std::max(known.count, MessagesToTrust(one));
   return Magnitude(steps) <= (steps < 0 ? Sequencer::kReach : ahead) * messages;
 }
 
@@ -33,7 +33,7 @@ Sequencer::~Sequencer() {
 int Sequencer::OfferSlowly(const nicd_event& event, Sink& sink) {
   Lane* const lane = LaneOf(event);
   if (lane == nullptr) return NICD_E_RESOURCES;
-  const bool starts_again = StartsAgain(*lane, event);
+  const bool starts_again = StartsAgain(*lane, event, sink);
   std::optional<Match> match = starts_again ? std::nullopt : Locate(*lane, event, sink);
   // After a restart from a low number, the second packet may look like a mere repeat.
   const bool goes_on = match && (match->run != &lane->run || match->position >= lane->run.top() ||
@@ -54,6 +54,8 @@ int Sequencer::OfferSlowly(const nicd_event& event, Sink& sink) {
     sink.Accept(event, Move(*lane, event, *match), /*is_copy=*/false);
     lane->latest_nanoseconds = event.packet->nanoseconds;
     ClearSuspects(*lane, sink);
+    newest_run_ = 0;
+    for (const Lane* each : active_) newest_run_ = std::max(newest_run_, each->run.id);
     return NICD_OK;
   }
 
@@ -104,15 +106,23 @@ std::optional<Sequencer::Match> Sequencer::Locate(const Lane& lane, const nicd_e
         (&run == &lane.run && steps < 0 && IsBehindInRun(lane, event, position, sink));
     return fits ? std::optional(Match{&run, position}) : std::nullopt;
   };
-  if (const auto own = near(lane.run)) return own;
-  // This lane may have been down, or the others may have met a restart first.
+  // The other lanes may have met a restart first, or this one may have been down.
   for (const Lane* other : active_) {
-    for (const Run* run : {&other->run, &other->before}) {
-      const auto found = other == &lane || run->id < lane.run.id ? std::nullopt : near(*run);
-      if (found && (run->id > lane.run.id || found->position >= lane.run.top())) return found;
-    }
+    if (const auto newer = other->run.id > lane.run.id ? near(other->run) : std::nullopt)
+      return newer;
   }
-  return lane.run.packets <= kReach ? near(lane.before) : std::nullopt;
+  if (const auto own = near(lane.run)) return own;
+  for (const Lane* other : active_) {
+    const auto found = lane.run.id == 0 ? near(other->before) : near(other->run);
+    if (found &&
+        (lane.run.id == 0 || (other->run.id == lane.run.id && found->position >= lane.run.top())))
+      return found;
+  }
+  // It is a straggler, or else the restart was none. But a run that the sink has left stays over.
+  const auto old =
+      lane.run.packets <= kReach || lane.before.id > lane.run.id ? near(lane.before) : std::nullopt;
+  return old && (lane.before.id >= oldest_run_ || old->position < lane.before.top()) ? old
+                                                                                     : std::nullopt;
 }
 
 bool Sequencer::IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_t position,
@@ -124,13 +134,18 @@ bool Sequencer::IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_
          sink.IsMissing(lane.source, {lane.run.id, position, event.header.part});
 }
 
-// Cameras and detectors count each acquisition from 0 or 1, however short the last one was.
-bool Sequencer::StartsAgain(const Lane& lane, const nicd_event& event) const {
+// Cameras and detectors count each acquisition from 0 or 1, however short the last one was. Its
+// first few numbers may be lost, or be another lane's.
+bool Sequencer::StartsAgain(const Lane& lane, const nicd_event& event, Sink& sink) const {
+  constexpr uint64_t kLowNumbers = 16;
   const nicd_header& header = event.header;
-  return header.number <= 1 && header.part == 0 && lane.run.id != 0 && header.bits > 8 &&
-         !protocol_.has(NICD_HAS_COUNT) && (event.packet->flags & NICD_TIME_VALID) != 0 &&
-         static_cast<int64_t>(event.packet->nanoseconds - lane.latest_nanoseconds) >= kSecond &&
-         Steps(lane.run, header) <= 0;
+  if (header.number > kLowNumbers || lane.run.id == 0 || header.bits <= 8 ||
+      protocol_.has(NICD_HAS_COUNT) || (event.packet->flags & NICD_TIME_VALID) == 0 ||
+      static_cast<int64_t>(event.packet->nanoseconds - lane.latest_nanoseconds) < kSecond) {
+    return false;
+  }
+  const Place place = {lane.run.id, lane.run.position + Steps(lane.run, header), header.part};
+  return place <= lane.latest && (header.number <= 1 || !sink.IsMissing(lane.source, place));
 }
 
 // A suspect that lies close to this packet, and is not the same packet again.
@@ -160,7 +175,9 @@ void Sequencer::Jump(Lane& lane, const nicd_event& event) {
   uint64_t shortest = UINT64_MAX;
   for (const Lane* other : active_) {
     const Run& run = other->run;
-    if (run.id == 0 || run.id < lane.run.id || run.header.session != header.session) continue;
+    if (run.id == 0 || run.id < lane.run.id || (other != &lane && run.id < oldest_run_) ||
+        run.header.session != header.session)
+      continue;
     const int64_t steps = Steps(run, header);
     const uint64_t position = run.position + steps;
     if (steps > static_cast<int64_t>(protocol_.longest_gap) || position >= kLastPosition ||
@@ -180,7 +197,7 @@ void Sequencer::Jump(Lane& lane, const nicd_event& event) {
 void Sequencer::Begin(Lane& lane, const nicd_header& header) {
   const uint64_t ordinal = (header.number - protocol_.has(NICD_SKIPS_ZERO)) / protocol_.step;
   lane.before = lane.run;
-  lane.run = {.id = ++runs_,
+  lane.run = {.id = newest_run_ = ++runs_,
               .position = kFirstPosition / alignment_ * alignment_ + ordinal % alignment_,
               .header = header};
 }
@@ -189,7 +206,9 @@ Place Sequencer::Move(Lane& lane, const nicd_event& event, Match match) {
   const nicd_header& header = event.header;
   const Run from = *match.run;
   Run& run = lane.run;
-  if (from.id > run.id) {
+  if (match.run == &lane.before && (from.id > run.id || match.position >= from.top())) {
+    std::swap(lane.before, run);
+  } else if (from.id > run.id) {
     lane.before = run;
     run = {.id = from.id, .time_per_step = from.time_per_step};
   }

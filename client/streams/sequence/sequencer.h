@@ -48,6 +48,11 @@ struct Lane {
   uint64_t strays = 0;
 };
 
+// What a packet says of the usual number of messages in one. Little, since it may be wild.
+inline uint32_t MessagesToTrust(const nicd_header& header) {
+  return std::clamp(header.count, 1U, 4U);
+}
+
 class Sequencer {
  public:
   // RFC 3550's MAX_MISORDER. A packet further than this from its lane's highest is a suspect.
@@ -91,7 +96,8 @@ class Sequencer {
   // packets may then be taken without Offer, as long as Lane::Advance is told of them.
   Lane* SteadyLane(const nicd_event& event) const {
     Lane* const lane = lanes_[event.line][event.packet->queue % NICD_MAX_QUEUES];
-    const bool is_steady = lane != nullptr && lane->run.id != 0 && lane->suspects.size() == 0 &&
+    const bool is_steady = lane != nullptr && lane->run.id == newest_run_ &&
+                           lane->suspects.size() == 0 &&
                            lane->run.header.number == event.header.number &&
                            lane->run.header.session == event.header.session &&
                            (event.header.flags & NICD_HEADER_TIME) == 0;
@@ -103,6 +109,9 @@ class Sequencer {
   // Starts the stream on the word of the latest of them.
   void TrustStart(Sink& sink);
 
+  // The sink has no more use for earlier runs.
+  void LeaveRunsBefore(uint64_t run) { oldest_run_ = run; }
+
   std::span<Lane* const> lanes() const { return {active_.begin(), active_.size()}; }
   uint64_t StraysOf(uint32_t source) const;  // With those that are still suspects.
 
@@ -112,8 +121,8 @@ class Sequencer {
     const nicd_header& last = lane.run.header;
     return (header.number == last.number + last.count * protocol_.step ||
             (header.number == last.number && header.part != 0)) &&
-           header.session == last.session && lane.suspects.size() == 0 && lane.run.id != 0 &&
-           (header.flags & NICD_HEADER_TIME) == 0;
+           header.session == last.session && lane.suspects.size() == 0 &&
+           lane.run.id == newest_run_ && (header.flags & NICD_HEADER_TIME) == 0;
   }
 
   // A run, and a position in it.
@@ -128,7 +137,7 @@ class Sequencer {
   std::optional<Match> Locate(const Lane& lane, const nicd_event& event, Sink& sink) const;
   bool IsBehindInRun(const Lane& lane, const nicd_event& event, uint64_t position,
                      Sink& sink) const;
-  bool StartsAgain(const Lane& lane, const nicd_event& event) const;
+  bool StartsAgain(const Lane& lane, const nicd_event& event, Sink& sink) const;
   const Copy* FindWitness(const Lane& lane, const nicd_event& event) const;
   void Jump(Lane& lane, const nicd_event& event);
   void Begin(Lane& lane, const nicd_header& header);
@@ -140,6 +149,8 @@ class Sequencer {
   const uint64_t reach_ahead_;
   const uint64_t alignment_;
   uint64_t runs_ = 0;
+  uint64_t newest_run_ = UINT64_MAX;  // That any lane is in.
+  uint64_t oldest_run_ = 0;
   lib::List<Lane*> active_;  // It owns them.
   Lane* lanes_[NICD_MAX_SOURCES][NICD_MAX_QUEUES] = {};
 };

@@ -176,6 +176,39 @@ TEST(Arbiter, AWildFirstPacketIsRecoveredFrom) {
   EXPECT_THAT(rig.Send(0, {Mold(1, 1), Mold(2, 1)}), ElementsAre("restart", "A1", "A2"));
 }
 
+TEST(Arbiter, AWildCountWidensNothing) {
+  Rig rig("moldudp64", {}, 1);
+  rig.Send(0, {Mold(1, 1), Mold(2, 1), Mold(900, 64)});
+  EXPECT_THAT(rig.Wait(50 * kMillisecond), IsEmpty());
+  EXPECT_THAT(rig.Send(0, {Mold(3, 1)}), ElementsAre("A3"));
+}
+
+TEST(Arbiter, ARestartThatOneLineTakesBackIsNone) {
+  Rig rig("moldudp64");
+  rig.SendBoth({Mold(5000, 1), Mold(5001, 1)});
+  rig.Send(1, {Mold(1, 1, 'X'), Mold(5002, 1)});
+  EXPECT_THAT(rig.Wait(50 * kMillisecond), IsEmpty());
+  EXPECT_THAT(rig.Send(0, {Mold(5002, 1), Mold(5003, 1)}), ElementsAre("A5003"));
+  EXPECT_THAT(rig.Send(1, {Mold(5003, 1), Mold(5004, 1)}), ElementsAre("B5004"));
+  EXPECT_EQ(rig.arbiter->stream(1).repeated, 0);
+}
+
+TEST(Arbiter, EveryLineComesBackFromARestartThatWasBelieved) {
+  Rig rig("moldudp64");
+  rig.SendBoth({Mold(5000, 1), Mold(5001, 1)});
+  rig.Send(1, {Mold(1, 1, 'X')});
+  EXPECT_THAT(rig.Wait(50 * kMillisecond), ElementsAre("restart", "B1"));
+  rig.Send(1, {Mold(5002, 1), Mold(5003, 1)});
+  EXPECT_THAT(rig.Send(0, {Mold(5002, 1), Mold(5003, 1), Mold(5004, 1)}),
+              testing::IsSupersetOf({"B5002", "B5003", "A5004"}));
+}
+
+TEST(Arbiter, ALatePacketDoesNotDiscreditThoseThatAreHeld) {
+  Rig rig("rtp", {.flags = NICD_LINES_REORDER}, 1);
+  rig.Send(0, {Rtp(8), Rtp(9), Rtp(40), Rtp(41), Rtp(10)});
+  EXPECT_THAT(rig.Finish(), ElementsAre("A8", "A9", "A10", "gap 11+29", "A40", "A41"));
+}
+
 TEST(Arbiter, WhatIsHeldIsBounded) {
   Rig rig("mdp3", {.timeout_ns = NICD_FOREVER, .hold_bytes = 10'000});
   for (uint32_t number = 0; number < 2000; number += 2) {

@@ -172,14 +172,52 @@ TEST(Assembler, ASourceThatIsAheadWaitsUnlessTheOtherIsSilent) {
   Wire ahead;
   for (uint64_t frame = 0; frame < 10; ++frame) ahead.Add(Sls(frame, 0, Data(frame)));
   const size_t taken = rig.assembler->Add(0, ahead.entries);
-  EXPECT_EQ(taken, 3);
+  EXPECT_EQ(taken, 2);
   rig.Send({Sls(0, 1, Data(0))}, 1);
-  EXPECT_THAT(rig.Maps(), ElementsAre("0:##"));
-  now += kSecond;
-  ahead.entries.erase(ahead.entries.begin(), ahead.entries.begin() + 3);
-  rig.Send(ahead);
+  // Packets outside the sequence are no reason to wait longer.
+  for (std::span left = std::span(ahead.entries).subspan(taken); !left.empty();
+       now += kSecond / 2) {
+    left = left.subspan(rig.assembler->Add(0, left));
+    rig.Send({Frame{1}}, 1);
+  }
+  EXPECT_EQ(rig.Maps().at(0), "0:##");
   rig.Flush();
   EXPECT_EQ(rig.taken.size(), 10);
+}
+
+TEST(Assembler, SourcesThatTakeTurnsWithWholeFramesLoseNothing) {
+  for (uint32_t seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    const uint32_t sources = 2 + seed % 4;
+    Rig rig(WithParts("sls", 2), {.slot_bytes = 16, .window = 2 + seed % 7}, sources);
+    std::vector<Wire> wires(sources);
+    for (uint64_t i = 0; i < 240; ++i) wires[i / 2 % sources].Add(Sls(i / 2, i % 2, Data(i)));
+    for (Wire& wire : wires) wire.AddEnd();
+    for (bool any = true; std::exchange(any, false); rig.Collect()) {
+      for (uint32_t i = 0; i < sources; ++i) {
+        std::vector<nicd_entry>& left = wires[i].entries;
+        const std::span batch(left.data(), std::min<size_t>(left.size(), 2 + random() % 40));
+        left.erase(left.begin(), left.begin() + rig.assembler->Add(i, batch));
+        any |= !left.empty();
+      }
+    }
+    const nicd_stream_counts counts = rig.assembler->counts();
+    ASSERT_THAT(std::tuple(rig.taken.size(), counts.lost, counts.late), FieldsAre(120, 0, 0))
+        << seed;
+  }
+}
+
+TEST(Assembler, OpenChunksComeOutThoughAPacketWaitsForMemory) {
+  Rig rig(WithParts("sls", 2), {.slot_bytes = 16, .window = 2});
+  Wire wire;
+  for (const uint64_t frame : {1, 2, 3}) wire.Add(Sls(frame, 0));
+  rig.assembler->Add(0, wire.entries);
+  nicd_chunk chunk;
+  EXPECT_TRUE(rig.assembler->Take(chunk, true));
+  EXPECT_FALSE(rig.assembler->Take(chunk, true));
+  now += kSecond;
+  EXPECT_TRUE(rig.assembler->Take(chunk, true));
+  EXPECT_EQ(chunk.number, 2);
 }
 
 TEST(Assembler, ThreadsFillEachChunkTogether) {

@@ -194,7 +194,7 @@ TEST(Tracker, AConfirmedJumpOrANewSourceIsARestart) {
 TEST(Tracker, AShortAcquisitionStartsAgainAfterASilence) {
   Wire wire;
   for (const uint64_t second : {1, 3}) {
-    for (int i = 0; i < 12; ++i)
+    for (uint64_t i = second == 1 ? 0 : 5; i < 12; ++i)
       wire.Add(Sls(1 + i / 4, i % 4), {.nanoseconds = second * 1'000'000'000});
   }
   EXPECT_THAT(Losses(Track(GetProtocol("sls"), wire)), FieldsAre(0, 0, 0, 0, 1));

@@ -137,6 +137,10 @@ class Assembler:
         """The chunks that are open, as they stand."""
         with self._handle.share() as assembler:
             check(lib.nicd_assembler_flush(assembler))
+        return self._take_all()
+
+    def _take_all(self) -> Iterator[Chunk]:
+        with self._handle.share() as assembler:
             while True:
                 self._release_last()
                 if check(lib.nicd_assembler_take(assembler, byref(c := _abi.Chunk()))) == 0:
