@@ -80,7 +80,7 @@ cc_test(
     srcs = ["sender_test.cc"],
     copts = ["-O0"],
     deps = [
-        "//client:nicd",
+        "//client/streams",
         "//tests/support:daemon",
         "//tests/support:frames",
     ],

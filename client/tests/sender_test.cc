@@ -1,5 +1,5 @@
 // nicd::Sender, through the real daemon on the model of a card.
-#include <nicd/send.hpp>
+#include <nicd/streams.hpp>
 
 #include "tests/support/daemon.h"
 #include "tests/support/frames.h"
@@ -30,6 +30,39 @@ TEST_F(SenderTest, WaitsForRoomAndKeepsOrder) {
   EXPECT_EQ(sender_.completed(), frames.size());
   EXPECT_EQ(sender_.outcome(999), NICD_SENT);
   EXPECT_TRUE(nicd_.model().TakeSent() == frames);
+}
+
+TEST_F(SenderTest, PayloadsGoToAGroupInAFewLines) {
+  const nicd_send_options options = {.ring_entries = 64, .run_dir = run_dir_.c_str()};
+  for (const auto& [source, group] :
+       {std::pair{"192.0.2.1", "239.1.2.3"}, {"2001:db8::1", "ff0e::1"}}) {
+    const bool ipv6 = group[0] == 'f';
+    UdpSender out(name_, source, ipv6 ? "[ff0e::1]:12345" : " 239.1.2.3:12345\n",
+                  nicd_pace{.bits_per_second = 1e9}, "", options);
+    const Frame payload(100, 7);
+    for (int i = 0; i < 300; ++i) out.Send(payload);
+    EXPECT_THROW(out.Send(Frame(20000)), client::Error);
+    out.Flush();
+    const std::vector<Frame> sent = nicd_.model().TakeSent();
+    const Frame wanted =
+        FrameBuilder({.src = source, .dst = group, .src_port = 12345}).With(payload);
+    ASSERT_EQ(sent.size(), 300);
+    // The source's MAC and IPv4's identification are the builder's choice.
+    EXPECT_TRUE(std::ranges::equal(Bytes(sent[299]).first(6), Bytes(wanted).first(6)));
+    EXPECT_TRUE(std::ranges::equal(Bytes(sent[299]).subspan(26), Bytes(wanted).subspan(26)));
+  }
+  for (const char* destination : {"239.1.2.3", "239.1.2.3:65536", "192.0.2.2:5", "[ff0e::1]:5", ""})
+    EXPECT_THROW(UdpSender(name_, "192.0.2.1", destination, {}, "", options), client::Error)
+        << destination;
+}
+
+TEST_F(SenderTest, APacedSendTakesWholePacketsThatAreDue) {
+  const client::Pacer pacer({.packets_per_second = 1e-3});
+  const std::span<uint8_t> buffer = sender_.Allocate(120);
+  const nicd_link links[] = {
+      {&buffer[0], 30, NICD_SEND_MORE}, {&buffer[30], 30}, {&buffer[60], 60}};
+  EXPECT_EQ(nicd_send_paced(sender_.get(), pacer.get(), links, 3, 0), 2);
+  EXPECT_EQ(nicd_send_paced(sender_.get(), pacer.get(), links + 2, 1, 0), NICD_E_TIMEOUT);
 }
 
 TEST_F(SenderTest, BuildsADatagramInPlace) {

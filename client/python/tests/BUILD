@@ -1,6 +1,8 @@
 # Not py_tests, whose launcher wants a program named `python`, which Debian lacks.
 HARNESS = [
     "harness.py",
+    "spead2.pcap",
+    "traffic.py",
     "//client/python",
     "//daemon:nicd",
     "//tools/nicctl",
@@ -21,13 +23,34 @@ sh_test(
     data = HARNESS,
 )
 
+sh_test(
+    name = "streams_test",
+    size = "medium",
+    srcs = ["streams_test.py"],
+    data = HARNESS,
+)
+
+[sh_test(
+    name = suite.lower() + "_command_test",
+    size = "medium",
+    srcs = ["commands_test.py"],
+    args = [suite],
+    data = HARNESS,
+) for suite in [
+    "Arbitrate",
+    "Assemble",
+    "Difi",
+    "Send",
+]]
+
 [sh_test(
     name = suite.lower() + "_test",
-    size = "small",
+    size = "medium",
     srcs = ["examples_test.py"],
     args = [suite],
     data = HARNESS + [
         "//client:ab_gaps",
+        "//client:examples/detector_images.py",
         "//client:examples/vita49_spectrum.py",
         "//client:minimal",
     ],

@@ -80,11 +80,14 @@ class DaemonTest(unittest.TestCase):
         (self.dir / "in.pcap").write_bytes(header + b"".join(records))
         self.inject_file(self.dir / "in.pcap")
 
+    def received_by_all_flows(self):
+        flows = json.loads(self.nicctl("--json", "stats"))["flows"]
+        return sum(int(queue["received_packets"]) for flow in flows for queue in flow["queues"])
+
+    def await_received(self, count):
+        wait_until(lambda: self.received_by_all_flows() == count)
+
     def finish(self, count):
         """Removes the flow once the daemon has taken `count` packets."""
-        def taken():
-            [flow] = json.loads(self.nicctl("--json", "stats", "f"))["flows"]
-            return sum(int(queue["received_packets"]) for queue in flow["queues"])
-
-        wait_until(lambda: taken() == count)
+        self.await_received(count)
         self.nicctl("remove-flow", "f")

@@ -2,6 +2,7 @@
 """nicd.Sender, from one port of the model to a reader on the other."""
 
 import os
+import time
 import unittest
 
 import numpy as np
@@ -43,6 +44,16 @@ class SenderTest(DaemonTest):
         got = self.received(200, lambda packet: (
             bytes(packet.data)[-100:], nicd.Flag.L4_CHECKSUM_OK in nicd.Flag(packet.flags)))
         self.assertEqual(got, [(row.tobytes(), True) for row in rows] * 2)
+
+    def test_a_paced_sender_is_never_early(self):
+        with nicd.Sender("tx", bitrate=8e6) as paced:
+            start = time.monotonic()
+            self.assertEqual(paced.send_batch([frame(bytes(958))] * 201), 201)
+            self.assertGreaterEqual(time.monotonic() - start, 0.2)
+        with nicd.Sender("tx", rate=0.001) as slow:
+            self.assertEqual(slow.send_batch([frame(b"")] * 2, timeout=0.01), 1)
+        self.assertEqual(self.received(202, len), [1000] * 201 + [60])
+        self.assertRaises(nicd.UsageError, nicd.Sender, "tx", rate=1, bitrate=1)
 
     def test_mistakes_send_nothing(self):
         for frames in [frame(b""), bytes(13)], [bytes(1 << 20)], np.zeros(60, np.uint8):

@@ -49,7 +49,8 @@ int Arbiter::Next(std::span<nicd_event> events) {
 
 // ---- Packets from the lines ----
 
-// The line whose next packet came first. While a gap is open, those that may yet fill it go first.
+// The line whose next packet came first. The lines' clocks may disagree, so once much is held,
+// those that may yet fill the gap go first.
 [[gnu::always_inline]] inline Arbiter::Line* Arbiter::Choose() {
   Line* best = nullptr;
   uint64_t earliest = UINT64_MAX;
@@ -62,7 +63,7 @@ int Arbiter::Next(std::span<nicd_event> events) {
     }
     const nicd_entry& entry = line.pending.front();
     uint64_t rank = (entry.flags & NICD_TIME_VALID) != 0 ? entry.nanoseconds & INT64_MAX : 0;
-    if (waiting_since_ && line.latest > next_) [[unlikely]] {
+    if (hold_.bytes() > hold_bytes_ / 2 && line.latest > next_) [[unlikely]] {
       rank |= uint64_t{1} << 63;
     }
     if (best == nullptr || rank < earliest) {
