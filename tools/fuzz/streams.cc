@@ -1,11 +1,12 @@
 // The presets' parsers stay within their packets, an arbiter accounts for every packet and never
 // goes back, and an assembler stays within its chunks. The input is a byte for the protocol, and
 // then payloads, each after a byte with its length and a byte for how it arrives.
+//
 // Sources: tools/fuzz/streams.cc client/streams/sequence/presets.cc
-// client/streams/sequence/decoder.cc Sources: client/streams/sequence/protocol.cc
-// client/streams/sequence/sequencer.cc Sources: client/streams/sequence/ledger.cc
-// client/streams/arbitrate/arbiter.cc Sources: client/streams/assemble/assembler.cc
-// client/streams/assemble/window.cc
+// Sources: client/streams/sequence/decoder.cc client/streams/sequence/protocol.cc
+// Sources: client/streams/sequence/sequencer.cc client/streams/sequence/ledger.cc
+// Sources: client/streams/arbitrate/arbiter.cc client/streams/assemble/assembler.cc
+// Sources: client/streams/assemble/window.cc
 #include "client/streams/arbitrate/arbiter.h"
 #include "client/streams/assemble/assembler.h"
 #include "client/streams/tests/traffic.h"

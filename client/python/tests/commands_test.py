@@ -105,7 +105,7 @@ class Assemble(Commands):
             self.inject([frame(rtp(n, data(n, 1400))) for n in range(19980)])
             self.await_received(19980)
             command.send_signal(signal.SIGCONT)
-            wait_until(lambda: '"lag_packets":0' in self.nicctl("--json", "stats").replace(" ", ""))
+            wait_until(lambda: (self.dir / "out").stat().st_size > 0)
             self.inject([frame(rtp(n, data(n, 1400))) for n in range(19980, 20000) if n != 19990])
             self.await_received(19999)
 

@@ -153,6 +153,7 @@ void Arbiter::Take(Line& line) {
   line.pending = line.pending.subspan(nicd_packet_links(packet));
   if ((packet->flags & NICD_NOTICE) != 0) [[unlikely]] {
     line.ledger.tally().CountNotice(*packet);
+    sequencer_.NoteGap(line.index, *packet);
     line.ended = (packet->flags & NICD_END) != 0;
     return;
   }

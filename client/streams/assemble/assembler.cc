@@ -145,6 +145,7 @@ size_t Assembler::Offer(const nicd_event& first, Decoded decoded, std::span<Piec
   reserved_ = {};
   if ((first.packet->flags & NICD_NOTICE) != 0) {
     tally_.CountNotice(*first.packet);
+    sequencer_.NoteGap(first.line, *first.packet);
     sources_[first.line].ended = (first.packet->flags & NICD_END) != 0;
     return 0;
   }

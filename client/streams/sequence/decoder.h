@@ -48,8 +48,9 @@ class Decoder {
   // Starts to fetch the headers of a packet that will be decoded soon. GCC would drop a call
   // that does nothing else, so it is always inlined.
   [[gnu::always_inline]] static void Prefetch(const nicd_entry& entry) {
-    __builtin_prefetch(entry.data + 12);
-    __builtin_prefetch(entry.data + 64);
+    const auto frame = reinterpret_cast<uintptr_t>(entry.data);  // A notice's is null.
+    __builtin_prefetch(reinterpret_cast<const void*>(frame + 12));
+    __builtin_prefetch(reinterpret_cast<const void*>(frame + 64));
   }
 
  private:

@@ -77,19 +77,32 @@ Lane* Sequencer::LaneOf(const nicd_event& event) {
   return lane;
 }
 
-// The packets' clock says how often the number has wrapped, if it agrees with the number itself.
+void Sequencer::NoteGap(uint32_t source, const nicd_entry& notice) {
+  for (Lane* lane : active_) {
+    if (lane->source != source || (notice.flags & NICD_END) != 0) continue;
+    lane->run.dropped = std::min(lane->run.dropped + nicd_gap_lost(&notice), kFirstPosition);
+    lane->run.dropped_uncounted |= nicd_gap_lost(&notice) == 0;
+  }
+}
+
+// The packets' clock, or else nicd's count of its drops, says how often the number has wrapped, if
+// it agrees with the number itself.
 int64_t Sequencer::Steps(const Run& run, const nicd_header& header) const {
   const int64_t steps = protocol_.StepsBetween(run.header.number, header);
   const auto period = static_cast<double>(protocol_.Period(header));
-  if (run.time_per_step == 0 || period == 0 || !ShareClock(run.header, header)) return steps;
+  const bool has_clock = run.time_per_step != 0 && ShareClock(run.header, header);
+  if (period == 0 ||
+      (!has_clock && (run.dropped == 0 || protocol_.has(NICD_HAS_PARTS | NICD_HAS_COUNT))))
+    return steps;
   const auto elapsed = static_cast<int64_t>(header.time - run.header.time);
-  const double estimate = static_cast<double>(elapsed) / run.time_per_step;
+  const double estimate = has_clock ? static_cast<double>(elapsed) / run.time_per_step
+                                    : static_cast<double>(run.dropped + 1);
   const double wraps = (estimate - static_cast<double>(steps)) / period;
   if (!(__builtin_fabs(estimate) < 1e12)) return steps;
   const auto whole_wraps = static_cast<int64_t>(wraps + (wraps < 0 ? -0.5 : 0.5));
   const double error = __builtin_fabs(wraps - static_cast<double>(whole_wraps)) * period;
   constexpr double kJitter = 0.003;  // Of the time between two packets.
-  if (error > 0.25 + kJitter * __builtin_fabs(estimate)) return steps;
+  if (error > (has_clock ? 0.25 + kJitter * __builtin_fabs(estimate) : period / 8)) return steps;
   return steps + whole_wraps * static_cast<int64_t>(period);
 }
 
@@ -102,7 +115,8 @@ std::optional<Sequencer::Match> Sequencer::Locate(const Lane& lane, const nicd_e
     const uint64_t position = run.position + steps;
     if (position >= kLastPosition) return std::nullopt;
     const bool fits =
-        IsNear(steps, reach_ahead_, header, run.header) ||
+        IsNear(steps, reach_ahead_ + (protocol_.has(NICD_HAS_PARTS) ? 0 : run.dropped), header,
+               run.header) ||
         (&run == &lane.run && steps < 0 && IsBehindInRun(lane, event, position, sink));
     return fits ? std::optional(Match{&run, position}) : std::nullopt;
   };
@@ -180,7 +194,9 @@ void Sequencer::Jump(Lane& lane, const nicd_event& event) {
       continue;
     const int64_t steps = Steps(run, header);
     const uint64_t position = run.position + steps;
-    if (steps > static_cast<int64_t>(protocol_.longest_gap) || position >= kLastPosition ||
+    const uint64_t longest =
+        run.dropped_uncounted ? kFirstPosition : protocol_.longest_gap + run.dropped;
+    if (steps > static_cast<int64_t>(longest) || position >= kLastPosition ||
         (run.id == lane.run.id && position < lane.run.top()) || Magnitude(steps) >= shortest) {
       continue;
     }
@@ -220,6 +236,10 @@ Place Sequencer::Move(Lane& lane, const nicd_event& event, Match match) {
     if (match.position > from.position && ShareClock(from.header, header) && elapsed > 0) {
       run.time_per_step =
           static_cast<double>(elapsed) / static_cast<double>(match.position - from.position);
+    }
+    if (match.position > run.position) {
+      run.dropped = 0;
+      run.dropped_uncounted = false;
     }
     run.position = match.position;
     run.header = header;

@@ -20,6 +20,9 @@ struct Run {
   nicd_header header = {};
   double time_per_step = 0;
   uint64_t packets = 0;
+  // What nicd has said that it dropped since. It explains a jump.
+  uint64_t dropped = 0;
+  bool dropped_uncounted = false;
 };
 
 // One queue of one line or source. Its packets are mostly in order, whatever the other lanes do.
@@ -92,12 +95,14 @@ class Sequencer {
     return NICD_OK;
   }
 
+  void NoteGap(uint32_t source, const nicd_entry& notice);
+
   // The lane of a packet that has just been offered, if nothing about it is in doubt. Its next
   // packets may then be taken without Offer, as long as Lane::Advance is told of them.
   Lane* SteadyLane(const nicd_event& event) const {
     Lane* const lane = lanes_[event.line][event.packet->queue % NICD_MAX_QUEUES];
-    const bool is_steady = lane != nullptr && lane->run.id == newest_run_ &&
-                           lane->suspects.size() == 0 &&
+    const bool is_steady = lane != nullptr && lane->run.dropped == 0 &&
+                           lane->run.id == newest_run_ && lane->suspects.size() == 0 &&
                            lane->run.header.number == event.header.number &&
                            lane->run.header.session == event.header.session &&
                            (event.header.flags & NICD_HEADER_TIME) == 0;
@@ -119,7 +124,8 @@ class Sequencer {
   // The usual cases: the next number, or a further part of the same one.
   bool Continues(const Lane& lane, const nicd_header& header) const {
     const nicd_header& last = lane.run.header;
-    return (header.number == last.number + last.count * protocol_.step ||
+    return lane.run.dropped == 0 && !lane.run.dropped_uncounted &&
+           (header.number == last.number + last.count * protocol_.step ||
             (header.number == last.number && header.part != 0)) &&
            header.session == last.session && lane.suspects.size() == 0 &&
            lane.run.id == newest_run_ && (header.flags & NICD_HEADER_TIME) == 0;

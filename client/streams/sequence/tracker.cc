@@ -35,6 +35,7 @@ int nicd_tracker_add(nicd_tracker* tracker, const nicd_entry* entries, size_t co
   for (size_t i = 0; i < count; i += nicd_packet_links(entries + i)) {
     if ((entries[i].flags & NICD_NOTICE) != 0) {
       tally.CountNotice(entries[i]);
+      tracker->sequencer.NoteGap(0, entries[i]);
     } else if (tally.CountPacket(tracker->decoder.Decode(entries + i, event), event)) {
       tracker->shape.Learn(event);
       if (const int status = tracker->sequencer.Offer(event, *tracker); status < 0) return status;

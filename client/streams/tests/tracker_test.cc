@@ -212,6 +212,16 @@ TEST(Tracker, TellsThisHostsLossFromTheNetworks) {
               FieldsAre(16, 12, 3, 1));
 }
 
+TEST(Tracker, ALongLossOnThisHostIsNoRestart) {
+  for (const uint64_t lost : {5000, 40000, 65536, 200000}) {
+    Wire wire;
+    for (const int number : {1, 2}) wire.Add(Rtp(number));
+    wire.AddGap(lost);
+    wire.Add(Rtp(lost + 5));
+    EXPECT_THAT(Losses(Track(GetProtocol("rtp"), wire)), FieldsAre(lost + 2, 0, 0, 0, 0));
+  }
+}
+
 TEST(Tracker, Vita49sClockCountsTheWrapsOfItsFourBits) {
   for (const uint64_t lost : {1, 11, 15, 16, 17, 32, 5000}) {
     Wire wire;
