@@ -27,7 +27,7 @@ class Bench {
  public:
   // On a flow of its own, with the defaults.
   Reader Attach(uint16_t port) {
-    stage_.AddUdpFlow(port);
+    queues_.push_back(&stage_.AddUdpFlow(port));
     auto reader = std::async(std::launch::async, [&] {
       return Reader(absl::StrCat("udp-", port), {.run_dir = stage_.run_dir()});
     });
@@ -38,11 +38,21 @@ class Bench {
   void Offer(const std::vector<Frame>& frames) {
     stage_.poller().Turn();
     for (const Frame& frame : frames) model_.Receive(frame);
-    while (stage_.poller().Turn()) {
-    }
+    offered_ += frames.size();
+    // A queue that has been idle is looked at only now and then.
+    for (const Nanos start = Now(); stage_.poller().Turn() || received() < offered_;)
+      Require(Now() - start < 5 * kSecond, "the poller lost packets");
   }
 
  private:
+  uint64_t received() const {
+    uint64_t packets = 0;
+    for (const Queue* queue : queues_) packets += queue->received();
+    return packets;
+  }
+
+  std::vector<const Queue*> queues_;
+  uint64_t offered_ = 0;
   nicsim::Embedded model_;
   Stage stage_;
 };
@@ -154,7 +164,11 @@ void RacePlainReading(Bench& bench, uint32_t backlog, uint16_t port, Report& rep
             frames.push_back(builders[line].With(test::Mold(1 + i * kMessages, kMessages)));
         }
         bench.Offer(frames);
-        time += NanosecondsOf([&] { Require(work() == expected, "packets were lost"); });
+        uint64_t got = 0;
+        time += NanosecondsOf([&] { got = work(); });
+        if (got != expected)
+          Require(false, absl::StrCat("port ", first_port, " gave ", got, " packets of ", expected,
+                                      " in round ", round));
       }
       return time / (2 * kPackets);
     };
