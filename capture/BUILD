@@ -22,8 +22,7 @@ cc_library(
         "timeline.h",
     ],
     deps = [
-        "//daemon/flow:address",
-        "//daemon/util",
+        "//base",
         "@absl",
         "@archive",
         "@pcap",

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "daemon/flow/address.h"
+#include "base/address.h"
 
 namespace nicd::capture {
 namespace {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 struct archive;
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
+#include "base/clock.h"
 #include "capture/format.h"
-#include "daemon/util/clock.h"
 
 namespace nicd::capture {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "base/clock.h"
 #include "capture/format.h"
-#include "daemon/util/clock.h"
 
 namespace nicd::capture {
 namespace {

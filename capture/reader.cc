@@ -1,6 +1,6 @@
 #include "capture/reader.h"
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd::capture {
 

@@ -1,4 +1,5 @@
-// Reads a pcap or pcapng file, compressed or not, as Ethernet frames. docs/pcap.md is the manual.
+// Reads a pcap or pcapng file, compressed or not, as Ethernet frames. docs/drivers/pcap.md is the
+// manual.
 #pragma once
 
 #include <string>

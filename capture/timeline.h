@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 
 namespace nicd::capture {
 

@@ -1,8 +1,17 @@
+# Who may use the daemon's parts. Everything else gets the program alone, and shares only base/.
+package_group(
+    name = "insiders",
+    packages = [
+        "//daemon/...",
+        "//tools/bench/...",
+        "//tools/fuzz",
+    ],
+)
+
 cc_library(
     name = "process",
     srcs = ["process.cc"],
     hdrs = ["process.h"],
-    visibility = ["//tools:__subpackages__"],
     deps = ["//daemon/util"],
 )
 
@@ -29,7 +38,7 @@ cc_binary(
         "//daemon/control/metrics",
         "//daemon/control/rpc",
         "//daemon/util:log",
-        "//daemon/verbs",
+        "//base/verbs",
         "@cli11",
         "@systemd",
     ],

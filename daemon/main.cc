@@ -4,6 +4,9 @@
 #include <cstdio>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "base/verbs/devices.h"
 #include "daemon/control/attach/attach_server.h"
 #include "daemon/control/metrics/metrics_server.h"
 #include "daemon/control/rpc/rpc_server.h"
@@ -11,8 +14,6 @@
 #include "daemon/notify.h"
 #include "daemon/process.h"
 #include "daemon/setup.h"
-#include "daemon/util/text.h"
-#include "daemon/verbs/devices.h"
 #include "version.h"
 
 namespace nicd {

@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
@@ -12,7 +11,7 @@
 #include <filesystem>
 #include <latch>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "daemon/util/worker.h"
 
 namespace nicd {
@@ -48,15 +47,6 @@ absl::StatusOr<shm::Fd> TakeOverSignals() {
   shm::Fd fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd) return SystemError("signalfd");
   return fd;
-}
-
-void RaiseLimits() {
-  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
-    rlimit limit = {};
-    if (getrlimit(resource, &limit) != 0) continue;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(resource, &limit);
-  }
 }
 
 void ShareOneHeap() { mallopt(M_ARENA_MAX, 1); }

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "shm/fd.h"
 
 namespace nicd {
@@ -16,9 +16,6 @@ absl::StatusOr<shm::Fd> ClaimDirectory(const std::string& path, mode_t mode,
 
 // Blocks SIGTERM, SIGINT and SIGHUP, and returns a signalfd for them. Ignores SIGPIPE.
 absl::StatusOr<shm::Fd> TakeOverSignals();
-
-// Raises the soft limits on descriptors and locked memory to the hard ones.
-void RaiseLimits();
 
 // glibc would reserve 64 MiB of address space for each thread's own heap, whenever it chose to. No
 // count of the memory that is left could then be trusted. Pollers never allocate.

@@ -1,7 +1,7 @@
 #include "daemon/setup.h"
 
+#include "base/text.h"
 #include "daemon/config/config.h"
-#include "daemon/util/text.h"
 #include "shm/attach.h"
 
 namespace nicd {

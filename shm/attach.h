@@ -1,7 +1,8 @@
-// The messages of attach.sock, a SOCK_SEQPACKET socket. docs/protocol.md describes the exchange:
+// The messages of attach.sock, a SOCK_SEQPACKET socket. docs/internals/protocol.md describes the
+// exchange:
 //
-//   client: Request          daemon: Verdict, then one Lane for each queue
-//   client: Mapped           daemon: Verdict, then any number of wake-ups (single bytes)
+//   client: Request          daemon: AttachReply, then one QueueOffer for each queue
+//   client: Mapped           daemon: AttachReply, then any number of wake-ups (single bytes)
 //
 // From protocol 2, a reader that is attached may send Questions, and gets an Answer to each.
 // listing.h and subscribe.h have the other exchanges.
@@ -37,8 +38,8 @@ inline constexpr char kControlSocket[] = "control.sock";
 
 enum class MessageType : uint32_t {
   kRead = 1,
-  kVerdict = 2,
-  kLane = 3,
+  kAttachReply = 2,
+  kQueueOffer = 3,
   kMapped = 4,
   kSend = 5,  // A Request that names an interface; `quota_bytes` is the size of the buffers.
   kSendOffer = 6,
@@ -91,20 +92,20 @@ static_assert(offsetof(Request, label) == 104);
 bool IsLabel(const char* label);
 
 // Its type, refusal and message keep their places in every version.
-struct Verdict {
-  MessageType type = MessageType::kVerdict;
+struct AttachReply {
+  MessageType type = MessageType::kAttachReply;
   Refusal refusal = Refusal::kNone;
   char message[248] = {};  // The cause and the remedy, for a person.
   uint64_t flow_id = 0;
   uint16_t version = 0;
-  uint16_t lanes = 0;        // How many Lane messages follow.
+  uint16_t lanes = 0;        // How many QueueOffer messages follow.
   uint16_t flow_queues = 0;  // How many queues the flow has.
   uint16_t resumed = 0;      // In the second: how many lanes go on from an earlier reader's place.
   uint64_t built_ns = 0;     // When the queues were made, on the daemon's monotonic clock.
   uint32_t on_demand = 0;    // Not 0 if the flow steers only what its readers subscribe to.
   uint32_t reserved = 0;
 };
-static_assert(sizeof(Verdict) == 288 && offsetof(Verdict, flow_id) == 256);
+static_assert(sizeof(AttachReply) == 288 && offsetof(AttachReply, flow_id) == 256);
 
 enum class RegionKind : uint32_t {
   kPool = 1,    // Host memory; its descriptor is attached.
@@ -113,7 +114,7 @@ enum class RegionKind : uint32_t {
 
 // Carries descriptors: the ring, the cursor page, each kPool region in order and, from protocol 2,
 // the tables.
-struct Lane {
+struct QueueOffer {
   enum Feature : uint32_t {
     kWireLengths = 1,        // A truncated frame is followed by its WireLength.
     kVerifiedChecksums = 2,  // A clear checksum flag means a wrong checksum.
@@ -123,7 +124,7 @@ struct Lane {
     RegionKind kind = RegionKind::kPool;
     uint32_t reserved = 0;
   };
-  MessageType type = MessageType::kLane;
+  MessageType type = MessageType::kQueueOffer;
   uint32_t queue = 0;
   uint64_t ring_bytes = 0;
   uint64_t cursor_bytes = 0;
@@ -134,7 +135,7 @@ struct Lane {
   uint64_t table_bytes = 0;   // Protocol 1's message ends before this.
   uint64_t table_offset = 0;  // In their file, which may be the pool's.
 };
-static_assert(sizeof(Lane) == 88 && offsetof(Lane, regions) == 40);
+static_assert(sizeof(QueueOffer) == 88 && offsetof(QueueOffer, regions) == 40);
 inline constexpr size_t kMaxMessageFds = 3 + kMaxRegionsPerQueue;
 
 // For a sender, in place of the Lanes. Carries descriptors: the completion ring, the submit ring
@@ -180,7 +181,7 @@ struct Answer {
   uint64_t head = 0;
   uint64_t owes_gap = 0;  // Not 0 if a gap is waiting for room in the ring.
 
-  // The reader's, as in docs/counters.md.
+  // The reader's, as in docs/reference/counters.md.
   uint64_t delivered = 0;
   uint64_t dropped = 0;
   uint64_t lag = 0;  // In packets.

@@ -15,7 +15,7 @@ namespace {
 
 using nicd::lib::Attachment;
 using nicd::lib::Fail;
-using nicd::lib::Lane;
+using nicd::lib::QueueView;
 using State = nicd::lib::Reader::State;
 
 // Programs have been built with these sizes: a struct that grows must still accept them.
@@ -71,12 +71,12 @@ int WriteSized(nicd_reader* reader, Sized value, Sized* out) {
   return NICD_OK;
 }
 
-// Turns an index into the region table into a lane and an index within it.
-Lane* FindRegion(nicd_reader* reader, uint32_t* index) {
+// Turns an index into the region table into a view and an index within it.
+QueueView* FindRegion(nicd_reader* reader, uint32_t* index) {
   const uint32_t wanted = *index;
-  for (Lane& lane : reader->attachment().lanes) {
-    if (*index < lane.regions().size()) return &lane;
-    *index -= lane.regions().size();
+  for (QueueView& view : reader->attachment().views) {
+    if (*index < view.regions().size()) return &view;
+    *index -= view.regions().size();
   }
   Fail(reader->error(), NICD_E_ARGUMENT, "there is no region %u: the reader has %u", wanted,
        wanted - *index);
@@ -195,11 +195,11 @@ int nicd_release(nicd_reader* reader, const nicd_entry* entries, size_t count) {
 
 int nicd_get_region(nicd_reader* reader, uint32_t index, nicd_region* region) {
   if (!Usable(reader) || region == nullptr) return Refuse(reader);
-  Lane* lane = FindRegion(reader, &index);
-  if (lane == nullptr) return NICD_E_ARGUMENT;
-  const Lane::Region& found = lane->regions()[index];
+  QueueView* view = FindRegion(reader, &index);
+  if (view == nullptr) return NICD_E_ARGUMENT;
+  const QueueView::Region& found = view->regions()[index];
   const nicd_region value = {
-      .queue = lane->queue(),
+      .queue = view->queue(),
       .region = static_cast<uint16_t>(index),
       .base = reinterpret_cast<const uint8_t*>(found.base),
       .bytes = found.bytes,
@@ -210,9 +210,9 @@ int nicd_get_region(nicd_reader* reader, uint32_t index, nicd_region* region) {
 
 int nicd_set_region_base(nicd_reader* reader, uint32_t index, const void* base) {
   if (!Usable(reader)) return Refuse(reader);
-  Lane* lane = FindRegion(reader, &index);
-  if (lane == nullptr) return NICD_E_ARGUMENT;
-  Lane::Region& region = lane->regions()[index];
+  QueueView* view = FindRegion(reader, &index);
+  if (view == nullptr) return NICD_E_ARGUMENT;
+  QueueView::Region& region = view->regions()[index];
   if (region.memory != NICD_MEMORY_DEVICE) {
     return Fail(reader->error(), NICD_E_ARGUMENT, "only a device region's base can be set");
   }
@@ -245,22 +245,22 @@ void nicd_unpin_regions(nicd_pin* pin) {
 int nicd_get_info(nicd_reader* reader, nicd_info* info) {
   if (!Usable(reader) || info == nullptr) return Refuse(reader);
   const Attachment& attachment = reader->attachment();
-  const Lane& first = attachment.lanes[0];
+  const QueueView& first = attachment.views[0];
   nicd_info value = {
       .state = PublicState(reader->state()),
-      .flow_id = attachment.verdict.flow_id,
+      .flow_id = attachment.reply.flow_id,
       .quota_bytes = first.quota_bytes(),
       .ring_entries = first.ring().entries(),
       .clock = static_cast<uint32_t>(first.ring().clock()),
-      .queues = attachment.verdict.lanes,
-      .flow_queues = attachment.verdict.flow_queues,
-      .protocol_version = attachment.verdict.version,
-      .resumed_queues = attachment.verdict.resumed,
-      .epoch = attachment.verdict.built_ns,
+      .queues = attachment.reply.views,
+      .flow_queues = attachment.reply.flow_queues,
+      .protocol_version = attachment.reply.version,
+      .resumed_queues = attachment.reply.resumed,
+      .epoch = attachment.reply.built_ns,
   };
-  if (first.has(nicd::shm::Lane::kVerifiedChecksums)) value.flags |= NICD_VERIFIES_CHECKSUMS;
-  if (attachment.verdict.on_demand != 0) value.flags |= NICD_ON_DEMAND;
-  for (Lane& lane : attachment.lanes) value.regions += lane.regions().size();
+  if (first.has(nicd::shm::QueueOffer::kVerifiedChecksums)) value.flags |= NICD_VERIFIES_CHECKSUMS;
+  if (attachment.reply.on_demand != 0) value.flags |= NICD_ON_DEMAND;
+  for (QueueView& view : attachment.views) value.regions += view.regions().size();
   return WriteSized(reader, value, info);
 }
 

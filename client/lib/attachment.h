@@ -1,4 +1,4 @@
-// The memory that one successful attach gives: a lane for each queue.
+// The memory that one successful attach gives: a view for each queue.
 #pragma once
 
 #include <atomic>
@@ -7,7 +7,7 @@
 
 #include "client/lib/fork.h"
 #include "client/lib/heap.h"
-#include "client/lib/lane.h"
+#include "client/lib/queue_view.h"
 #include "shm/attach.h"
 
 namespace nicd::lib {
@@ -25,7 +25,7 @@ class Attachment {
 
   ~Attachment() {
     if (generation_ == ForkWatch::Generation()) return;
-    for (Lane& lane : lanes) lane.AbandonMappings();
+    for (QueueView& view : views) view.AbandonMappings();
   }
 
   Reference Share() {
@@ -33,15 +33,15 @@ class Attachment {
     return Reference(this);
   }
 
-  // There is one lane, or else they are indexed by queue. Null if the entry is not among those that
+  // There is one view, or else they are indexed by queue. Null if the entry is not among those that
   // their cursors have yet to pass.
-  Lane* LaneOf(const nicd_entry& entry) const {
-    const size_t index = lanes.size() == 1 ? 0 : entry.queue;
-    return index < lanes.size() && lanes[index].Spans(entry.id) ? &lanes[index] : nullptr;
+  QueueView* ViewOf(const nicd_entry& entry) const {
+    const size_t index = views.size() == 1 ? 0 : entry.queue;
+    return index < views.size() && views[index].Spans(entry.id) ? &views[index] : nullptr;
   }
 
-  Array<Lane> lanes;
-  shm::Verdict verdict;
+  Array<QueueView> views;
+  shm::AttachReply reply;
   Reference older;  // From before a restart, while packets of it are held.
 
  private:

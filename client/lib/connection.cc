@@ -56,8 +56,8 @@ bool Connection::Drain() {
     if (size <= 0) return size < 0 && errno == EAGAIN;
     if (size == 1) continue;  // A wake-up.
     // The last byte of the words stays 0.
-    if (message.type == shm::MessageType::kVerdict)
-      memcpy(static_cast<void*>(&farewell_), &message, offsetof(shm::Verdict, flow_id) - 1);
+    if (message.type == shm::MessageType::kAttachReply)
+      memcpy(static_cast<void*>(&farewell_), &message, offsetof(shm::AttachReply, flow_id) - 1);
     if (message.type == shm::MessageType::kAnswer)
       memcpy(static_cast<void*>(&answer_), &message, sizeof answer_);
     // One that comes after its call has timed out is of no use.

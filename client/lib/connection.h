@@ -77,7 +77,7 @@ class Connection {
   shm::Fd timer_;
   shm::Fd socket_;
   int64_t alarm_ = kNever;
-  shm::Verdict farewell_;
+  shm::AttachReply farewell_;
   uint32_t questions_ = 0;
   shm::Answer answer_;  // The latest.
   shm::Subscribed subscribed_;

@@ -1,5 +1,5 @@
 // Turns descriptors into entries. An entry is its descriptor, with the offset made a pointer, and
-// 16 bytes of the lane's.
+// 16 bytes of the view's.
 #pragma once
 
 #include <nicd/nicd.h>
@@ -21,7 +21,7 @@ static_assert(offsetof(nicd_entry, region) == offsetof(shm::Descriptor, region))
 static_assert(offsetof(nicd_entry, id) == 32 && offsetof(nicd_entry, queue) == 40);
 static_assert(offsetof(nicd_entry, memory) == 42 && offsetof(nicd_entry, reason) == 44);
 
-// What the lane adds to the first descriptor of a run.
+// What the view adds to the first descriptor of a run.
 struct Stamp {
   uint64_t base;  // Of region 0.
   uint64_t id;    // Counts up from there.

@@ -155,12 +155,12 @@ int Handshake::Start(int socket, nicd_error* error) {
 int Handshake::Continue(int socket, nicd_error* error) {
   int status = kPending;
   while (status == kPending) {
-    unsigned char bytes[std::max(sizeof(shm::Verdict), sizeof(shm::Lane))];
+    unsigned char bytes[std::max(sizeof(shm::AttachReply), sizeof(shm::QueueOffer))];
     shm::Fd fds[shm::kMaxMessageFds];
     const ssize_t size = shm::ReceiveMessage(socket, bytes, sizeof bytes, fds);
     if (size < 0) {
       if (errno == EAGAIN) return kPending;
-      // A daemon that closed without reading our request may still have left a verdict.
+      // A daemon that closed without reading our request may still have left a reply.
       if (errno == ECONNRESET) continue;
       return FailCall(error, "receiving the flow's memory");
     }
@@ -168,11 +168,11 @@ int Handshake::Continue(int socket, nicd_error* error) {
       return Fail(error, NICD_E_NO_DAEMON, "nicd closed %s while attaching; see its log", path());
     }
     switch (As<shm::MessageType>(bytes)) {
-      case shm::MessageType::kVerdict:
-        status = OnVerdict(As<shm::Verdict>(bytes), error);
+      case shm::MessageType::kAttachReply:
+        status = OnReply(As<shm::AttachReply>(bytes), error);
         break;
-      case shm::MessageType::kLane:
-        status = OnLane(socket, As<shm::Lane>(bytes), fds, error);
+      case shm::MessageType::kQueueOffer:
+        status = OnQueueOffer(socket, As<shm::QueueOffer>(bytes), fds, error);
         break;
       default:
         status = Unexpected(error);
@@ -182,60 +182,60 @@ int Handshake::Continue(int socket, nicd_error* error) {
 }
 
 Attachment::Reference Handshake::Finish() {
-  request_.flow_id = attachment_->verdict.flow_id;
+  request_.flow_id = attachment_->reply.flow_id;
   return std::move(attachment_);
 }
 
-int Handshake::OnVerdict(const shm::Verdict& verdict, nicd_error* error) {
-  if (verdict.refusal != shm::Refusal::kNone) {
+int Handshake::OnReply(const shm::AttachReply& reply, nicd_error* error) {
+  if (reply.refusal != shm::Refusal::kNone) {
     refused_ = true;
-    const int status = StatusOf(verdict.refusal);
-    if (verdict.message[0] == '\0')
+    const int status = StatusOf(reply.refusal);
+    if (reply.message[0] == '\0')
       return Fail(error, status, "%s: %s", flow(), nicd_strerror(status));
-    return Fail(error, status, "%.*s", int{sizeof verdict.message}, verdict.message);
+    return Fail(error, status, "%.*s", int{sizeof reply.message}, reply.message);
   }
   if (attachment_) {
-    attachment_->verdict.resumed = verdict.resumed;
-    return lanes_missing_ == 0 ? NICD_OK : Unexpected(error);
+    attachment_->reply.resumed = reply.resumed;
+    return queues_missing_ == 0 ? NICD_OK : Unexpected(error);
   }
 
-  if (verdict.version < shm::kOldestVersion || verdict.version > shm::kNewestVersion) {
+  if (reply.version < shm::kOldestVersion || reply.version > shm::kNewestVersion) {
     refused_ = true;
     return Fail(error, NICD_E_VERSION,
                 "nicd speaks protocol version %u and this library %u to %u; upgrade the older",
-                verdict.version, shm::kOldestVersion, shm::kNewestVersion);
+                reply.version, shm::kOldestVersion, shm::kNewestVersion);
   }
   // After a RESET the reader knows that it has lost packets, and so any daemon will do.
-  if (request_.flags != 0 && request_.flow_id == 0 && verdict.version < shm::kSpanVersion) {
+  if (request_.flags != 0 && request_.flow_id == 0 && reply.version < shm::kSpanVersion) {
     refused_ = true;
     return Fail(error, NICD_E_VERSION, "this nicd keeps no reader's place; upgrade it to resume");
   }
-  const uint32_t lanes = request_.queue == shm::kAllQueues ? verdict.flow_queues : 1;
-  if (verdict.lanes != lanes || lanes == 0 || lanes > shm::kMaxQueues ||
-      (request_.flow_id != 0 && verdict.flow_id != request_.flow_id)) {
+  const uint32_t views = request_.queue == shm::kAllQueues ? reply.flow_queues : 1;
+  if (reply.views != views || views == 0 || views > shm::kMaxQueues ||
+      (request_.flow_id != 0 && reply.flow_id != request_.flow_id)) {
     return Unexpected(error);
   }
   attachment_.reset(New<Attachment>());
-  if (!attachment_ || !attachment_->lanes.Allocate(lanes)) return FailCall(error, "malloc");
-  attachment_->verdict = verdict;
-  lanes_missing_ = lanes;
+  if (!attachment_ || !attachment_->views.Allocate(views)) return FailCall(error, "malloc");
+  attachment_->reply = reply;
+  queues_missing_ = views;
   return kPending;
 }
 
-int Handshake::OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd> fds,
-                      nicd_error* error) {
-  const uint32_t index = lane.queue - std::max(request_.queue, 0);
-  if (!attachment_ || index >= attachment_->lanes.size() || attachment_->lanes[index].is_open()) {
+int Handshake::OnQueueOffer(int socket, const shm::QueueOffer& view, std::span<const shm::Fd> fds,
+                            nicd_error* error) {
+  const uint32_t index = view.queue - std::max(request_.queue, 0);
+  if (!attachment_ || index >= attachment_->views.size() || attachment_->views[index].is_open()) {
     return Unexpected(error);
   }
-  if (attachment_->lanes[index].Open(lane, attachment_->verdict.version, fds, error) != NICD_OK)
+  if (attachment_->views[index].Open(view, attachment_->reply.version, fds, error) != NICD_OK)
     return error->code;
-  if (request_.label[0] != '\0') attachment_->lanes[index].HoldLastGaps();
-  for (Lane::Region& region : attachment_->lanes[index].regions()) {
+  if (request_.label[0] != '\0') attachment_->views[index].HoldLastGaps();
+  for (QueueView::Region& region : attachment_->views[index].regions()) {
     if (dmabuf_ && region.memory == NICD_MEMORY_DEVICE)
-      region.base = device_base_ + lane.queue * region.bytes;
+      region.base = device_base_ + view.queue * region.bytes;
   }
-  if (--lanes_missing_ != 0) return kPending;
+  if (--queues_missing_ != 0) return kPending;
   const shm::Mapped mapped;
   return Send(socket, &mapped, sizeof mapped, error);
 }

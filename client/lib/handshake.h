@@ -40,13 +40,14 @@ class Handshake {
 
   // Whether the last failure was the daemon's word, rather than a failure to reach it.
   bool refused() const { return refused_; }
-  const shm::Verdict& verdict() const { return attachment_->verdict; }  // Until Finish.
+  const shm::AttachReply& reply() const { return attachment_->reply; }  // Until Finish.
   const char* flow() const { return request_.name; }
   const char* path() const { return address_.sun_path; }
 
  private:
-  int OnVerdict(const shm::Verdict& verdict, nicd_error* error);
-  int OnLane(int socket, const shm::Lane& lane, std::span<const shm::Fd> fds, nicd_error* error);
+  int OnReply(const shm::AttachReply& reply, nicd_error* error);
+  int OnQueueOffer(int socket, const shm::QueueOffer& view, std::span<const shm::Fd> fds,
+                   nicd_error* error);
   int Send(int socket, const void* message, size_t bytes, nicd_error* error,
            std::span<const int> fds = {});
   int Unexpected(nicd_error* error) const;
@@ -56,8 +57,8 @@ class Handshake {
   shm::Fd dmabuf_;
   shm::DeviceMemory device_memory_;
   uintptr_t device_base_ = 0;
-  Attachment::Reference attachment_;  // Null until the first verdict.
-  uint32_t lanes_missing_ = 0;
+  Attachment::Reference attachment_;  // Null until the first reply.
+  uint32_t queues_missing_ = 0;
   bool refused_ = false;
 };
 

@@ -34,13 +34,12 @@ int Broken(nicd_error* error) {
 }
 
 int Refused(const void* message, nicd_error* error) {
-  shm::Verdict verdict;
-  memcpy(static_cast<void*>(&verdict), message, sizeof verdict);
-  if (verdict.refusal == shm::Refusal::kMalformed)
+  shm::AttachReply reply;
+  memcpy(static_cast<void*>(&reply), message, sizeof reply);
+  if (reply.refusal == shm::Refusal::kMalformed)
     return Fail(error, NICD_E_VERSION,
                 "this nicd lists its flows only to administrators; upgrade it");
-  return Fail(error, StatusOf(verdict.refusal), "%.*s", int{sizeof verdict.message},
-              verdict.message);
+  return Fail(error, StatusOf(reply.refusal), "%.*s", int{sizeof reply.message}, reply.message);
 }
 
 // Returns the size of the daemon's answer, or a failure.
@@ -78,7 +77,7 @@ int Fetch(const nicd_options& options, List<uint8_t>& bytes, nicd_error* error) 
   do {
     const ssize_t size = AskForMore(fd.get(), deadline, *listing, error);
     if (size < 0) return error->code;
-    if (listing->type == shm::MessageType::kVerdict) return Refused(listing.get(), error);
+    if (listing->type == shm::MessageType::kAttachReply) return Refused(listing.get(), error);
     const ssize_t filled = size - static_cast<ssize_t>(offsetof(shm::Listing, bytes));
     if (listing->type != shm::MessageType::kListing || filled < 0) return Broken(error);
     if (!bytes.Reserve(filled)) return FailCall(error, "malloc");

@@ -65,9 +65,9 @@ int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dma
 // ---- Receiving ----
 
 int Reader::ReceiveWaiting(nicd_entry* entries, size_t capacity) {
-  if (const size_t count = lanes_[0].TakeWaiting(entries, capacity, tally_); count != 0) [[likely]]
+  if (const size_t count = views_[0].TakeWaiting(entries, capacity, tally_); count != 0) [[likely]]
     return static_cast<int>(count);
-  return lanes_[0].has_backlog() ? TooShort(capacity) : NothingCame(entries, capacity);
+  return views_[0].has_backlog() ? TooShort(capacity) : NothingCame(entries, capacity);
 }
 
 int Reader::ReceiveInTurn(nicd_entry* entries, size_t capacity) {
@@ -76,24 +76,24 @@ int Reader::ReceiveInTurn(nicd_entry* entries, size_t capacity) {
   return count != 0 ? count : NothingCame(entries, capacity);
 }
 
-// Each call starts after the lane that filled the last one, so a busy queue cannot starve another.
+// Each call starts after the view that filled the last one, so a busy queue cannot starve another.
 int Reader::Gather(nicd_entry* entries, size_t capacity) {
   size_t count = 0;
-  size_t index = next_lane_;
-  const bool on_demand = attachment_->verdict.on_demand != 0;
-  for (size_t left = lanes_.size(); left > 0 && count < capacity; --left) {
-    Lane& lane = lanes_[index];
-    size_t taken = on_demand ? TakeSubscribed(lane, entries + count, capacity - count)
-                             : lane.Take(entries + count, capacity - count, tally_);
+  size_t index = next_view_;
+  const bool on_demand = attachment_->reply.on_demand != 0;
+  for (size_t left = views_.size(); left > 0 && count < capacity; --left) {
+    QueueView& view = views_[index];
+    size_t taken = on_demand ? TakeSubscribed(view, entries + count, capacity - count)
+                             : view.Take(entries + count, capacity - count, tally_);
     if (taken == kNoneWanted) {
       taken = 0;
     } else if (taken == 0 &&
-               lane.has_backlog()) {  // Its chain did not fit, so it goes first next time.
-      next_lane_ = index;
+               view.has_backlog()) {  // Its chain did not fit, so it goes first next time.
+      next_view_ = index;
       return count == 0 ? TooShort(capacity) : static_cast<int>(count);
     }
-    if (++index == lanes_.size()) index = 0;
-    if (taken != 0) next_lane_ = index;
+    if (++index == views_.size()) index = 0;
+    if (taken != 0) next_view_ = index;
     count += taken;
   }
   return static_cast<int>(count);
@@ -107,7 +107,7 @@ int Reader::TooShort(size_t capacity) {
 
 int Reader::ReceiveSlowly(nicd_entry* entries, size_t capacity) {
   if (state_ == State::kStreaming) {
-    if (tally_.lanes_ended == lanes_.size()) {
+    if (tally_.queues_ended == views_.size()) {
       End(tally_.end_reason);
     } else if (TimeToCheckSocket() && !connection_.Drain()) {
       state_ = State::kDraining;
@@ -115,7 +115,7 @@ int Reader::ReceiveSlowly(nicd_entry* entries, size_t capacity) {
   }
   if (state_ == State::kDraining) {
     if (const int count = Gather(entries, capacity); count != 0) return count;
-    if (tally_.lanes_ended != 0) {
+    if (tally_.queues_ended != 0) {
       End(tally_.end_reason);
     } else if (!reconnect_) {
       End(NICD_END_DAEMON_GONE);
@@ -198,15 +198,15 @@ bool Reader::ReadyOrArmed() {
     Reconnect();
     return state_ != State::kConnecting;
   }
-  if (state_ != State::kStreaming || tally_.lanes_ended == lanes_.size()) return true;
+  if (state_ != State::kStreaming || tally_.queues_ended == views_.size()) return true;
   // Draining comes first: afterwards it could swallow the very wake-up that we ask for.
   if (!connection_.Drain()) {
     state_ = State::kDraining;
     return true;
   }
-  for (Lane& lane : lanes_) {
-    lane.AskForWakeUp();
-    if (lane.HasNews()) return true;
+  for (QueueView& view : views_) {
+    view.AskForWakeUp();
+    if (view.HasNews()) return true;
   }
   return false;
 }
@@ -261,16 +261,16 @@ void Reader::Reconnect() {
 }
 
 void Reader::Adopt() {
-  for (Lane& lane : lanes_) lane.ReleaseLastGaps();  // No later packet will release them.
+  for (QueueView& view : views_) view.ReleaseLastGaps();  // No later packet will release them.
   {
     const ForkLock lock;
     Attachment::Reference fresh = handshake_.Finish();
     fresh->older = std::move(attachment_);
     attachment_ = std::move(fresh);
   }
-  lanes_ = {attachment_->lanes.begin(), attachment_->lanes.end()};
-  takes_all_of_one_lane_ = lanes_.size() == 1 && attachment_->verdict.on_demand == 0;
-  next_lane_ = 0;
+  views_ = {attachment_->views.begin(), attachment_->views.end()};
+  takes_all_of_one_view_ = views_.size() == 1 && attachment_->reply.on_demand == 0;
+  next_view_ = 0;
   check_socket_at_ = Now(CLOCK_MONOTONIC_COARSE) + kSilenceBeforeCheck;
   state_ = State::kStreaming;
   DropUnheld();
@@ -292,19 +292,19 @@ int Reader::Release(std::span<const nicd_entry> entries) {
   uint64_t queues = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
     if ((entries[i].flags & NICD_NOTICE) != 0) continue;
-    Lane* lane = Holder(entries[i]);
-    if (lane == nullptr || lane->IsMarked(entries[i].id)) [[unlikely]] {
+    QueueView* view = Holder(entries[i]);
+    if (view == nullptr || view->IsMarked(entries[i].id)) [[unlikely]] {
       for (const nicd_entry& marked : entries.first(i)) {
         if ((marked.flags & NICD_NOTICE) == 0) Holder(marked)->Toggle(marked.id);
       }
       return NotHeld(i);
     }
-    lane->Toggle(entries[i].id);
-    queues |= uint64_t{1} << lane->queue();
+    view->Toggle(entries[i].id);
+    queues |= uint64_t{1} << view->queue();
   }
   for (Attachment* at = attachment_.get(); at != nullptr; at = at->older.get()) {
-    for (Lane& lane : at->lanes) {
-      if ((queues >> lane.queue() & 1) != 0) lane.Advance();
+    for (QueueView& view : at->views) {
+      if ((queues >> view.queue() & 1) != 0) view.Advance();
     }
   }
   if (attachment_->older) DropUnheld();
@@ -312,9 +312,9 @@ int Reader::Release(std::span<const nicd_entry> entries) {
 }
 
 int Reader::OffsetOf(const nicd_entry& entry, uint64_t* offset) {
-  const Lane* lane = Holder(entry);
-  if (lane == nullptr || lane->IsMarked(entry.id)) return NotHeld(0);
-  *offset = lane->OffsetOf(entry.id);
+  const QueueView* view = Holder(entry);
+  if (view == nullptr || view->IsMarked(entry.id)) return NotHeld(0);
+  *offset = view->OffsetOf(entry.id);
   return NICD_OK;
 }
 
@@ -322,18 +322,18 @@ int Reader::IndexesOf(std::span<const nicd_entry> entries, uint64_t* indexes) {
   for (size_t i = 0; i < entries.size(); ++i) {
     indexes[i] = NICD_NO_INDEX;
     if ((entries[i].flags & NICD_NOTICE) != 0) continue;
-    Lane* lane = Holder(entries[i]);
-    if (lane == nullptr || lane->IsMarked(entries[i].id)) return NotHeld(i);
-    if (!lane->has_indexes())
+    QueueView* view = Holder(entries[i]);
+    if (view == nullptr || view->IsMarked(entries[i].id)) return NotHeld(i);
+    if (!view->has_indexes())
       return Fail(&error_, NICD_E_VERSION, "this nicd does not number its packets; upgrade it");
-    indexes[i] = lane->IndexOf(entries[i].id);
+    indexes[i] = view->IndexOf(entries[i].id);
   }
   return NICD_OK;
 }
 
-Lane* Reader::Holder(const nicd_entry& entry) const {
+QueueView* Reader::Holder(const nicd_entry& entry) const {
   for (const Attachment* at = attachment_.get(); at != nullptr; at = at->older.get()) {
-    if (Lane* lane = at->LaneOf(entry)) return lane;
+    if (QueueView* view = at->ViewOf(entry)) return view;
   }
   return nullptr;
 }
@@ -343,16 +343,16 @@ int Reader::NotHeld(size_t index) {
               "entry %zu was released before, is listed twice or is another reader's", index);
 }
 
-void Reader::ReleaseEveryLane() {
+void Reader::ReleaseEveryView() {
   for (Attachment* at = attachment_.get(); at != nullptr; at = at->older.get()) {
-    for (Lane& lane : at->lanes) lane.ReleaseAll();
+    for (QueueView& view : at->views) view.ReleaseAll();
   }
   DropUnheld();
 }
 
 void Reader::DropUnheld() {
   for (Attachment::Reference* link = &attachment_->older; *link;) {
-    if (std::ranges::any_of((*link)->lanes, &Lane::holds_any)) {
+    if (std::ranges::any_of((*link)->views, &QueueView::holds_any)) {
       link = &(*link)->older;
     } else {
       const ForkLock lock;

@@ -11,7 +11,7 @@
 #include "client/lib/connection.h"
 #include "client/lib/fork.h"
 #include "client/lib/handshake.h"
-#include "client/lib/lane.h"
+#include "client/lib/queue_view.h"
 #include "client/lib/subscriptions.h"
 
 namespace nicd::lib {
@@ -35,11 +35,11 @@ class Reader {
   // It calls other functions only last, so that a lone packet and an empty poll need no stack
   // frame.
   [[gnu::always_inline]] int Receive(nicd_entry* entries, size_t capacity) {
-    if (state_ != State::kStreaming || !takes_all_of_one_lane_)
+    if (state_ != State::kStreaming || !takes_all_of_one_view_)
       return ReceiveInTurn(entries, capacity);
-    const uint64_t waiting = lanes_[0].Waiting(capacity);
+    const uint64_t waiting = views_[0].Waiting(capacity);
     if (waiting == 0) return NothingCame(entries, capacity);
-    if (waiting == 1 && lanes_[0].TakeLone(entries, tally_)) return 1;
+    if (waiting == 1 && views_[0].TakeLone(entries, tally_)) return 1;
     return ReceiveWaiting(entries, capacity);
   }
   int Spin(nicd_entry* entries, size_t capacity, int64_t timeout);
@@ -47,8 +47,8 @@ class Reader {
   int Arm();
 
   void ReleaseAll() {
-    if (lanes_.size() != 1 || attachment_->older) return ReleaseEveryLane();
-    lanes_[0].ReleaseAll();
+    if (views_.size() != 1 || attachment_->older) return ReleaseEveryView();
+    views_[0].ReleaseAll();
   }
   int Release(std::span<const nicd_entry> entries);
   int OffsetOf(const nicd_entry& entry, uint64_t* offset);
@@ -79,7 +79,7 @@ class Reader {
   static constexpr size_t kNoneWanted = SIZE_MAX;
 
   int NothingCame(nicd_entry* entries, size_t capacity) {
-    if (tally_.lanes_ended != lanes_.size() && --polls_to_clock_ > 0) [[likely]]
+    if (tally_.queues_ended != views_.size() && --polls_to_clock_ > 0) [[likely]]
       return 0;
     return ReceiveSlowly(entries, capacity);
   }
@@ -93,7 +93,7 @@ class Reader {
   bool ReadyOrArmed();
   int64_t NextRetry() const { return connection_.has_socket() ? kNever : retry_at_; }
 
-  size_t TakeSubscribed(Lane& lane, nicd_entry* entries, size_t capacity);
+  size_t TakeSubscribed(QueueView& view, nicd_entry* entries, size_t capacity);
   int AskFor(const shm::Subscribe& request);
 
   int StepHandshake();
@@ -103,18 +103,18 @@ class Reader {
   void Adopt();
   void End(uint32_t reason);
 
-  Lane* Holder(const nicd_entry& entry) const;
+  QueueView* Holder(const nicd_entry& entry) const;
   int NotHeld(size_t index);
-  int Ask(shm::MessageType type, const Lane& lane);
-  void ReleaseEveryLane();
+  int Ask(shm::MessageType type, const QueueView& view);
+  void ReleaseEveryView();
   void DropUnheld();
 
   State state_ = State::kConnecting;
   bool reconnect_ = true;
-  bool takes_all_of_one_lane_ = false;
+  bool takes_all_of_one_view_ = false;
   int32_t polls_to_clock_ = 1;
-  std::span<Lane> lanes_;  // Of attachment_.
-  size_t next_lane_ = 0;
+  std::span<QueueView> views_;  // Of attachment_.
+  size_t next_view_ = 0;
   Attachment::Reference attachment_;
   Tally tally_;
 

@@ -10,23 +10,23 @@ constexpr int kSkipRounds = 3;
 
 }  // namespace
 
-int Reader::Ask(shm::MessageType type, const Lane& lane) {
-  if (attachment_->verdict.version < shm::kSpanVersion)
+int Reader::Ask(shm::MessageType type, const QueueView& view) {
+  if (attachment_->reply.version < shm::kSpanVersion)
     return Fail(&error_, NICD_E_VERSION, "this nicd answers no reader's questions; upgrade it");
   if (state_ != State::kStreaming && state_ != State::kEnded)
     return Fail(&error_, NICD_E_DOWN, "the reader is waiting for nicd; receive until its RESET");
-  return connection_.Ask(type, lane.queue(), DeadlineAfter(timeout_), &error_);
+  return connection_.Ask(type, view.queue(), DeadlineAfter(timeout_), &error_);
 }
 
 int Reader::Skip(uint64_t* skipped) {
   *skipped = 0;
-  for (Lane& lane : lanes_) {
+  for (QueueView& view : views_) {
     for (int round = 0; round < kSkipRounds; ++round) {
-      const int status = Ask(shm::MessageType::kSkip, lane);
+      const int status = Ask(shm::MessageType::kSkip, view);
       // Then there is no history, and the ring is all that waits.
       const bool alone = status == NICD_E_VERSION || status == NICD_E_DOWN;
       if (status != NICD_OK && !alone) return status;
-      *skipped += lane.Discard(alone ? lane.RefreshHead() : connection_.answer().head, tally_);
+      *skipped += view.Discard(alone ? view.RefreshHead() : connection_.answer().head, tally_);
       if (alone || connection_.answer().owes_gap == 0) break;
     }
   }
@@ -35,9 +35,9 @@ int Reader::Skip(uint64_t* skipped) {
 
 int Reader::AddCounters(uint32_t queue, nicd_counters& sums) {
   bool found = false;
-  for (const Lane& lane : lanes_) {
-    if (queue != NICD_ALL_QUEUES && queue != lane.queue()) continue;
-    if (const int status = Ask(shm::MessageType::kAskCounters, lane); status != NICD_OK)
+  for (const QueueView& view : views_) {
+    if (queue != NICD_ALL_QUEUES && queue != view.queue()) continue;
+    if (const int status = Ask(shm::MessageType::kAskCounters, view); status != NICD_OK)
       return status;
     found = true;
     const shm::Answer& answer = connection_.answer();

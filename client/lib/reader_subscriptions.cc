@@ -35,7 +35,7 @@ int StatusOfAnswer(const shm::Subscribed& answer, nicd_error* error) {
 
 int Reader::AskFor(const shm::Subscribe& request) {
   // An older daemon would take the message for nonsense, and detach us.
-  if (attachment_->verdict.on_demand == 0) {
+  if (attachment_->reply.on_demand == 0) {
     return Fail(&error_, NICD_E_ARGUMENT,
                 "flow %s takes no subscriptions: it was not added with --on-demand, so its readers "
                 "get all its packets",
@@ -84,9 +84,9 @@ int Reader::Unsubscribe(const char* matches) {
 int Reader::StepRenewal() {
   const std::span all = subscriptions_.all();
   if (!renewal_) {
-    if (handshake_.verdict().on_demand != attachment_->verdict.on_demand) {
+    if (handshake_.reply().on_demand != attachment_->reply.on_demand) {
       return Fail(&error_, NICD_E_ARGUMENT, "flow %s is %s on demand; attach again",
-                  handshake_.flow(), attachment_->verdict.on_demand != 0 ? "no longer" : "now");
+                  handshake_.flow(), attachment_->reply.on_demand != 0 ? "no longer" : "now");
     }
     if (all.empty()) return NICD_OK;
     renewal_ = Renewal{.first_serial = connection_.BeginRequests()};
@@ -107,11 +107,11 @@ int Reader::StepRenewal() {
 }
 
 // The application never sees the others' packets, so they are released here.
-size_t Reader::TakeSubscribed(Lane& lane, nicd_entry* entries, size_t capacity) {
+size_t Reader::TakeSubscribed(QueueView& view, nicd_entry* entries, size_t capacity) {
   size_t kept = 0;
   // One ring's worth at most, however fast it refills.
-  for (size_t looked = 0; kept == 0 && looked < lane.ring().entries();) {
-    const size_t count = lane.Take(entries, capacity, tally_);
+  for (size_t looked = 0; kept == 0 && looked < view.ring().entries();) {
+    const size_t count = view.Take(entries, capacity, tally_);
     if (count == 0) return 0;
     looked += count;
     for (size_t at = 0; at < count;) {
@@ -119,12 +119,12 @@ size_t Reader::TakeSubscribed(Lane& lane, nicd_entry* entries, size_t capacity) 
           (entries[at].flags & NICD_NOTICE) != 0 || subscriptions_.Match(entries + at);
       for (const size_t end = at + nicd_packet_links(entries + at); at < end; ++at) {
         if (wanted) entries[kept++] = entries[at];
-        if (!wanted) lane.Toggle(entries[at].id);
+        if (!wanted) view.Toggle(entries[at].id);
       }
       tally_.totals.delivered -= wanted ? 0 : 1;
       tally_.totals.passed_over += wanted ? 0 : 1;
     }
-    if (kept != count) lane.Advance();
+    if (kept != count) view.Advance();
   }
   return kept != 0 ? kept : kNoneWanted;
 }

@@ -41,7 +41,7 @@ class Sender {
   const nicd_error* error() const { return &error_; }
 
  private:
-  enum class Phase : uint8_t { kApart, kAwaitingVerdict, kAwaitingOffer, kAwaitingStart, kSending };
+  enum class Phase : uint8_t { kApart, kAwaitingReply, kAwaitingOffer, kAwaitingStart, kSending };
 
   // What one handshake gives.
   struct Memory {
@@ -53,7 +53,7 @@ class Sender {
 
   // In sender_connect.cc.
   int StepHandshake(nicd_error* error);
-  int OnMessage(const shm::Verdict& message, std::span<const shm::Fd> fds, nicd_error* error);
+  int OnMessage(const shm::AttachReply& message, std::span<const shm::Fd> fds, nicd_error* error);
   int Map(std::span<const shm::Fd> fds, nicd_error* error);
   int Adopt(nicd_error* error);
   void Disconnect(const ForkLock& lock);

@@ -77,12 +77,12 @@ int Sender::StepHandshake(nicd_error* error) {
     if (status == NICD_OK) {
       // If a message cannot be sent, the next that is read tells why.
       static_cast<void>(shm::SendMessage(connection_.socket(), &request_, sizeof request_));
-      phase_ = Phase::kAwaitingVerdict;
+      phase_ = Phase::kAwaitingReply;
       status = kPending;
     }
   }
   while (status == kPending) {
-    shm::Verdict message;  // The longest.
+    shm::AttachReply message;  // The longest.
     shm::Fd fds[3];
     const ssize_t size = shm::ReceiveMessage(connection_.socket(), &message, sizeof message, fds);
     if (size < 0 && errno == EAGAIN) return kPending;
@@ -97,15 +97,15 @@ int Sender::StepHandshake(nicd_error* error) {
   return status;
 }
 
-int Sender::OnMessage(const shm::Verdict& message, std::span<const shm::Fd> fds,
+int Sender::OnMessage(const shm::AttachReply& message, std::span<const shm::Fd> fds,
                       nicd_error* error) {
-  if (message.type == shm::MessageType::kVerdict && message.refusal != shm::Refusal::kNone) {
+  if (message.type == shm::MessageType::kAttachReply && message.refusal != shm::Refusal::kNone) {
     refused_by_daemon_ = true;
     return Fail(error, StatusOf(message.refusal), "%.*s", int{sizeof message.message},
                 message.message);
   }
   const bool is_offer = phase_ == Phase::kAwaitingOffer;
-  if (message.type != (is_offer ? shm::MessageType::kSendOffer : shm::MessageType::kVerdict))
+  if (message.type != (is_offer ? shm::MessageType::kSendOffer : shm::MessageType::kAttachReply))
     return Fail(error, NICD_E_PROTOCOL, "unexpected message; is that nicd's attach socket?");
   if (phase_ == Phase::kAwaitingStart) {
     request_.flow_id = message.flow_id;  // Later handshakes will accept only the same port.

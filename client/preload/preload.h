@@ -1,4 +1,5 @@
-// What the libraries that `nicctl run` preloads have in common. docs/programs.md is their manual.
+// What the libraries that `nicctl run` preloads have in common. docs/guide/programs.md is their
+// manual.
 #pragma once
 
 #include <dlfcn.h>

@@ -74,12 +74,12 @@ TEST_F(AttachTest, TimesOut) {
 }
 
 TEST_F(AttachTest, RefusesImpossibleAnswers) {
-  daemon_.Start({.edit_verdict = [](shm::Verdict& verdict) { verdict.version = 99; }});
+  daemon_.Start({.edit_reply = [](shm::AttachReply& reply) { reply.version = 99; }});
   EXPECT_EQ(TryAttach(), NICD_E_VERSION);
-  for (const auto edit :
-       {+[](shm::Lane& lane) { lane.queue = 1; }, +[](shm::Lane& lane) { lane.region_count = 3; },
-        +[](shm::Lane& lane) { lane.ring_bytes /= 2; },
-        +[](shm::Lane& lane) { lane.regions[0].bytes *= 2; }}) {
+  for (const auto edit : {+[](shm::QueueOffer& lane) { lane.queue = 1; },
+                          +[](shm::QueueOffer& lane) { lane.region_count = 3; },
+                          +[](shm::QueueOffer& lane) { lane.ring_bytes /= 2; },
+                          +[](shm::QueueOffer& lane) { lane.regions[0].bytes *= 2; }}) {
     daemon_.Start({.edit_lane = edit});
     EXPECT_EQ(TryAttach(), NICD_E_PROTOCOL);
   }

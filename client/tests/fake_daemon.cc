@@ -124,21 +124,21 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
        shm::ReceiveMessage(fd, &peer->memory, sizeof peer->memory, {&peer->dmabuf, 1}) <= 0))
     return;
   const bool all = peer->request.queue == shm::kAllQueues;
-  shm::Verdict verdict = {.refusal = script.refusal,
-                          .flow_id = kFlowId,
-                          .version = script.version,
-                          .lanes = all ? script.queues : uint16_t{1},
-                          .flow_queues = script.queues};
-  script.message.copy(verdict.message, sizeof verdict.message);
-  if (script.edit_verdict) script.edit_verdict(verdict);
-  if (!shm::SendMessage(fd, &verdict, sizeof verdict) || script.refusal != shm::Refusal::kNone) {
+  shm::AttachReply reply = {.refusal = script.refusal,
+                            .flow_id = kFlowId,
+                            .version = script.version,
+                            .lanes = all ? script.queues : uint16_t{1},
+                            .flow_queues = script.queues};
+  script.message.copy(reply.message, sizeof reply.message);
+  if (script.edit_reply) script.edit_reply(reply);
+  if (!shm::SendMessage(fd, &reply, sizeof reply) || script.refusal != shm::Refusal::kNone) {
     const std::lock_guard lock(mutex_);
     ++refusals_;
     return;
   }
 
   std::vector<shm::Fd> cursors;
-  for (uint32_t i = 0; i < verdict.lanes; ++i) {
+  for (uint32_t i = 0; i < reply.lanes; ++i) {
     FakeLane& lane = peer->lanes.emplace_back();
     const shm::Fd ring = Sealed("fake-ring", shm::RingBytes(kRingEntries), &lane.ring);
     const shm::Fd pool = Sealed("fake-pool", kPoolBytes, &lane.pool);
@@ -151,7 +151,7 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
         spans ? shm::RingWriter::Spans{reinterpret_cast<shm::Descriptor*>(lane.tables.data()),
                                        kRingEntries}
               : shm::RingWriter::Spans{});
-    shm::Lane message = {
+    shm::QueueOffer message = {
         .queue = all ? i : peer->request.queue,
         .ring_bytes = lane.ring.size(),
         .cursor_bytes = sizeof(shm::CursorPage),
@@ -174,7 +174,7 @@ void FakeDaemon::Serve(shm::Fd socket, const Script& script) {
     lane.writer.set_cursor_page(lane.cursor.data());
   }
   const std::lock_guard lock(mutex_);
-  if (!shm::SendMessage(fd, &verdict, sizeof verdict)) return;
+  if (!shm::SendMessage(fd, &reply, sizeof reply)) return;
   peers_.push_back(std::move(peer));
   attached_.notify_all();
 }

@@ -49,8 +49,8 @@ struct Script {
   shm::Refusal refusal = shm::Refusal::kNone;
   std::string message;
   bool refuse_unread = false;  // Refuses without reading the request.
-  std::function<void(shm::Verdict&)> edit_verdict;
-  std::function<void(shm::Lane&)> edit_lane;
+  std::function<void(shm::AttachReply&)> edit_reply;
+  std::function<void(shm::QueueOffer&)> edit_lane;
 };
 
 class FakeDaemon {

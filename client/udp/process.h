@@ -1,4 +1,4 @@
-// The program's UDP sockets, and the flows that feed them. docs/programs.md is the manual.
+// The program's UDP sockets, and the flows that feed them. docs/guide/programs.md is the manual.
 //
 //     flow --> Feed --Router--> the buffers of the call in progress, or else a socket's Inbox
 //

@@ -12,15 +12,12 @@ cc_library(
     hdrs = ["config.h"],
     # It runs once, and optimising it doubles its compile time.
     copts = ["-O0"],
-    visibility = [
-        "//daemon:__pkg__",
-        "//tools/fuzz:__pkg__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//capture:names",
         "//daemon/control:wanted",
         "//daemon/dataplane",
-        "//daemon/util:link",
+        "//base:link",
         "//daemon/util:log",
         "//proto/match",
         "@toml",

@@ -10,6 +10,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/link.h"
+#include "base/text.h"
 #include "capture/names.h"
 #include "daemon/config/match.h"
 #include "daemon/config/nesting.h"
@@ -17,9 +19,7 @@
 #include "daemon/dataplane/poller_set.h"
 #include "daemon/flow/overlap.h"
 #include "daemon/util/headroom.h"
-#include "daemon/util/link.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {

@@ -1,4 +1,4 @@
-// nicd.toml. docs/configuration.md is the manual.
+// nicd.toml. docs/guide/configuration.md is the manual.
 #pragma once
 
 #include <map>

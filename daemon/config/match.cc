@@ -1,6 +1,6 @@
 #include "daemon/config/match.h"
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "proto/match/rules.h"
 
 namespace nicd::config {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::config {
 

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "daemon/util/size.h"
-#include "daemon/util/text.h"
+#include "base/size.h"
+#include "base/text.h"
 #include "proto/match/parse.h"
 
 namespace nicd::config {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::config {
 

@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//daemon:__subpackages__",
-    "//tests:__subpackages__",
-    "//tools/bench:__subpackages__",
-    "//tools/fuzz:__pkg__",
-])
+package(default_visibility = ["//daemon:insiders"])
 
 # What administrators ask for, as checked values.
 cc_library(

@@ -9,8 +9,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "base/text.h"
 #include "daemon/control/spec.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {

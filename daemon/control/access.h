@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "google/protobuf/repeated_ptr_field.h"
 
 namespace nicd {

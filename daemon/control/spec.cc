@@ -6,8 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
+#include "base/text.h"
 #include "daemon/dataplane/counters.h"
-#include "daemon/util/text.h"
 #include "shm/attach.h"
 #include "shm/region.h"
 

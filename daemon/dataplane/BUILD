@@ -3,12 +3,7 @@ cc_library(
     name = "dataplane",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-        "//tools/fuzz:__pkg__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/util",
         "//shm",

@@ -1,8 +1,8 @@
 // What readers and senders have in common: memory that the client prepares, and wake-ups.
 #pragma once
 
-#include "daemon/util/clock.h"
-#include "daemon/util/status.h"
+#include "base/clock.h"
+#include "base/status.h"
 #include "shm/region.h"
 
 namespace nicd {

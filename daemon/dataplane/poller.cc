@@ -150,7 +150,7 @@ absl::Status Poller::Add(Task& task) {
     }
     task.slot_ = tasks_.size();
     tasks_.push_back(&task);
-    Rouse(task);
+    Wake(task);
   });
   if (full)
     return Exhausted("poller ", id_, " has its limit of ", kMaxTasks, " queues; add --cores");
@@ -166,9 +166,9 @@ void Poller::Remove(Task& task) {
   });
 }
 
-void Poller::Cancel(Afterwork& work) {
+void Poller::Cancel(Deferred& work) {
   if (!std::exchange(work.scheduled_, false)) return;
-  Afterwork** link = &afterwork_;
+  Deferred** link = &deferred_;
   while (*link != &work) link = &(*link)->next_;
   *link = work.next_;
 }
@@ -179,14 +179,14 @@ void Poller::SwapTasks(uint32_t a, uint32_t b) {
   tasks_[b]->slot_ = b;
 }
 
-void Poller::Heat(Task& task) {
+void Poller::MarkActive(Task& task) {
   task.worked_ = true;
   if (task.slot_ >= hot_) SwapTasks(task.slot_, hot_++);
 }
 
-void Poller::Rouse(Task& task) {
+void Poller::Wake(Task& task) {
   task.armed_ = false;
-  Heat(task);
+  MarkActive(task);
 }
 
 void Poller::CoolIdleTasks() {
@@ -201,7 +201,7 @@ bool Poller::PollColdTasks(bool busy) {
     if (++next_cold_ >= tasks_.size() || next_cold_ < hot_) next_cold_ = hot_;
     if (Task& task = *tasks_[next_cold_]; task.Poll()) {
       ++polls_;
-      Heat(task);
+      MarkActive(task);
       return true;
     }
   }
@@ -211,9 +211,9 @@ bool Poller::PollColdTasks(bool busy) {
 void Poller::SettleAfterwork(Nanos now) {
   fresh_afterwork_ = false;
   afterwork_due_ = kNever;
-  for (Afterwork** link = &afterwork_; *link != nullptr;) {
-    Afterwork& work = **link;
-    const Nanos again = work.Settle(now);
+  for (Deferred** link = &deferred_; *link != nullptr;) {
+    Deferred& work = **link;
+    const Nanos again = work.RunDeferred(now);
     afterwork_due_ = std::min(afterwork_due_, again);
     if (again == kNever) {
       work.scheduled_ = false;
@@ -273,7 +273,7 @@ bool Poller::Sleep(Nanos now) {
     limit = std::min(limit, patience);
     if (task->Poll()) {
       ++polls_;
-      Heat(*task);
+      MarkActive(*task);
       return false;
     }
   }
@@ -292,7 +292,7 @@ bool Poller::Sleep(Nanos now) {
   for (int i = 0; i < count; ++i) {
     if (auto* task = static_cast<Task*>(events[i].data.ptr)) {
       task->Woken();
-      Rouse(*task);
+      Wake(*task);
       roused = true;
     } else {
       eventfd_t ignored = 0;

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "daemon/util/clock.h"
-#include "daemon/util/status.h"
+#include "base/clock.h"
+#include "base/status.h"
 #include "shm/fd.h"
 
 namespace nicd {
@@ -43,16 +43,16 @@ class Task {
 };
 
 // Work that is kept off the packet path, for when the poller is idle or has put it off long enough.
-class Afterwork {
+class Deferred {
  protected:
-  ~Afterwork() = default;
+  ~Deferred() = default;
 
  private:
   friend class Poller;
   // Returns when to be called again, or kNever.
-  virtual Nanos Settle(Nanos now) = 0;
+  virtual Nanos RunDeferred(Nanos now) = 0;
 
-  Afterwork* next_ = nullptr;
+  Deferred* next_ = nullptr;
   bool scheduled_ = false;
 };
 
@@ -127,19 +127,19 @@ class Poller {
 
   Nanos now() const { return now_; }  // When the clock was last read.
 
-  void Schedule(Afterwork& work) {
+  void Schedule(Deferred& work) {
     fresh_afterwork_ = true;
     if (work.scheduled_) return;
     work.scheduled_ = true;
-    work.next_ = std::exchange(afterwork_, &work);
+    work.next_ = std::exchange(deferred_, &work);
   }
-  void Cancel(Afterwork& work);
+  void Cancel(Deferred& work);
 
   void Enlist(Publisher& publisher);
   void Delist(Publisher& publisher);
 
   // For a command that gives a task new work, or that undoes its arming.
-  void Rouse(Task& task);
+  void Wake(Task& task);
 
  private:
   static constexpr uint32_t kPollsPerTurn = 8;
@@ -172,7 +172,7 @@ class Poller {
   void Tick(bool busy);
   void KeepHouse(bool busy);
   void CoolIdleTasks();
-  void Heat(Task& task);
+  void MarkActive(Task& task);
   void SwapTasks(uint32_t a, uint32_t b);
   void SettleAfterwork(Nanos now);
   bool Sleep(Nanos now);
@@ -192,9 +192,9 @@ class Poller {
   Nanos last_work_ = 0;
   Nanos spin_ = 0;  // For how long after that it does not sleep.
 
-  Afterwork* afterwork_ = nullptr;
+  Deferred* deferred_ = nullptr;
   bool fresh_afterwork_ = false;
-  Nanos afterwork_due_ = kNever;  // What the last Settle calls asked for.
+  Nanos afterwork_due_ = kNever;  // What the last RunDeferred calls asked for.
   Nanos busy_settle_ = 0;         // No settling before this while there is work.
 
   Publisher* publishers_ = nullptr;

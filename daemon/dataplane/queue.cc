@@ -173,7 +173,7 @@ void Queue::PublishCounters() {
   page_->Publish(Audit(), reader_count_, [this](size_t i) { return CountersOf(*readers_[i]); });
 }
 
-Nanos Queue::Settle(Nanos now) {
+Nanos Queue::RunDeferred(Nanos now) {
   Nanos again = first_doubt_ ? LimitDoubts(now) : kNever;
   if (!behind_readers().empty() && CatchUp(/*even_without_patience=*/true)) retry_ = 0;
   if (now >= next_reclaim_) {

@@ -26,7 +26,7 @@ struct Place {
   bool rebuilt = false;               // It left a queue that this one has replaced.
 };
 
-class Queue final : public Afterwork, public Publisher {
+class Queue final : public Deferred, public Publisher {
  public:
   static constexpr uint32_t kMaxReaders = kMaxReadersPerQueue;
 
@@ -123,7 +123,7 @@ class Queue final : public Afterwork, public Publisher {
   void CountLoss(shm::GapReason reason, uint64_t packets);
   void AddLossesOf(Reader& reader, ByReason& totals);
   void Remove(Reader& reader, std::optional<shm::EndReason> reason);
-  Nanos Settle(Nanos now) override;
+  Nanos RunDeferred(Nanos now) override;
   void PublishCounters() override;
 
   // queue_history.cc

@@ -56,14 +56,14 @@ absl::StatusOr<std::unique_ptr<QueueLane>> QueueLane::Create(Queue& queue, uint3
 
 bool QueueLane::Offer(int socket, uint32_t queue_index) {
   const Pool& pool = queue_.pool();
-  shm::Lane lane = {
+  shm::QueueOffer lane = {
       .queue = queue_index,
       .ring_bytes = memory_->ring.mapping.size(),
       .cursor_bytes = sizeof(shm::CursorPage),
       .quota_bytes = uint64_t{quota_blocks_} * pool.block_bytes(),
-      .features = shm::Lane::kWireLengths,
+      .features = shm::QueueOffer::kWireLengths,
   };
-  if (queue_.shape().verifies_checksums) lane.features |= shm::Lane::kVerifiedChecksums;
+  if (queue_.shape().verifies_checksums) lane.features |= shm::QueueOffer::kVerifiedChecksums;
   std::vector fds = {memory_->ring.fd.get(), memory_->cursor_fd.get()};
   if (pool.data() != nullptr) {
     lane.regions[lane.region_count++] = {.bytes = pool.bytes()};
@@ -73,7 +73,7 @@ bool QueueLane::Offer(int socket, uint32_t queue_index) {
     lane.regions[lane.region_count++] = {.bytes = device->bytes, .kind = shm::RegionKind::kDmaBuf};
   }
   if (!writer_.has_spans())
-    return shm::SendMessage(socket, &lane, offsetof(shm::Lane, table_bytes), fds);
+    return shm::SendMessage(socket, &lane, offsetof(shm::QueueOffer, table_bytes), fds);
   lane.table_bytes = pool.table_bytes();
   lane.table_offset = pool.table_offset();
   fds.push_back(pool.table_fd());
@@ -126,7 +126,7 @@ void QueueLane::LowerQuota(uint32_t blocks) {
   queue_.Reserve(blocks);
 }
 
-bool QueueLane::Cheated() const {
+bool QueueLane::HasBadCursor() const {
   bool cheated = false;
   queue_.poller().Run([&] { cheated = reader_->cheated(); });
   return cheated;

@@ -47,7 +47,7 @@ class QueueLane {
   void LowerQuota(uint32_t blocks);
 
   // Whether the poller has found an impossible cursor.
-  bool Cheated() const;
+  bool HasBadCursor() const;
 
   // Both stop delivering, and free every block that the reader held. They are as Queue::Detach and
   // Queue::Leave.

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "base/clock.h"
 #include "daemon/dataplane/counters.h"
 #include "daemon/dataplane/history.h"
-#include "daemon/util/clock.h"
 #include "shm/ring_writer.h"
 
 namespace nicd {

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "shm/region.h"
 
 namespace nicd {

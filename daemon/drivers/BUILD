@@ -2,12 +2,7 @@
 cc_library(
     name = "drivers",
     hdrs = ["driver.h"],
-    visibility = [
-        "//daemon/control:__subpackages__",
-        "//daemon/drivers:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/dataplane",
         "//daemon/dataplane/send",

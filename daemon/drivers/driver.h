@@ -158,7 +158,7 @@ class Driver {
 };
 
 // What a driver lives in.
-struct Host {
+struct DriverContext {
   EventLoop& loop;  // The worker's.
   PollerSet& pollers;
 };

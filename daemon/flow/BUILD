@@ -1,39 +1,16 @@
-cc_library(
-    name = "address",
-    srcs = ["address.cc"],
-    hdrs = ["address.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        "//daemon/util",
-        "@absl",
-    ],
-)
-
 # Rules as plain values.
 cc_library(
     name = "flow",
     srcs = glob(
         ["*.cc"],
-        exclude = [
-            "*_test.cc",
-            "address.cc",
-        ],
+        exclude = ["*_test.cc"],
     ),
-    hdrs = glob(
-        ["*.h"],
-        exclude = ["address.h"],
-    ),
+    hdrs = glob(["*.h"]),
     visibility = [
-        "//daemon:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-        "//tools/fuzz:__pkg__",
+        "//daemon:insiders",
+        "//tests/conformance/suite:__pkg__",  # For the table that a card's hash should index.
     ],
-    deps = [
-        ":address",
-        "//daemon/util",
-        "@absl",
-    ],
+    deps = ["//daemon/util"],
 )
 
 cc_test(

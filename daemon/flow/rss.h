@@ -1,4 +1,4 @@
-// How every driver spreads a flow over its queues. docs/spreading.md is the manual.
+// How every driver spreads a flow over its queues. docs/guide/spreading.md is the manual.
 #pragma once
 
 #include <algorithm>

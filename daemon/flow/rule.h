@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/flow/address.h"
+#include "base/address.h"
 
 namespace nicd {
 

@@ -14,8 +14,8 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
-#include "daemon/util/clock.h"
-#include "daemon/util/status.h"
+#include "base/clock.h"
+#include "base/status.h"
 #include "shm/fd.h"
 
 namespace nicd {

@@ -13,8 +13,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/clock.h"
-#include "daemon/util/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "shm/region.h"
 
 namespace nicd {

@@ -1,4 +1,4 @@
-# nicd on every node labelled nicd/enabled=true. See docs/kubernetes.md.
+# nicd on every node labelled nicd/enabled=true. See docs/operate/kubernetes.md.
 apiVersion: v1
 kind: Namespace
 metadata:

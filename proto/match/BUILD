@@ -15,7 +15,7 @@ cc_library(
     srcs = ["parse.cc"],
     hdrs = ["parse.h"],
     deps = [
-        "//daemon/util",
+        "//base",
         "@absl",
     ],
 )
@@ -35,7 +35,7 @@ cc_library(
     deps = [
         ":options",
         ":parse",
-        "//daemon/flow:address",
+        "//base",
         "//proto:nicd",
         "@absl",
     ],

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/flow/address.h"
+#include "base/address.h"
 #include "proto/match/parse.h"
 
 namespace nicd {

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "proto/match/rules.h"
 #include "shm/fd.h"
 

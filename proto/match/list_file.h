@@ -1,5 +1,5 @@
 // A file that lists groups and their ports, as typed, pasted from a document or saved from a
-// spreadsheet. docs/nicctl.md has the forms.
+// spreadsheet. docs/reference/nicctl.md has the forms.
 #pragma once
 
 #include <string>

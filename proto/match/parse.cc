@@ -15,7 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd {
 namespace {

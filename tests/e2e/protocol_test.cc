@@ -38,18 +38,18 @@ class RawClient {
     EXPECT_TRUE(shm::SendMessage(socket_.get(), message, bytes));
   }
 
-  shm::Verdict Ask(const void* message, size_t bytes) const {
+  shm::AttachReply Ask(const void* message, size_t bytes) const {
     Send(message, bytes);
-    shm::Verdict verdict;
-    EXPECT_EQ(Receive(&verdict, sizeof verdict), sizeof verdict);
-    return verdict;
+    shm::AttachReply reply;
+    EXPECT_EQ(Receive(&reply, sizeof reply), sizeof reply);
+    return reply;
   }
 
   // The first half of the handshake.
   void Map(uint16_t version = shm::kNewestVersion) {
     const shm::Request request = FlowRequest(version);
     ASSERT_EQ(Ask(&request, sizeof request).refusal, Refusal::kNone);
-    shm::Lane lane;
+    shm::QueueOffer lane;
     ASSERT_EQ(Receive(&lane, sizeof lane, fds_), version == 1 ? 72 : sizeof lane);
     ASSERT_EQ(tables_fd() >= 0, version != 1);
     ring_ = Mapping::Of(ring_fd(), lane.ring_bytes, Mapping::Access::kRead);
@@ -57,7 +57,7 @@ class RawClient {
     ASSERT_TRUE(ring_ && cursor_);
   }
 
-  shm::Verdict Confirm(int seals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) const {
+  shm::AttachReply Confirm(int seals = F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) const {
     EXPECT_EQ(fcntl(cursor_fd(), F_ADD_SEALS, seals), 0);
     const shm::Mapped mapped;
     return Ask(&mapped, sizeof mapped);
@@ -157,10 +157,10 @@ TEST_F(Protocol, VersionMismatch) {
   request.newest_version = 901;
 
   const RawClient client(nicd_);
-  const shm::Verdict verdict = client.Ask(&request, sizeof request);
-  EXPECT_EQ(verdict.refusal, Refusal::kVersion);
+  const shm::AttachReply reply = client.Ask(&request, sizeof request);
+  EXPECT_EQ(reply.refusal, Refusal::kVersion);
   EXPECT_TRUE(client.HungUp());
-  ASSERT_TRUE(shm::SendMessage(peer.get(), &verdict, sizeof verdict));
+  ASSERT_TRUE(shm::SendMessage(peer.get(), &reply, sizeof reply));
   EXPECT_TRUE(FailsWith(reader.Wait(), {"version mismatch", "900 to 901", "upgrade"}));
 }
 
@@ -188,9 +188,9 @@ TEST_F(Protocol, GarbageIsRefused) {
 TEST_F(Protocol, ACursorPageThatCanStillBePunchedIsRefused) {
   RawClient client(nicd_);
   ASSERT_NO_FATAL_FAILURE(client.Map());
-  const shm::Verdict verdict = client.Confirm(F_SEAL_SEAL);
-  EXPECT_EQ(verdict.refusal, Refusal::kMalformed);
-  EXPECT_TRUE(Contains(verdict.message, "sealed its cursor page"));
+  const shm::AttachReply reply = client.Confirm(F_SEAL_SEAL);
+  EXPECT_EQ(reply.refusal, Refusal::kMalformed);
+  EXPECT_TRUE(Contains(reply.message, "sealed its cursor page"));
   EXPECT_TRUE(client.HungUp());
 }
 

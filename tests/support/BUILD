@@ -111,14 +111,6 @@ cc_test(
     ],
 )
 
-cc_library(
-    name = "stepped",
-    srcs = ["stepped.cc"],
-    hdrs = ["stepped.h"],
-    copts = ["-O1"],
-    deps = ["//daemon/control"],
-)
-
 cc_binary(
     name = "hinder.so",
     srcs = ["hinder.cc"],

@@ -3,7 +3,7 @@
 TARGETS = {
     "attach": [
         "//daemon/control/attach",
-        "//tests/support:stepped",
+        "//daemon/tests:stepped",
     ],
     "capture": ["//capture"],
     "cursor": ["//daemon/dataplane"],

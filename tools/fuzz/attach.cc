@@ -14,8 +14,8 @@
 #include <filesystem>
 
 #include "daemon/control/attach/session.h"
+#include "daemon/tests/stepped.h"
 #include "daemon/util/log.h"
-#include "tests/support/stepped.h"
 #include "tools/fuzz/require.h"
 
 namespace nicd {
@@ -60,14 +60,14 @@ struct Bench {
 
 // Takes what the daemon has sent, and does with a lane's memory what a client must.
 void TakeReplies(int socket, bool seal) {
-  shm::Verdict reply;
+  shm::AttachReply reply;
   std::array<shm::Fd, shm::kMaxMessageFds> fds;
   while (shm::ReceiveMessage(socket, &reply, sizeof reply, fds) > 0) {
-    if (reply.type == shm::MessageType::kVerdict) {
+    if (reply.type == shm::MessageType::kAttachReply) {
       Require((reply.refusal == shm::Refusal::kNone) == (reply.message[0] == '\0'));
       Require(reply.message[sizeof reply.message - 1] == '\0');
     }
-    if (reply.type != shm::MessageType::kLane) continue;
+    if (reply.type != shm::MessageType::kQueueOffer) continue;
     for (const int fd : {fds[0].get(), fds[1].get()}) {
       struct stat file = {};
       Require(fstat(fd, &file) == 0);

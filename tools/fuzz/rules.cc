@@ -1,5 +1,5 @@
 // A rule is refused with a reason, or survives being saved and expands to disjoint patterns.
-// Sources: daemon/control/spec.cc daemon/flow/address.cc daemon/flow/pattern.cc daemon/flow/rule.cc
+// Sources: daemon/control/spec.cc base/address.cc daemon/flow/pattern.cc daemon/flow/rule.cc
 #include <algorithm>
 #include <array>
 #include <bit>

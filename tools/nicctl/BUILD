@@ -25,7 +25,7 @@ cc_library(
         ":commands",
         "//proto/match:parse",
         "//:version",
-        "//daemon/util:size",
+        "//base",
         "//shm",
         "//tools/nicctl/capture",
         "//tools/nicctl/doctor",
@@ -64,7 +64,7 @@ cc_library(
     copts = ["-O0"],
     deps = [
         "//client:nicd",
-        "//daemon/flow:address",
+        "//base",
         "//proto:nicd",
         "@absl",
     ],
@@ -78,7 +78,7 @@ cc_library(
     visibility = [":__subpackages__"],
     deps = [
         ":options",
-        "//daemon/util",
+        "//base",
         "//shm",
         "@absl",
         "@grpc",

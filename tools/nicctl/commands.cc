@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status.h"
 #include "capture/names.h"
-#include "daemon/util/status.h"
 #include "proto/match/parse.h"
 #include "proto/match/rules.h"
 #include "proto/nicd.pb.h"

@@ -16,7 +16,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "shm/attach.h"
 #include "shm/fd.h"
 

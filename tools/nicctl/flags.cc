@@ -6,7 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "daemon/util/size.h"
+#include "base/size.h"
 #include "proto/match/parse.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"

@@ -5,7 +5,7 @@
 #include <nicd/nicd.hpp>
 
 #include "absl/strings/str_format.h"
-#include "daemon/flow/address.h"
+#include "base/address.h"
 
 namespace nicd::ctl {
 namespace {

@@ -9,7 +9,7 @@ cc_binary(
     deps = [
         ":flags",
         ":plan",
-        "//daemon:process",
+        "//base",
     ],
 )
 
@@ -28,7 +28,7 @@ cc_library(
     deps = [
         ":plan",
         "//:version",
-        "//daemon/util:size",
+        "//base",
         "@cli11",
     ],
 )

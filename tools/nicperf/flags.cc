@@ -2,8 +2,8 @@
 #include <map>
 
 #include "absl/strings/numbers.h"
-#include "daemon/util/size.h"
-#include "daemon/util/text.h"
+#include "base/size.h"
+#include "base/text.h"
 #include "tools/nicperf/plan.h"
 #include "version.h"
 

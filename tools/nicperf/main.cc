@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "absl/strings/str_format.h"
-#include "daemon/process.h"
-#include "daemon/verbs/devices.h"
+#include "base/limits.h"
+#include "base/verbs/devices.h"
 #include "tools/nicperf/plan.h"
 #include "tools/nicperf/report.h"
 

@@ -1,4 +1,4 @@
-/* GPU memory for nicd_attach_dmabuf. Valid C99 and C++; docs/gpu.md is the manual.
+/* GPU memory for nicd_attach_dmabuf. Valid C99 and C++; docs/guide/gpu.md is the manual.
  *
  * Link with -lnicd-gpu, which loads libcuda.so.1 or libze_loader.so.1 when first needed. A call
  * that can fail returns a negative nicd_status, and `error` may be NULL. Any thread may call.

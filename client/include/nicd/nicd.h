@@ -1,5 +1,5 @@
 /* The nicd client library: packets from the daemon's shared memory, with no copy and no system
- * call. Valid C99 and C++. docs/client.md is the manual.
+ * call. Valid C99 and C++. docs/guide/client.md is the manual.
  *
  * A call that can fail returns a negative nicd_status. One thread at a time may use a reader;
  * different readers are independent. The library starts no thread and handles no signal.
@@ -428,7 +428,7 @@ NICD_API int nicd_get_totals(nicd_reader* reader, nicd_totals* totals);
 #define NICD_ALL_QUEUES UINT32_MAX
 
 /* The daemon's counters, since nicd_attach or the last RESET for the reader, and since the flow was
- * built for the queue. docs/counters.md defines them. */
+ * built for the queue. docs/reference/counters.md defines them. */
 typedef struct nicd_counters {
   uint32_t size;
   uint32_t reserved;

@@ -1,4 +1,4 @@
-// C++20 over <nicd/nicd.h>, in this header alone. docs/client.md is the manual.
+// C++20 over <nicd/nicd.h>, in this header alone. docs/guide/client.md is the manual.
 #pragma once
 
 #include <nicd/nicd.h>

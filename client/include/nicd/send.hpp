@@ -1,4 +1,4 @@
-// C++20 over <nicd/send.h>, in this header alone. docs/sending.md is the manual.
+// C++20 over <nicd/send.h>, in this header alone. docs/guide/sending.md is the manual.
 #pragma once
 
 #include <nicd/send.h>

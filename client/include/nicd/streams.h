@@ -1,6 +1,6 @@
 /* Numbered streams over libnicd: tracking, assembling, arbitrating and pacing. Link with
  * -lnicd-streams -lnicd. Valid C99 and C++, with the conventions of <nicd/nicd.h>.
- * docs/streams.md is the manual.
+ * docs/guide/streams.md is the manual.
  */
 #ifndef NICD_STREAMS_H_
 #define NICD_STREAMS_H_

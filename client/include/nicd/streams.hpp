@@ -1,4 +1,4 @@
-// C++20 over <nicd/streams.h>, in this header alone. docs/streams.md is the manual.
+// C++20 over <nicd/streams.h>, in this header alone. docs/guide/streams.md is the manual.
 // Failures throw Error. The `size` of each struct is set here.
 #pragma once
 

@@ -1,4 +1,4 @@
-"""Sending frames and UDP datagrams. docs/sending.md is the manual."""
+"""Sending frames and UDP datagrams. docs/guide/sending.md is the manual."""
 
 import ipaddress
 import os

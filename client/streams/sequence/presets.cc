@@ -1,4 +1,4 @@
-// The protocols that have a name. docs/streams.md lists each one's fields.
+// The protocols that have a name. docs/guide/streams.md lists each one's fields.
 #include <strings.h>
 
 #include "client/streams/abi.h"

@@ -5,12 +5,7 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon:__pkg__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-        "//tools/fuzz:__pkg__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/control/table",
         "//daemon/util:log",

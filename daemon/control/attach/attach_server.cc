@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {

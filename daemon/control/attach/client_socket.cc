@@ -7,9 +7,9 @@ namespace nicd {
 namespace {
 
 // Interrupts this thread's waits in the kernel every millisecond, for as long as it exists.
-class Impatience {
+class ScopedInterruptTimer {
  public:
-  Impatience() {
+  ScopedInterruptTimer() {
     [[maybe_unused]] static const int installed = [] {
       struct sigaction action = {};
       action.sa_handler = [](int) {};
@@ -23,8 +23,8 @@ class Impatience {
     const itimerspec setting = {kInterval, kInterval};
     if (created_) timer_settime(timer_, 0, &setting, nullptr);
   }
-  Impatience(const Impatience&) = delete;
-  ~Impatience() {
+  ScopedInterruptTimer(const ScopedInterruptTimer&) = delete;
+  ~ScopedInterruptTimer() {
     if (created_) timer_delete(timer_);
   }
 
@@ -37,19 +37,19 @@ class Impatience {
 
 ClientSocket::~ClientSocket() {
   if (!fd_) return;
-  const Impatience impatience;
+  const ScopedInterruptTimer interrupt_timer;
   fd_.Reset();
 }
 
 ssize_t ClientSocket::Receive(void* message, size_t bytes, std::span<shm::Fd> fds) const {
-  const Impatience impatience;
+  const ScopedInterruptTimer interrupt_timer;
   return shm::ReceiveMessage(get(), message, bytes, fds);
 }
 
 void ClientSocket::Refuse(shm::Refusal refusal, std::string_view message) const {
-  shm::Verdict verdict = {.refusal = refusal, .version = shm::kNewestVersion};
-  message.copy(verdict.message, sizeof verdict.message - 1);
-  static_cast<void>(shm::SendMessage(get(), &verdict, sizeof verdict));
+  shm::AttachReply reply = {.refusal = refusal, .version = shm::kNewestVersion};
+  message.copy(reply.message, sizeof reply.message - 1);
+  static_cast<void>(shm::SendMessage(get(), &reply, sizeof reply));
 }
 
 }  // namespace nicd

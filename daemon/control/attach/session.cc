@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/text.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 
@@ -90,7 +90,7 @@ void Session::Close(const std::optional<Farewell>& eviction) {
     flow_->EndReading(id_);
     // A client that wrote nonsense for one queue is detached from all.
     for (const auto& [index, lane] : attachment_.lanes) {
-      if (!lane->Cheated()) continue;
+      if (!lane->HasBadCursor()) continue;
       farewell = {shm::EndReason::kBadCursor};
       log::Warn("flow ", request_.name, ": detaching pid ", peer_.pid, " (", peer_.process,
                 "), which wrote an impossible cursor for queue ", index);

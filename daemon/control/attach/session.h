@@ -93,7 +93,7 @@ class Session {
   const MemoryWorkers workers_;
   const std::function<void()> destroy_;
   State state_ = State::kAwaitingRequest;
-  shm::Verdict acceptance_;
+  shm::AttachReply acceptance_;
   shm::Request request_;
   Flow* flow_ = nullptr;
   bool backs_flow_ = false;

@@ -34,7 +34,7 @@ Session::Result Session::ServeSender() {
   }
   acceptance_.flow_id = interface.id();
   sender_.emplace(SenderHandle::Setup{id_, interface, workers_, socket_->get(), socket_},
-                  Sending{peer_, [this] { Close(); }});
+                  SenderRecord{peer_, [this] { Close(); }});
   sender_->Prepare(request_, [name, then = Then(&Session::OfferToSender)](
                                  const absl::Status& status) { then(WithContext(name, status)); });
   return std::nullopt;

@@ -2,9 +2,9 @@
 // the reader's further messages wait for it.
 #include <cstring>
 
+#include "base/text.h"
 #include "daemon/control/attach/session.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {

@@ -18,9 +18,9 @@ TEST(Session, AsksAClientThatWasStoppedInItsHandshakeToTryAgain) {
                   [&] { session.reset(); });
   ASSERT_TRUE(session->Start().ok());
   loop->Step(0, /*skip=*/Session::kHandshakeTime);
-  shm::Verdict verdict;
-  ASSERT_GT(shm::ReceiveMessage(client.get(), &verdict, sizeof verdict), 0);
-  EXPECT_EQ(verdict.refusal, shm::Refusal::kDown);
+  shm::AttachReply reply;
+  ASSERT_GT(shm::ReceiveMessage(client.get(), &reply, sizeof reply), 0);
+  EXPECT_EQ(reply.refusal, shm::Refusal::kDown);
   EXPECT_FALSE(session);
 }
 

@@ -3,10 +3,7 @@ cc_library(
     name = "live",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon/control:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//capture:names",
         "//daemon/control:wanted",

@@ -2,14 +2,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "base/link.h"
+#include "base/text.h"
 #include "capture/names.h"
 #include "daemon/control/wanted.h"
 #include "daemon/drivers/host/netdev.h"
 #include "daemon/drivers/mlx5/mlx5_driver.h"
 #include "daemon/drivers/pcap/pcap_driver.h"
 #include "daemon/drivers/xdp/xdp_driver.h"
-#include "daemon/util/link.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {
@@ -166,10 +166,10 @@ absl::Status Device::Check() const {
   return mlx5::CheckPort(port, CardOptions(spec));
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> Device::Open(const Host& host) const {
-  if (kind == Kind::kPcap) return replay::OpenDriver(host, FileOptions(spec));
-  if (kind == Kind::kXdp) return xdp::OpenDriver(host, lasting_name, spec.rx_mode());
-  return mlx5::OpenDriver(host, port, CardOptions(spec));
+absl::StatusOr<std::unique_ptr<Driver>> Device::Open(const DriverContext& context) const {
+  if (kind == Kind::kPcap) return replay::OpenDriver(context, FileOptions(spec));
+  if (kind == Kind::kXdp) return xdp::OpenDriver(context, lasting_name, spec.rx_mode());
+  return mlx5::OpenDriver(context, port, CardOptions(spec));
 }
 
 }  // namespace nicd

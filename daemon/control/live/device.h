@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "base/verbs/devices.h"
 #include "daemon/drivers/driver.h"
 #include "daemon/util/headroom.h"
-#include "daemon/verbs/devices.h"
 #include "proto/nicd.pb.h"
 
 namespace nicd {
@@ -34,7 +34,7 @@ struct Device {
 
   // What can be known of Open's outcome without disturbing anything.
   absl::Status Check() const;
-  absl::StatusOr<std::unique_ptr<Driver>> Open(const Host& host) const;
+  absl::StatusOr<std::unique_ptr<Driver>> Open(const DriverContext& context) const;
 
   Kind kind = Kind::kMlx5;
   v1::InterfaceSpec spec;  // With its defaults filled in.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd {
 namespace {

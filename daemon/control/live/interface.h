@@ -13,7 +13,7 @@
 namespace nicd {
 
 // What an interface knows of one of its senders.
-struct Sending {
+struct SenderRecord {
   const Peer& peer;
   std::function<void()> evict;  // Asks the owner to destroy this.
   uint32_t poller = 0;
@@ -58,7 +58,7 @@ class Interface {
   // Has the worker read the info, and then calls `done`, which is at once if that is under way.
   [[nodiscard]] EventLoop::Handle ReadInfoSoon(EventLoop& control, std::function<void()> done);
 
-  std::map<uint64_t, Sending*>& senders() { return senders_; }  // Each removes itself.
+  std::map<uint64_t, SenderRecord*>& senders() { return senders_; }  // Each removes itself.
 
  private:
   Interface(Device device, Worker worker);
@@ -68,7 +68,7 @@ class Interface {
   std::unique_ptr<Driver> driver_;
   Latest<InterfaceInfo> info_;
   Latest<InterfaceCounters> counters_;
-  std::map<uint64_t, Sending*> senders_;
+  std::map<uint64_t, SenderRecord*> senders_;
   bool closed_ = false;
   std::atomic<bool> reads_soon_ = false;
   const Worker worker_;  // Last, since the jobs that it still has may use the rest.

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "proto/match/endpoint.h"
 
 namespace nicd {

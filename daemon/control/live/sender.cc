@@ -6,9 +6,9 @@
 #include <array>
 #include <bit>
 
+#include "base/text.h"
 #include "daemon/dataplane/client_memory.h"
 #include "daemon/dataplane/send/sender.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 
@@ -62,9 +62,9 @@ struct SenderHandle::Parts {
   std::unique_ptr<Transmitter> transmitter;
 };
 
-SenderHandle::SenderHandle(Setup setup, Sending sending)
-    : setup_(std::move(setup)), sending_(std::move(sending)), parts_(std::make_shared<Parts>()) {
-  setup_.interface.senders().emplace(setup_.id, &sending_);
+SenderHandle::SenderHandle(Setup setup, SenderRecord record)
+    : setup_(std::move(setup)), record_(std::move(record)), parts_(std::make_shared<Parts>()) {
+  setup_.interface.senders().emplace(setup_.id, &record_);
 }
 
 SenderHandle::~SenderHandle() {
@@ -106,7 +106,7 @@ absl::Status SenderHandle::MakeMemory(const shm::Request& request) {
   offer_.longest_frame = parts.plan.longest_frame;
   offer_.poller_sleeps = parts.plan.poller->core() ? 0 : 1;
   std::ranges::copy(ParseMac(parts.plan.mac).value_or(Mac{}), offer_.mac);
-  sending_.poller = parts.plan.poller->id();
+  record_.poller = parts.plan.poller->id();
 
   if (offer_.poller_sleeps != 0) {
     parts.doorbell.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -146,7 +146,7 @@ void SenderHandle::Connect(Done done) {
        socket = setup_.socket] { return parts->Connect(driver, offer, socket); },
       [this,
        done = std::move(done)](const absl::StatusOr<std::shared_ptr<const SenderPage>>& page) {
-        sending_.page = page.value_or(nullptr);
+        record_.page = page.value_or(nullptr);
         done(page.status());
       });
 }

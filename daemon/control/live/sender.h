@@ -23,7 +23,7 @@ class SenderHandle {
     std::shared_ptr<const void> socket_owner;
   };
 
-  SenderHandle(Setup setup, Sending sending);
+  SenderHandle(Setup setup, SenderRecord record);
   ~SenderHandle();
 
   // Checks the request's sizes, and makes the memory.
@@ -45,7 +45,7 @@ class SenderHandle {
   void Connect(Done done);
 
   Setup setup_;
-  Sending sending_;
+  SenderRecord record_;
   shm::SendOffer offer_;
   std::shared_ptr<Parts> parts_;
   EventLoop::Handle step_;

@@ -1,4 +1,4 @@
-// Where work runs. docs/control.md says which thread owns what.
+// Where work runs. docs/internals/control.md says which thread owns what.
 #pragma once
 
 #include <functional>

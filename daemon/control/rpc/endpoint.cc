@@ -12,7 +12,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "shm/fd.h"
 
 namespace nicd {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd {
 

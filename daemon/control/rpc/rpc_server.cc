@@ -13,8 +13,8 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/text.h"
 #include "daemon/control/api.h"
-#include "daemon/util/text.h"
 #include "proto/nicd.grpc.pb.h"
 
 namespace nicd {

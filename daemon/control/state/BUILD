@@ -2,11 +2,7 @@ cc_library(
     name = "state",
     srcs = ["store.cc"],
     hdrs = ["store.h"],
-    visibility = [
-        "//daemon:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/fuzz:__pkg__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/util",
         "//daemon/util:log",

@@ -10,8 +10,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/text.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 
 namespace nicd {
 namespace {

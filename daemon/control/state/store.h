@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "proto/nicd.pb.h"
 #include "shm/fd.h"
 

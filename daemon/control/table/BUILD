@@ -6,10 +6,7 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon/control:__subpackages__",
-        "//tests:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/control/live",
         "//daemon/control/state",

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd {
 namespace {

@@ -1,6 +1,6 @@
 #include "daemon/control/table/table.h"
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd {
 

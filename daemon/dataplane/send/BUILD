@@ -2,11 +2,7 @@ cc_library(
     name = "send",
     srcs = ["sender.cc"],
     hdrs = ["sender.h"],
-    visibility = [
-        "//daemon:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/dataplane",
         "//shm",

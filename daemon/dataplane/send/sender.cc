@@ -31,7 +31,7 @@ Sender::Sender(const Setup& setup)
 
 void Sender::Connect(SendPort& port) {
   port_ = &port;
-  poller_.Rouse(*this);
+  poller_.Wake(*this);
 }
 
 void Sender::Suspend() {
@@ -44,7 +44,7 @@ void Sender::Abandon() { Complete(posted_ - completed_, SendOutcome::kUncertain)
 
 void Sender::Pause(bool paused) {
   paused_ = paused;
-  poller_.Rouse(*this);
+  poller_.Wake(*this);
 }
 
 void Sender::Complete(uint32_t descriptors, SendOutcome outcome) {
@@ -140,7 +140,7 @@ bool Sender::Poll() {
   if (taken == 0) return reaped > 0;
   std::copy_n(staged_.begin() + taken, copied_ - posted_, staged_.begin());
   // These may have come too early for a doorbell, and nothing else would wake us to reap them.
-  if (std::exchange(armed_for_doorbell_, false)) poller_.Rouse(*this);
+  if (std::exchange(armed_for_doorbell_, false)) poller_.Wake(*this);
   return true;
 }
 
@@ -158,7 +158,7 @@ void Sender::Woken() {
   eventfd_read(doorbell_event_, &ignored);
 }
 
-Nanos Sender::Settle(Nanos now) {
+Nanos Sender::RunDeferred(Nanos now) {
   if (now < next_wakeup_) return next_wakeup_;
   std::atomic_thread_fence(std::memory_order_seq_cst);
   const uint64_t wake = submit_.wake.load(std::memory_order_relaxed);

@@ -23,7 +23,7 @@ class SendPort {
   virtual uint32_t Reap() = 0;
 };
 
-class Sender final : public Task, public Afterwork, public Publisher {
+class Sender final : public Task, public Deferred, public Publisher {
  public:
   static constexpr uint32_t kBatch = 256;
 
@@ -63,7 +63,7 @@ class Sender final : public Task, public Afterwork, public Publisher {
   SenderCounters counters() const;
 
  private:
-  Nanos Settle(Nanos now) override;
+  Nanos RunDeferred(Nanos now) override;
   void PublishCounters() override { page_->Publish(counters()); }
   bool Stage();
   uint32_t CheckStaged();

@@ -65,7 +65,7 @@ class SenderTest : public testing::Test {
     for (const SendDescriptor& link : links) submit_.slots[head++ % kEntries] = link;
     submit_.ring.head = head;
   }
-  void Settle() {
+  void RunDeferred() {
     while (sender_->Poll()) {
     }
   }
@@ -128,7 +128,7 @@ TEST_F(SenderTest, HostileDescriptorsNeverReachThePortAndOutcomesKeepTheirOrder)
     }
   }
   port_.room = port_.pace = kEntries;
-  Settle();
+  RunDeferred();
   EXPECT_EQ(completed(), expected.size());
   EXPECT_EQ(port_.offsets, good);
   EXPECT_EQ(sender_->counters().refused, refused);
@@ -138,7 +138,7 @@ TEST_F(SenderTest, TheLimitsAreExact) {
   Submit({{0, 13, 0, 0}, {0, 14, 0, 0}, {kBufferBytes - kLongest, kLongest, 0, 0}});
   Submit(Chain(32));
   Submit(Chain(33));
-  Settle();
+  RunDeferred();
   EXPECT_EQ(completed(), 68U);
   EXPECT_EQ(port_.offsets.size(), 34U);
   EXPECT_EQ(sender_->counters().refused, 2U);
@@ -146,16 +146,16 @@ TEST_F(SenderTest, TheLimitsAreExact) {
 
 TEST_F(SenderTest, AHeadThatGoesBackEndsTheConnection) {
   Submit(Chain(3));
-  Settle();
+  RunDeferred();
   submit_.ring.head = 2;
-  Settle();
+  RunDeferred();
   char byte = 0;
   EXPECT_EQ(recv(ours_.get(), &byte, 1, MSG_DONTWAIT), 0);
 }
 
 TEST_F(SenderTest, AHeadBeyondTheRingEndsTheConnection) {
   submit_.ring.head = kEntries + 1;
-  Settle();
+  RunDeferred();
   char byte = 0;
   EXPECT_EQ(recv(ours_.get(), &byte, 1, MSG_DONTWAIT), 0);
   EXPECT_EQ(completed(), 0U);
@@ -164,25 +164,25 @@ TEST_F(SenderTest, AHeadBeyondTheRingEndsTheConnection) {
 TEST_F(SenderTest, AFullPortPushesBackAndLaterEditsChangeNothing) {
   port_.room = 0;
   Submit({{7, 60, 0, 0}});
-  Settle();
+  RunDeferred();
   EXPECT_EQ(completed(), 0U);
   submit_.slots[0].offset = UINT64_MAX;
   port_.room = 1;
-  Settle();
+  RunDeferred();
   EXPECT_EQ(port_.offsets, std::vector<uint64_t>{7});
 }
 
 TEST_F(SenderTest, OnlyWhatAFailedPortHeldIsUncertain) {
   port_.pace = 0;
   Submit(Chain(2));
-  Settle();
+  RunDeferred();
   sender_->Suspend();
   Submit(Chain(1));
   EXPECT_EQ(completed(), 0U);
   sender_->Abandon();
   FakePort next;
   sender_->Connect(next);
-  Settle();
+  RunDeferred();
   EXPECT_EQ(completed(), 3U);
   EXPECT_EQ(completion_.outcomes[1], SendOutcome::kUncertain);
   EXPECT_EQ(completion_.outcomes[2], SendOutcome::kSent);

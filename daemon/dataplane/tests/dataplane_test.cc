@@ -112,7 +112,7 @@ TEST_P(DataPlane, AnImpossibleCursorDetachesOnlyItsWriter) {
   for (Client* cheat : {&ahead, &backwards}) {
     cheat->Read();
     EXPECT_EQ(cheat->end, shm::EndReason::kBadCursor);
-    EXPECT_TRUE(cheat->lane().Cheated());
+    EXPECT_TRUE(cheat->lane().HasBadCursor());
     EXPECT_EQ(cheat->ring.WasAbandoned(), GetParam() != 1);
   }
   honest.Drain();

@@ -96,7 +96,7 @@ class Client {
     socket_.Reset(pair[1]);
     lane_ = *QueueLane::Create(queue, quota, entries, version);
     EXPECT_TRUE(lane_->Offer(pair[0], 0));
-    shm::Lane lane;
+    shm::QueueOffer lane;
     std::array<shm::Fd, shm::kMaxMessageFds> fds;
     EXPECT_GT(shm::ReceiveMessage(pair[1], &lane, sizeof lane, fds), 0);
     ring_memory_ = Mapping::Of(fds[0].get(), lane.ring_bytes, Mapping::Access::kRead);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/netlink.h"
 #include "daemon/drivers/host/reach.h"
-#include "daemon/util/netlink.h"
 
 namespace nicd {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "daemon/flow/address.h"
-#include "daemon/util/clock.h"
+#include "base/address.h"
+#include "base/clock.h"
 
 namespace nicd::igmp {
 

@@ -13,7 +13,7 @@
 #include <memory>
 #include <vector>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "shm/fd.h"
 
 namespace nicd {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "daemon/util/link.h"
+#include "base/link.h"
 
 namespace nicd {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "daemon/flow/address.h"
+#include "base/address.h"
 #include "shm/fd.h"
 
 namespace nicd {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/util/link.h"
+#include "base/link.h"
 
 namespace nicd {
 

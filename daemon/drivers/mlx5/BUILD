@@ -5,16 +5,12 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon/control:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/drivers",
         "//daemon/drivers/mlx5/ring",
         "//daemon/util:log",
-        "//daemon/verbs",
+        "//base/verbs",
         "@absl",
     ],
 )

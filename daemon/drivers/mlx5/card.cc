@@ -8,8 +8,8 @@
 #include <bit>
 
 #include "absl/strings/match.h"
+#include "base/text.h"
 #include "daemon/flow/rss.h"
-#include "daemon/util/text.h"
 
 namespace nicd::mlx5 {
 namespace {
@@ -43,36 +43,36 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
                       .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
                       .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
                       .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
-  can.cache_line_bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE) >= 128 ? 128 : 64;
-  can.delay_drop = (device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP) != 0;
-  can.end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
+  caps.cache_line_bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE) >= 128 ? 128 : 64;
+  caps.delay_drop = (device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP) != 0;
+  caps.end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
   if (ForRawPackets(device.rss_caps.supported_qpts) && device.max_wq_type_rq > 0) {
-    can.rss_table_entries =
+    caps.rss_table_entries =
         std::min(kRssTableEntries, std::bit_floor(device.rss_caps.max_rwq_indirection_table_size));
   }
   mlx5dv_context dv = {.comp_mask = MLX5DV_CONTEXT_MASK_STRIDING_RQ |
                                     MLX5DV_CONTEXT_MASK_CQE_COMPRESION |
                                     MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS};
-  if (!mlx5 || mlx5dv_query_device(context, &dv) != 0) return can;
+  if (!mlx5 || mlx5dv_query_device(context, &dv) != 0) return caps;
 
-  can.direct = (dv.flags & MLX5DV_CONTEXT_FLAGS_CQE_V1) != 0;
+  caps.direct = (dv.flags & MLX5DV_CONTEXT_FLAGS_CQE_V1) != 0;
   // An older CQE names its queue by number, and the library cannot find a work queue by that.
-  if (!can.direct) can.rss_table_entries = 0;
+  if (!caps.direct) caps.rss_table_entries = 0;
   if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_STRIDING_RQ) != 0 &&
       ForRawPackets(dv.striding_rq_caps.supported_qpts)) {
-    can.striding = dv.striding_rq_caps;
+    caps.striding = dv.striding_rq_caps;
   }
   if ((dv.comp_mask & MLX5DV_CONTEXT_MASK_CQE_COMPRESION) != 0 && dv.cqe_comp_caps.max_num > 0) {
-    can.mini_cqe_formats = dv.cqe_comp_caps.supported_format;
+    caps.mini_cqe_formats = dv.cqe_comp_caps.supported_format;
   }
   constexpr uint32_t kTunnels =
       MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_VXLAN | MLX5DV_RAW_PACKET_CAP_TUNNELED_OFFLOAD_GRE;
-  can.tunnels = (dv.comp_mask & MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS) != 0 &&
-                (dv.tunnel_offloads_caps & kTunnels) == kTunnels;
-  can.multi_packet_send = (dv.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
+  caps.tunnels = (dv.comp_mask & MLX5DV_CONTEXT_MASK_TUNNEL_OFFLOADS) != 0 &&
+                 (dv.tunnel_offloads_caps & kTunnels) == kTunnels;
+  caps.multi_packet_send = (dv.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW) != 0;
   mlx5dv_clock_info clock = {};
-  can.clock = device.hca_core_clock != 0 && mlx5dv_get_clock_info(context, &clock) == 0;
-  return can;
+  caps.clock = device.hca_core_clock != 0 && mlx5dv_get_clock_info(context, &clock) == 0;
+  return caps;
 }
 
 // A card that stamps only in real time refuses every queue whose CQ asks for ticks (Linux's
@@ -99,14 +99,14 @@ absl::StatusOr<bool> StampsInTicks(ibv_pd* pd) {
 }
 
 // What keeps the device from running `mode`; null if nothing does.
-const char* Obstacle(const Capabilities& can, RxMode mode) {
+const char* WhyUnsupported(const Capabilities& caps, RxMode mode) {
   if (mode == RxMode::kVerbs) return nullptr;
-  if (!can.direct) return "the device has no mlx5 direct verbs with CQE version 1";
-  if (can.rss_table_entries == 0) return "the device has no receive work queues";
+  if (!caps.direct) return "the device has no mlx5 direct verbs with CQE version 1";
+  if (caps.rss_table_entries == 0) return "the device has no receive work queues";
   if (mode == RxMode::kLegacy) return nullptr;
-  if (!can.striding) return "the device has no striding RQ";
+  if (!caps.striding) return "the device has no striding RQ";
   if (mode == RxMode::kStridingScatter &&
-      1U << can.striding->min_single_wqe_log_num_of_strides > kScatterStrides) {
+      1U << caps.striding->min_single_wqe_log_num_of_strides > kScatterStrides) {
     return "the device cannot make WQEs of 8 strides, as ConnectX-5 and later can";
   }
   return nullptr;
@@ -114,10 +114,10 @@ const char* Obstacle(const Capabilities& can, RxMode mode) {
 
 absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t cache_line_bytes,
                          uint32_t block_bytes, Layout& layout) {
-  const uint32_t fewest = 1U << can.min_single_wqe_log_num_of_strides;
-  const uint32_t most = std::min(kMostStridesPerWqe, 1U << can.max_single_wqe_log_num_of_strides);
-  const uint32_t shortest = 1U << can.min_single_stride_log_num_of_bytes;
-  const uint32_t longest = 1U << can.max_single_stride_log_num_of_bytes;
+  const uint32_t fewest = 1U << caps.min_single_wqe_log_num_of_strides;
+  const uint32_t most = std::min(kMostStridesPerWqe, 1U << caps.max_single_wqe_log_num_of_strides);
+  const uint32_t shortest = 1U << caps.min_single_stride_log_num_of_bytes;
+  const uint32_t longest = 1U << caps.max_single_stride_log_num_of_bytes;
   if (layout.stride_bytes == 0) {
     layout.stride_bytes = std::max(shortest, std::min(kPackedStrideBytes, block_bytes / fewest));
   }
@@ -131,7 +131,7 @@ absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t cache_line
   return absl::OkStatus();
 }
 
-absl::Status FitChained(const Capabilities& can, uint32_t block_bytes, uint32_t longest_frame,
+absl::Status FitChained(const Capabilities& caps, uint32_t block_bytes, uint32_t longest_frame,
                         Layout& layout) {
   if (layout.stride_bytes == 0) layout.stride_bytes = kChainedStrideBytes;
   layout.pitch = layout.stride_bytes + kBufferSpacing;
@@ -143,7 +143,7 @@ absl::Status FitChained(const Capabilities& can, uint32_t block_bytes, uint32_t 
     }
   } else {
     layout.strides_per_wqe = (longest_frame + layout.stride_bytes - 1) / layout.stride_bytes;
-    if (const uint32_t most = std::min(can.max_segments, shm::kMaxChainLinks);
+    if (const uint32_t most = std::min(caps.max_segments, shm::kMaxChainLinks);
         layout.strides_per_wqe > most) {
       return Invalid("a frame of ", longest_frame, " bytes would need more than ", most,
                      " buffers of ", layout.stride_bytes, " bytes; use a larger --stride");
@@ -154,9 +154,9 @@ absl::Status FitChained(const Capabilities& can, uint32_t block_bytes, uint32_t 
   return absl::OkStatus();
 }
 
-absl::Status FitSplit(const Capabilities& can, uint32_t block_bytes, uint32_t longest_frame,
+absl::Status FitSplit(const Capabilities& caps, uint32_t block_bytes, uint32_t longest_frame,
                       uint32_t split_bytes, Layout& layout) {
-  if (const char* obstacle = Obstacle(can, RxMode::kLegacy))
+  if (const char* obstacle = WhyUnsupported(caps, RxMode::kLegacy))
     return Refused("no --split here: ", obstacle);
   if (split_bytes >= longest_frame)
     return Invalid("--split must be below the longest frame, of ", longest_frame, " bytes");
@@ -188,11 +188,11 @@ absl::StatusOr<std::unique_ptr<Card>> Card::Open(const verbs::Port& port) {
                    " runs InfiniBand; switch it to Ethernet with mstconfig (LINK_TYPE_P1=2)");
   }
   if (fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0) return SystemError("fcntl");
-  NICD_ASSIGN_OR_RETURN(card->can, Query(context, port.mlx5));
+  NICD_ASSIGN_OR_RETURN(card->caps, Query(context, port.mlx5));
   NICD_ASSIGN_OR_RETURN(card->pd,
                         verbs::Own<verbs::Pd>(ibv_alloc_pd(context), "ibv_alloc_pd", context));
-  if (card->can.clock) {
-    NICD_ASSIGN_OR_RETURN(card->can.clock, StampsInTicks(card->pd.get()));
+  if (card->caps.clock) {
+    NICD_ASSIGN_OR_RETURN(card->caps.clock, StampsInTicks(card->pd.get()));
   }
   return card;
 }
@@ -217,11 +217,11 @@ const char* Name(RxMode mode) {
   return kNames[static_cast<size_t>(mode)];
 }
 
-absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& can, absl::string_view asked) {
+absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& caps, absl::string_view asked) {
   const bool automatic = asked.empty() || absl::EqualsIgnoreCase(asked, "auto");
   const char* last_obstacle = "the device has striding RQs";
   for (const RxMode mode : kModes) {
-    const char* obstacle = Obstacle(can, mode);
+    const char* obstacle = WhyUnsupported(caps, mode);
     if (automatic && obstacle == nullptr)
       return ModeChoice{mode, absl::StrCat("auto: ", last_obstacle)};
     if (absl::EqualsIgnoreCase(asked, Name(mode))) {
@@ -234,17 +234,17 @@ absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& can, absl::string_view
                  " is no --rx-mode; choose auto, striding, striding-scatter, legacy or verbs");
 }
 
-absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
+absl::StatusOr<Layout> ChooseLayout(const Capabilities& caps, RxMode mode,
                                     const FlowOptions& options, uint32_t longest_frame) {
   const auto block_bytes = static_cast<uint32_t>(std::clamp<uint64_t>(
       std::bit_floor(options.pool_bytes / kBlocksPerPool), kSmallestWqeBytes, kLargestBlockBytes));
   Layout layout = {.mode = mode, .stride_bytes = options.stride_bytes};
   if (options.split_bytes != 0) {
-    NICD_RETURN_IF_ERROR(FitSplit(can, block_bytes, longest_frame, options.split_bytes, layout));
-  } else if (mode == RxMode::kStriding && can.striding) {
-    NICD_RETURN_IF_ERROR(FitStriding(*can.striding, can.cache_line_bytes, block_bytes, layout));
+    NICD_RETURN_IF_ERROR(FitSplit(caps, block_bytes, longest_frame, options.split_bytes, layout));
+  } else if (mode == RxMode::kStriding && caps.striding) {
+    NICD_RETURN_IF_ERROR(FitStriding(*caps.striding, caps.cache_line_bytes, block_bytes, layout));
   } else {
-    NICD_RETURN_IF_ERROR(FitChained(can, block_bytes, longest_frame, layout));
+    NICD_RETURN_IF_ERROR(FitChained(caps, block_bytes, longest_frame, layout));
   }
 
   // The card gets an eighth of the pool, or a quarter where small frames waste most of a buffer.
@@ -253,26 +253,26 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
       options.pool_bytes /
       (layout.payload_bytes != 0 ? layout.payload_block_bytes() : layout.block_bytes()) /
       (layout.mode == RxMode::kStriding ? 8 : 4);
-  layout.posted_blocks = std::bit_floor(std::clamp<uint64_t>(share, 2, can.max_wqes));
+  layout.posted_blocks = std::bit_floor(std::clamp<uint64_t>(share, 2, caps.max_wqes));
   while (layout.posted_blocks > 2 &&
-         (layout.wqes() > can.max_wqes ||
-          layout.most_completions() > std::min(kMostCompletions, can.max_cqes))) {
+         (layout.wqes() > caps.max_wqes ||
+          layout.most_completions() > std::min(kMostCompletions, caps.max_cqes))) {
     layout.posted_blocks /= 2;
   }
   return layout;
 }
 
-uint8_t ChooseCompression(const Capabilities& can, RxMode mode) {
+uint8_t ChooseCompression(const Capabilities& caps, RxMode mode) {
   if (mode == RxMode::kVerbs) return 0;
   // Drivers disagree on whether a striding queue may use the other formats.
-  return can.mini_cqe_formats &
+  return caps.mini_cqe_formats &
          (mode == RxMode::kLegacy ? MLX5DV_CQE_RES_FORMAT_CSUM : MLX5DV_CQE_RES_FORMAT_CSUM_STRIDX);
 }
 
-uint32_t ChooseWqFlags(const Capabilities& can, const FlowOptions& options) {
-  if (can.rss_table_entries == 0) return 0;
-  return (options.delay_drop && can.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
-         (options.end_padding && can.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
+uint32_t ChooseWqFlags(const Capabilities& caps, const FlowOptions& options) {
+  if (caps.rss_table_entries == 0) return 0;
+  return (options.delay_drop && caps.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
+         (options.end_padding && caps.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
 }
 
 }  // namespace nicd::mlx5

@@ -8,10 +8,10 @@
 #include <optional>
 #include <string>
 
+#include "base/verbs/devices.h"
 #include "daemon/drivers/driver.h"
 #include "daemon/drivers/mlx5/placement.h"
 #include "daemon/drivers/mlx5/ring/layout.h"
-#include "daemon/verbs/devices.h"
 
 namespace nicd::mlx5 {
 
@@ -45,7 +45,7 @@ struct Card {
   verbs::Port port;
   verbs::Context handle;
   verbs::Pd pd;
-  Capabilities can;
+  Capabilities caps;
   Placement placement;
   absl::flat_hash_map<Pattern, uint16_t> priorities;       // A bit for each that has the pattern.
   std::map<uint32_t, verbs::ThreadDomain> thread_domains;  // By poller.
@@ -59,16 +59,16 @@ struct ModeChoice {
 };
 
 // `asked` is a mode's name, "auto" or empty.
-absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& can, absl::string_view asked);
+absl::StatusOr<ModeChoice> ChooseMode(const Capabilities& caps, absl::string_view asked);
 
 // `longest_frame` sizes the scatter lists of the modes that do not stride.
-absl::StatusOr<Layout> ChooseLayout(const Capabilities& can, RxMode mode,
+absl::StatusOr<Layout> ChooseLayout(const Capabilities& caps, RxMode mode,
                                     const FlowOptions& options, uint32_t longest_frame);
 
 // The mini-CQE format to ask for, or 0 if the card cannot compress in this mode.
-uint8_t ChooseCompression(const Capabilities& can, RxMode mode);
+uint8_t ChooseCompression(const Capabilities& caps, RxMode mode);
 
 // Of enum ibv_wq_flags: those that `options` ask for and the card has.
-uint32_t ChooseWqFlags(const Capabilities& can, const FlowOptions& options);
+uint32_t ChooseWqFlags(const Capabilities& caps, const FlowOptions& options);
 
 }  // namespace nicd::mlx5

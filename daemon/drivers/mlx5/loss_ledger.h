@@ -1,5 +1,5 @@
 // Works out how many of a flow's packets found no buffer, from counters that are never read at one
-// instant. docs/loss.md explains the method.
+// instant. docs/guide/loss.md explains the method.
 #pragma once
 
 #include <algorithm>

@@ -32,8 +32,8 @@ std::string StableName(const verbs::Port& port) {
 
 class Mlx5Driver final : public Driver {
  public:
-  Mlx5Driver(const Host& host, verbs::Port port, const DriverOptions& options)
-      : host_(host),
+  Mlx5Driver(const DriverContext& context, verbs::Port port, const DriverOptions& options)
+      : context_(context),
         options_(options),
         stable_name_(StableName(port)),
         stable_number_(port.mlx5 && port.role != verbs::Port::Role::kRepresentor ? 0 : port.number),
@@ -41,10 +41,10 @@ class Mlx5Driver final : public Driver {
 
   absl::Status Start() {
     NICD_RETURN_IF_ERROR(OpenCard());
-    NICD_ASSIGN_OR_RETURN(choice_, ChooseMode(card_->can, options_.rx_mode));
+    NICD_ASSIGN_OR_RETURN(choice_, ChooseMode(card_->caps, options_.rx_mode));
     alarm_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     if (!alarm_) return SystemError("eventfd");
-    NICD_ASSIGN_OR_RETURN(alarm_watch_, host_.loop.Watch(alarm_.get(), [this] { OnAlarm(); }));
+    NICD_ASSIGN_OR_RETURN(alarm_watch_, context_.loop.Watch(alarm_.get(), [this] { OnAlarm(); }));
     return absl::OkStatus();
   }
 
@@ -76,8 +76,8 @@ class Mlx5Driver final : public Driver {
 
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
     NICD_ASSIGN_OR_RETURN(const Layout layout, LayoutFor(options));
-    const Capabilities& can = card_->can;
-    if (options.queues > std::max(1U, can.rss_table_entries)) {
+    const Capabilities& caps = card_->caps;
+    if (options.queues > std::max(1U, caps.rss_table_entries)) {
       return Refused(port_.device, " cannot spread a flow over ", options.queues,
                      " queues; leave out --queues");
     }
@@ -91,22 +91,22 @@ class Mlx5Driver final : public Driver {
                       .tunes_card = true,
                       .payload_block_bytes = layout.payload_block_bytes(),
                       .shape = {.driver_blocks = layout.posted_blocks,
-                                .clock = can.clock ? shm::Clock::kDevice : shm::Clock::kNone,
+                                .clock = caps.clock ? shm::Clock::kDevice : shm::Clock::kNone,
                                 .verifies_checksums = layout.mode != RxMode::kVerbs},
                       .numa_node = port_.numa_node,
-                      .pollers = host_.pollers.Place(options.queues, port_.numa_node),
+                      .pollers = context_.pollers.Place(options.queues, port_.numa_node),
                       .driver_bytes = uint64_t{layout.most_completions()} * 2 * sizeof(Cqe),
                       .driver_descriptors = 1,
                       .driver_mappings = 4};
-    if (options.compress && ChooseCompression(can, layout.mode) == 0) {
+    if (options.compress && ChooseCompression(caps, layout.mode) == 0) {
       plan.notes.push_back(absl::StrCat("not compressed: ", port_.device, " cannot do that in ",
                                         Name(layout.mode), " mode"));
     }
-    if (options.hashing.inner && !can.tunnels) {
+    if (options.hashing.inner && !caps.tunnels) {
       plan.notes.push_back(
           absl::StrCat("hashed on outer headers: ", port_.device, " cannot look inside tunnels"));
     }
-    const uint32_t flags = ChooseWqFlags(can, options);
+    const uint32_t flags = ChooseWqFlags(caps, options);
     if (options.delay_drop && (flags & IBV_WQ_FLAGS_DELAY_DROP) == 0) {
       plan.notes.push_back(absl::StrCat("no delay drop: ", port_.device, " cannot do that"));
     }
@@ -138,12 +138,12 @@ class Mlx5Driver final : public Driver {
 
   absl::StatusOr<SendPlan> PlanSender() override {
     if (!card_) return DeviceGone();
-    if (!card_->can.mlx5)
+    if (!card_->caps.mlx5)
       return Refused("sending needs an mlx5 device; add ", port_.netdev,
                      " with --driver xdp instead");
     LookAtPort();
     const std::vector<Poller*> pollers =
-        host_.pollers.Place(transmitters_.size() + 1, port_.numa_node);
+        context_.pollers.Place(transmitters_.size() + 1, port_.numa_node);
     return SendPlan{pollers.back(), Mtu() + kSentHeaderBytes,
                     port_.NetdevAttribute("address").value_or("")};
   }
@@ -171,13 +171,13 @@ class Mlx5Driver final : public Driver {
   absl::StatusOr<Layout> LayoutFor(const FlowOptions& options) {
     if (!card_) return DeviceGone();
     LookAtPort();
-    return ChooseLayout(card_->can, choice_.mode, options, Mtu() + kReceivedHeaderBytes);
+    return ChooseLayout(card_->caps, choice_.mode, options, Mtu() + kReceivedHeaderBytes);
   }
 
   absl::Status OpenCard() {
     NICD_ASSIGN_OR_RETURN(auto card, Card::Open(port_));
     NICD_ASSIGN_OR_RETURN(event_watch_,
-                          host_.loop.Watch(card->context()->async_fd, [this] { OnEvents(); }));
+                          context_.loop.Watch(card->context()->async_fd, [this] { OnEvents(); }));
     card_ = std::move(card);
     watch_.Restart(port_);
     link_up_ = card_->LinkIsUp().value_or(false);
@@ -196,12 +196,12 @@ class Mlx5Driver final : public Driver {
     if (!wanted || !card_ || query_tap_) return absl::OkStatus();
     NICD_ASSIGN_OR_RETURN(
         query_tap_,
-        QueryTap::Open(*card_, host_.loop, std::bind_front(&HostPort::Hear, &host_port_)));
+        QueryTap::Open(*card_, context_.loop, std::bind_front(&HostPort::Hear, &host_port_)));
     return absl::OkStatus();
   }
 
   void KeepLooking() {
-    look_timer_ = host_.loop.After(PortWatch::kInterval, [this] {
+    look_timer_ = context_.loop.After(PortWatch::kInterval, [this] {
       LookAtPort();
       LookForPortDrops();
       auditor_.Review();
@@ -235,7 +235,7 @@ class Mlx5Driver final : public Driver {
     eventfd_t ignored = 0;
     eventfd_read(alarm_.get(), &ignored);
     ScheduleRepair(last_repair_ + kRepairSpacing - Now());
-    audit_timer_ = host_.loop.After(last_audit_ + kAuditSpacing - Now(), [this] {
+    audit_timer_ = context_.loop.After(last_audit_ + kAuditSpacing - Now(), [this] {
       auditor_.Audit();
       last_audit_ = Now();
     });
@@ -255,13 +255,13 @@ class Mlx5Driver final : public Driver {
             LookAtPort(/*loss_announced=*/event.event_type == IBV_EVENT_PORT_ERR);
           break;
         case IBV_EVENT_CQ_ERR:
-          Blame(event.element.cq, /*needs_rebuild=*/true);
+          OnObjectError(event.element.cq, /*needs_rebuild=*/true);
           break;
         case IBV_EVENT_WQ_FATAL:
-          Blame(event.element.wq, /*needs_rebuild=*/false);
+          OnObjectError(event.element.wq, /*needs_rebuild=*/false);
           break;
         case IBV_EVENT_QP_FATAL:
-          Blame(event.element.qp, /*needs_rebuild=*/false);
+          OnObjectError(event.element.qp, /*needs_rebuild=*/false);
           break;
         default:
           break;
@@ -270,9 +270,9 @@ class Mlx5Driver final : public Driver {
     if (errno != EAGAIN) OnDeviceFailure();
   }
 
-  void Blame(const void* object, bool needs_rebuild) {
-    for (Mlx5Receiver* receiver : receivers_) receiver->Blame(object, needs_rebuild);
-    for (Mlx5Transmitter* transmitter : transmitters_) transmitter->Blame(object);
+  void OnObjectError(const void* object, bool needs_rebuild) {
+    for (Mlx5Receiver* receiver : receivers_) receiver->OnObjectError(object, needs_rebuild);
+    for (Mlx5Transmitter* transmitter : transmitters_) transmitter->OnObjectError(object);
     OnAlarm();
   }
 
@@ -302,7 +302,7 @@ class Mlx5Driver final : public Driver {
   }
 
   void ScheduleRepair(Nanos delay) {
-    repair_timer_ = host_.loop.After(delay, [this] {
+    repair_timer_ = context_.loop.After(delay, [this] {
       last_repair_ = Now();
       if (!Repair()) ScheduleRepair(kRetryInterval);
     });
@@ -328,7 +328,7 @@ class Mlx5Driver final : public Driver {
     return whole;
   }
 
-  const Host host_;
+  const DriverContext context_;
   const DriverOptions options_;
   // How to find the port again. A bond or switchdev mode may give it another device and number.
   const std::string stable_name_;
@@ -337,7 +337,8 @@ class Mlx5Driver final : public Driver {
   ModeChoice choice_;
   std::unique_ptr<Card> card_;  // Null while the device is gone.
   bool link_up_ = false;
-  HostPort host_port_{host_.loop, {.tap_queries = std::bind_front(&Mlx5Driver::TapQueries, this)}};
+  HostPort host_port_{context_.loop,
+                      {.tap_queries = std::bind_front(&Mlx5Driver::TapQueries, this)}};
   std::pair<std::string, std::optional<uint64_t>> bound_;  // Its device's name and index.
   std::unique_ptr<QueryTap> query_tap_;
   absl::flat_hash_set<Mlx5Receiver*> receivers_;
@@ -346,7 +347,7 @@ class Mlx5Driver final : public Driver {
   InterfaceCounters counters_;
   PortWatch watch_;
   uint64_t announced_port_drops_ = 0;
-  Auditor auditor_{host_.loop, [this] { return watch_.ReadOutOfBuffer(); }};
+  Auditor auditor_{context_.loop, [this] { return watch_.ReadOutOfBuffer(); }};
   Nanos last_audit_ = 0;
 
   shm::Fd alarm_;
@@ -366,12 +367,13 @@ std::string IdentityOf(const verbs::Port& port) {
 
 absl::Status CheckPort(const verbs::Port& port, const DriverOptions& options) {
   NICD_ASSIGN_OR_RETURN(const auto card, Card::Open(port));
-  return ChooseMode(card->can, options.rx_mode).status();
+  return ChooseMode(card->caps, options.rx_mode).status();
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const verbs::Port& port,
                                                    const DriverOptions& options) {
-  auto driver = std::make_unique<Mlx5Driver>(host, port, options);
+  auto driver = std::make_unique<Mlx5Driver>(context, port, options);
   NICD_RETURN_IF_ERROR(driver->Start());
   return driver;
 }

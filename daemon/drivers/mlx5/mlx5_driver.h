@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "base/verbs/devices.h"
 #include "daemon/drivers/driver.h"
-#include "daemon/verbs/devices.h"
 
 namespace nicd::mlx5 {
 
@@ -18,7 +18,8 @@ std::string IdentityOf(const verbs::Port& port);
 // Whether the port can be opened, and has the mode.
 absl::Status CheckPort(const verbs::Port& port, const DriverOptions& options);
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const verbs::Port& port,
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const verbs::Port& port,
                                                    const DriverOptions& options);
 
 }  // namespace nicd::mlx5

@@ -30,12 +30,12 @@ absl::StatusOr<std::unique_ptr<ReceiveQueue>> ReceiveQueue::Create(const Card& c
     NICD_ASSIGN_OR_RETURN(self->channel_, verbs::CreateChannel(card.context()));
   }
   NICD_RETURN_IF_ERROR(self->CreateCq(layout, setup.mini_cqe_format));
-  NICD_RETURN_IF_ERROR(card.can.rss_table_entries > 0 ? self->CreateWq(layout, setup.wq_flags)
-                                                      : self->CreateQp(layout));
+  NICD_RETURN_IF_ERROR(card.caps.rss_table_entries > 0 ? self->CreateWq(layout, setup.wq_flags)
+                                                       : self->CreateQp(layout));
   const RxRing::Setup ring = {.queue = queue,
                               .layout = layout,
                               .lkey = (self->mr_ ? self->mr_ : self->device_mr_)->lkey,
-                              .clock_context = card.can.clock ? card.context() : nullptr,
+                              .clock_context = card.caps.clock ? card.context() : nullptr,
                               .channel = self->channel_.get(),
                               .alarm_fd = setup.alarm_fd,
                               .tags = setup.tags,
@@ -63,7 +63,7 @@ absl::Status ReceiveQueue::CreateCq(const Layout& layout, uint8_t mini_cqe_forma
   ibv_context* context = card_.context();
   // Queues share the card's interrupt vectors by poller.
   const uint32_t vector = queue_.poller().id() % std::max(1, context->num_comp_vectors);
-  if (!card_.can.mlx5) {
+  if (!card_.caps.mlx5) {
     ibv_cq* cq = ibv_create_cq(context, static_cast<int>(layout.most_completions()), nullptr,
                                channel_.get(), static_cast<int>(vector));
     NICD_ASSIGN_OR_RETURN(cq_, verbs::Own<verbs::Cq>(cq, "ibv_create_cq", context));
@@ -78,7 +78,7 @@ absl::Status ReceiveQueue::CreateCq(const Layout& layout, uint8_t mini_cqe_forma
       .flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
   };
   // Asking for timestamps also makes the kernel choose ticks over the real-time format.
-  if (card_.can.clock) attributes.wc_flags |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+  if (card_.caps.clock) attributes.wc_flags |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
   // Without an explicit size, MLX5_CQE_SIZE in the environment would decide.
   mlx5dv_cq_init_attr dv = {.comp_mask = MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
                             .cqe_comp_res_format = mini_cqe_format,
@@ -130,7 +130,7 @@ absl::Status ReceiveQueue::CreateQp(const Layout& layout) {
 absl::Status ReceiveQueue::CreateRing(const RxRing::Setup& setup, bool compressed) {
   if (setup.layout.mode == RxMode::kVerbs) {
     ring_ = std::make_unique<VerbsRing>(
-        setup, VerbsRing::Objects{cq_.get(), extended_cq_, wq(), qp(), card_.can.direct});
+        setup, VerbsRing::Objects{cq_.get(), extended_cq_, wq(), qp(), card_.caps.direct});
     return absl::OkStatus();
   }
   mlx5dv_cq cq = {};
@@ -157,7 +157,7 @@ absl::Status ReceiveQueue::Start() {
   }
   queue_.poller().Run([this] {
     ring_->Start();
-    queue_.poller().Rouse(*ring_);
+    queue_.poller().Wake(*ring_);
   });
   marked_failed_ = false;
   return absl::OkStatus();

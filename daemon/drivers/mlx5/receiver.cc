@@ -27,8 +27,8 @@ absl::Status Mlx5Receiver::BuildObjects(Card& card) {
       .layout = setup_.layout,
       .tags = tags_,
       .mini_cqe_format =
-          options.compress ? ChooseCompression(card.can, setup_.layout.mode) : uint8_t{0},
-      .wq_flags = ChooseWqFlags(card.can, options),
+          options.compress ? ChooseCompression(card.caps, setup_.layout.mode) : uint8_t{0},
+      .wq_flags = ChooseWqFlags(card.caps, options),
       .relaxed_ordering = setup_.relaxed_ordering,
       .alarm_fd = setup_.alarm_fd};
   for (const auto& queue : setup_.queues) {
@@ -125,7 +125,7 @@ void Mlx5Receiver::ReportLoss(shm::GapReason reason) {
   for (const auto& queue : setup_.queues) queue->poller().Run([&] { queue->ReportLoss(reason); });
 }
 
-void Mlx5Receiver::Blame(const void* object, bool needs_rebuild) {
+void Mlx5Receiver::OnObjectError(const void* object, bool needs_rebuild) {
   for (const auto& queue : queues_) {
     if (!queue->Owns(object)) continue;
     queue->MarkFailed();

@@ -52,7 +52,7 @@ class Mlx5Receiver final : public Receiver {
   uint64_t repairs() const { return repairs_; }
 
   // Notes an error event, if `object` is this flow's. Only a new CQ cures a CQ's.
-  void Blame(const void* object, bool needs_rebuild);
+  void OnObjectError(const void* object, bool needs_rebuild);
 
   // Resets or rebuilds what has failed. False if it should be tried again later.
   bool Repair(Card& card);

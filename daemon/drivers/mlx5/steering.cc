@@ -39,7 +39,7 @@ Steering::~Steering() {
 absl::StatusOr<ibv_rwq_ind_table*> Steering::TableOf(std::optional<uint8_t> only_queue) {
   verbs::Table& table = tables_[only_queue];
   if (!table) {
-    const uint32_t most = card_.can.rss_table_entries;
+    const uint32_t most = card_.caps.rss_table_entries;
     // A smaller table does not see enough of the hash to undo the key.
     const bool legacy = hashing_.legacy() || most < kRssTableEntries;
     const RssTable queues = MakeRssTable(queues_.size(), legacy);
@@ -85,7 +85,7 @@ absl::StatusOr<ibv_qp*> Steering::TargetOf(const Slice& slice, std::optional<uin
 
 std::vector<Slice> Steering::SlicesFor(const Rule& rule, Installed& installed) {
   Slicing slicing = {hashing_, /*hashes=*/queues_.front()->wq() != nullptr, mirror_};
-  slicing.hashing.inner &= card_.can.tunnels;
+  slicing.hashing.inner &= card_.caps.tunnels;
   if (mirror_ && slicing.hashes && !rule.match.ethertype && rule.match.protocol == Protocol::kAny) {
     slicing.exact_remainder = exact_remainders_ < kMostExactRemainders;
     exact_remainders_ += slicing.exact_remainder ? 1 : 0;
@@ -152,7 +152,7 @@ absl::StatusOr<Steering::Entry> Steering::InstallSlice(const Rule& rule, const S
 
 absl::Status Steering::InstallRule(const Rule& rule, Installed& installed) {
   std::optional<uint32_t> tag;
-  if (card_.can.direct) tag = tags_.Take(rule.id);
+  if (card_.caps.direct) tag = tags_.Take(rule.id);
   installed.anonymous = tag && !tags_.Tells(*tag);
   for (const Slice& slice : SlicesFor(rule, installed)) {
     NICD_ASSIGN_OR_RETURN(Entry entry, InstallSlice(rule, slice, tag));

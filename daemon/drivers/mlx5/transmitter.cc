@@ -44,7 +44,7 @@ absl::Status Mlx5Transmitter::BuildObjects(Card& card) {
   if (qp.sq.wqe_cnt > cq.cqe_cnt)
     return absl::InternalError("the library made a send queue longer than its CQ");
   ring_ = std::make_unique<SendRing>(
-      SendRing::Setup{buffers, mr_->lkey, qp_->qp_num, card.can.multi_packet_send, alarm_fd_}, qp,
+      SendRing::Setup{buffers, mr_->lkey, qp_->qp_num, card.caps.multi_packet_send, alarm_fd_}, qp,
       cq);
   return Start(card);
 }
@@ -87,7 +87,7 @@ void Mlx5Transmitter::SetLink(bool up) {
   sender_.poller().Run([&] { sender_.Pause(!up); });
 }
 
-void Mlx5Transmitter::Blame(const void* object) {
+void Mlx5Transmitter::OnObjectError(const void* object) {
   needs_reset_ |= object == qp_.get();
   needs_rebuild_ |= object == cq_.get();
 }

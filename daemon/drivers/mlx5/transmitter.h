@@ -23,7 +23,7 @@ class Mlx5Transmitter final : public Transmitter {
   void SetLink(bool up);
 
   // Notes an error event, if `object` is this sender's.
-  void Blame(const void* object);
+  void OnObjectError(const void* object);
 
   // Resets or rebuilds what has failed. False if it should be tried again later.
   bool Repair(Card& card);

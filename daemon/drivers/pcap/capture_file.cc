@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd::replay {
 namespace {

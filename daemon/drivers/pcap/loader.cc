@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "base/text.h"
 #include "daemon/util/log.h"
-#include "daemon/util/text.h"
 #include "daemon/util/worker.h"
 
 namespace nicd::replay {

@@ -123,11 +123,12 @@ absl::Status CheckFile(const Options& options) {
   return file.Survey().status();
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options) {
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const Options& options) {
   NICD_RETURN_IF_ERROR(CheckNumbers(options));
   NICD_ASSIGN_OR_RETURN(auto loader, Loader::Start(options.path, options.loop));
-  auto driver = std::make_unique<PcapDriver>(*host.pollers.Place(1, std::nullopt).front(), options,
-                                             std::move(loader));
+  auto driver = std::make_unique<PcapDriver>(*context.pollers.Place(1, std::nullopt).front(),
+                                             options, std::move(loader));
   NICD_RETURN_IF_ERROR(driver->Start());
   return std::unique_ptr<Driver>(std::move(driver));
 }

@@ -20,6 +20,7 @@ Demand DemandOf(const Options& options);
 // What can be known of OpenDriver's outcome without taking anything from a FIFO.
 absl::Status CheckFile(const Options& options);
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const Options& options);
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const Options& options);
 
 }  // namespace nicd::replay

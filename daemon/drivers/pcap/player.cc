@@ -20,7 +20,7 @@ constexpr double kLongestDelay = 1e18;
 
 void Player::SetPlaying(bool playing) {
   if (std::exchange(playing_, playing) != playing) origin_.reset();
-  poller_.Rouse(*this);
+  poller_.Wake(*this);
 }
 
 Nanos Player::DueAt(uint64_t time_in_lap) {

@@ -1,8 +1,4 @@
-package(default_visibility = [
-    "//daemon/drivers:__subpackages__",
-    "//tests:__subpackages__",
-    "//tools:__subpackages__",
-])
+package(default_visibility = ["//daemon:insiders"])
 
 cc_library(
     name = "parse",
@@ -13,6 +9,10 @@ cc_library(
     hdrs = [
         "hash.h",
         "parse.h",
+    ],
+    visibility = [
+        "//daemon:insiders",
+        "//tests/conformance/xdp:__pkg__",  # To hold the XDP program to this parser.
     ],
     deps = [
         "//daemon/flow",

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "base/link.h"
 #include "daemon/drivers/software/stage.h"
 #include "daemon/drivers/xdp/filter.h"
 #include "daemon/drivers/xdp/receive_task.h"
-#include "daemon/util/link.h"
 
 namespace nicd::xdp {
 

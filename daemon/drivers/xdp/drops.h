@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 
 namespace nicd::xdp {
 

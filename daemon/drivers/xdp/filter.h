@@ -7,8 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "base/status.h"
 #include "daemon/flow/pattern.h"
-#include "daemon/util/status.h"
 #include "shm/fd.h"
 
 struct bpf_object;

@@ -10,9 +10,9 @@
 #include <memory>
 #include <optional>
 
+#include "base/clock.h"
+#include "base/status.h"
 #include "daemon/drivers/xdp/drops.h"
-#include "daemon/util/clock.h"
-#include "daemon/util/status.h"
 #include "shm/fd.h"
 
 namespace nicd::xdp {

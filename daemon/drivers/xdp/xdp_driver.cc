@@ -3,13 +3,13 @@
 #include <sys/eventfd.h>
 
 #include "absl/strings/str_join.h"
+#include "base/netlink.h"
+#include "base/text.h"
 #include "daemon/drivers/host/netdev.h"
 #include "daemon/drivers/xdp/attachment.h"
 #include "daemon/drivers/xdp/maps.h"
 #include "daemon/drivers/xdp/send_queue.h"
 #include "daemon/util/log.h"
-#include "daemon/util/netlink.h"
-#include "daemon/util/text.h"
 
 namespace nicd::xdp {
 namespace {
@@ -67,11 +67,12 @@ std::vector<Poller*> PollersFor(const PollerSet& pollers, std::optional<uint32_t
 
 class XdpDriver final : public Driver, private software::Selector {
  public:
-  XdpDriver(const Host& host, std::string name, Link link, std::string rx_mode, Filter filter)
-      : loop_(host.loop),
+  XdpDriver(const DriverContext& context, std::string name, Link link, std::string rx_mode,
+            Filter filter)
+      : loop_(context.loop),
         name_(std::move(name)),
         numa_node_(NumaNodeOf(link)),
-        pollers_(PollersFor(host.pollers, numa_node_)),
+        pollers_(PollersFor(context.pollers, numa_node_)),
         rx_mode_(std::move(rx_mode)),
         link_(std::move(link)),
         filter_(std::move(filter)),
@@ -345,13 +346,14 @@ absl::Status CheckKind(const Link& link) {
                  names.empty() ? "it has none yet" : absl::StrJoin(names, ", "), ")");
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenNetdev(const Host& host, const std::string& netdev,
+absl::StatusOr<std::unique_ptr<Driver>> OpenNetdev(const DriverContext& context,
+                                                   const std::string& netdev,
                                                    const std::string& rx_mode) {
   NICD_ASSIGN_OR_RETURN(Link link, FindLink(netdev));
   NICD_RETURN_IF_ERROR(Attachment::Check(netdev));
   NICD_ASSIGN_OR_RETURN(Filter filter, Filter::Load());
   auto driver =
-      std::make_unique<XdpDriver>(host, netdev, std::move(link), rx_mode, std::move(filter));
+      std::make_unique<XdpDriver>(context, netdev, std::move(link), rx_mode, std::move(filter));
   NICD_RETURN_IF_ERROR(driver->Start());
   return driver;
 }
@@ -381,10 +383,11 @@ absl::Status CheckNetdev(const std::string& netdev, const std::string& rx_mode) 
   return WithContext(absl::StrCat("cannot use ", Quoted(netdev)), status);
 }
 
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const std::string& netdev,
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const std::string& netdev,
                                                    const std::string& rx_mode) {
   NICD_RETURN_IF_ERROR(CheckNetdev(netdev, rx_mode));
-  auto driver = OpenNetdev(host, netdev, rx_mode);
+  auto driver = OpenNetdev(context, netdev, rx_mode);
   if (!driver.ok())
     return WithContext(absl::StrCat("cannot use ", Quoted(netdev)), driver.status());
   return driver;

@@ -16,7 +16,8 @@ Demand DemandOf(const std::string& netdev);
 absl::Status CheckNetdev(const std::string& netdev, const std::string& rx_mode);
 
 // `rx_mode` is auto, zero-copy, native or generic.
-absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const Host& host, const std::string& netdev,
+absl::StatusOr<std::unique_ptr<Driver>> OpenDriver(const DriverContext& context,
+                                                   const std::string& netdev,
                                                    const std::string& rx_mode);
 
 }  // namespace nicd::xdp

@@ -6,7 +6,7 @@ cc_test(
     copts = ["-O0"],
     tags = ["asan"],
     deps = [
-        "//daemon/util",
+        "//base",
         "//tests/conformance/suite",
         "//tests/support:process",
         "@pcap",

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "tests/support/files.h"
 
 namespace nicd::test {

@@ -18,7 +18,7 @@ cc_library(
         "worker.h",
     ],
     deps = [
-        "//daemon/util",
+        "//base",
         "//shm",
         "@absl",
     ],
@@ -32,7 +32,7 @@ cc_library(
         ":common",
         "//client:nicd",
         "//daemon/control/attach",
-        "//tests/support:stepped",
+        "//daemon/tests:stepped",
     ],
 )
 

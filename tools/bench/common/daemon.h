@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 #include "tests/support/process.h"
 #include "tools/bench/common/machine.h"
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "daemon/util/clock.h"
-#include "daemon/util/text.h"
+#include "base/clock.h"
+#include "base/text.h"
 
 namespace nicd::bench {
 

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::bench {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "daemon/control/attach/attach_server.h"
-#include "tests/support/stepped.h"
+#include "daemon/tests/stepped.h"
 #include "tools/bench/common/machine.h"
 
 namespace nicd::bench {

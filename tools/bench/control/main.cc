@@ -9,7 +9,7 @@
 #include <future>
 #include <nicd/send.hpp>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 #include "shm/attach.h"
 #include "tests/support/api.h"
 #include "tests/support/frames.h"

@@ -26,14 +26,14 @@ class Listener {
     client_.Reset(accept(listener_.get(), nullptr, nullptr));
     const int client = client_.get();
     shm::Request ignored;
-    const shm::Verdict verdict = {
+    const shm::AttachReply reply = {
         .flow_id = 1, .version = shm::kNewestVersion, .lanes = 1, .flow_queues = 1};
     Require(recv(client, &ignored, sizeof ignored, 0) > 0 &&
-                shm::SendMessage(client, &verdict, sizeof verdict) && offer(client) &&
+                shm::SendMessage(client, &reply, sizeof reply) && offer(client) &&
                 recv(client, &ignored, sizeof ignored, 0) > 0,
             "attaching failed");
     start(client);
-    Require(shm::SendMessage(client, &verdict, sizeof verdict), "attaching failed");
+    Require(shm::SendMessage(client, &reply, sizeof reply), "attaching failed");
   }
 
  private:

@@ -3,7 +3,7 @@ cc_binary(
     testonly = True,
     srcs = ["main.cc"],
     deps = [
-        "//daemon:process",
+        "//base",
         "//tests/support:frames",
         "//tools/bench/common:stage",
         "//tools/bench/hop:bare",

@@ -4,7 +4,7 @@
 #include <future>
 #include <list>
 
-#include "daemon/process.h"
+#include "base/limits.h"
 #include "tests/support/frames.h"
 #include "tools/bench/common/report.h"
 #include "tools/bench/common/stage.h"

@@ -9,8 +9,8 @@
 
 #include <sstream>
 
+#include "base/clock.h"
 #include "client/streams/tests/traffic.h"
-#include "daemon/util/clock.h"
 #include "tools/bench/common/machine.h"
 #include "tools/bench/streams/chunks.h"
 

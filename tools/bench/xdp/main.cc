@@ -2,7 +2,7 @@
 #include <list>
 #include <map>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 #include "tools/bench/common/daemon.h"
 #include "tools/bench/common/machine.h"
 #include "tools/bench/common/report.h"

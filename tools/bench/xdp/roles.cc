@@ -5,7 +5,7 @@
 #include <net/if.h>
 #include <nicd/nicd.h>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 #include "tests/support/frames.h"
 #include "tools/bench/common/eal.h"
 #include "tools/bench/common/machine.h"

@@ -10,9 +10,9 @@ cc_library(
     visibility = ["//tools/nicctl:__pkg__"],
     deps = [
         ":checks",
-        "//daemon/util",
-        "//daemon/util:link",
-        "//daemon/verbs",
+        "//base",
+        "//base:link",
+        "//base/verbs",
         "//proto:nicd",
         "//shm",
         "//tools/nicctl:control",
@@ -28,8 +28,8 @@ cc_library(
     hdrs = ["checks.h"],
     copts = ["-O0"],
     deps = [
-        "//daemon/util",
-        "//daemon/verbs",
+        "//base",
+        "//base/verbs",
         "@absl",
     ],
 )

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicd::ctl {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "daemon/verbs/devices.h"
+#include "base/verbs/devices.h"
 
 namespace nicd::ctl {
 

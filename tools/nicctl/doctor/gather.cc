@@ -11,9 +11,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "daemon/util/link.h"
-#include "daemon/util/text.h"
-#include "daemon/verbs/devices.h"
+#include "base/link.h"
+#include "base/text.h"
+#include "base/verbs/devices.h"
 #include "proto/nicd.pb.h"
 #include "shm/attach.h"
 #include "shm/fd.h"

@@ -7,7 +7,7 @@ cc_library(
     deps = [
         "//client:nicd",
         "//client/gpu",
-        "//daemon/util",
+        "//base",
         "//proto:nicd",
         "//shm",
         "//tools/nicctl:control",

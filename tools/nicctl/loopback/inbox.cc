@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::ctl {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "proto/nicd.pb.h"
 #include "tools/nicctl/control.h"
 #include "tools/nicctl/loopback/inbox.h"

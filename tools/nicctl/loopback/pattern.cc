@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "absl/strings/str_format.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::ctl {
 namespace {

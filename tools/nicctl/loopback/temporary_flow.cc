@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "proto/nicd.pb.h"
 #include "tools/nicctl/control.h"
 

@@ -24,7 +24,7 @@ cc_library(
     copts = ["-O1"],
     deps = [
         ":text",
-        "//daemon/util:size",
+        "//base",
         "//proto:nicd",
         "@absl",
         "@protobuf",

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "daemon/util/size.h"
+#include "base/size.h"
 #include "tools/nicctl/output/table.h"
 #include "tools/nicctl/output/text.h"
 

@@ -16,7 +16,7 @@ cc_library(
     deps = [
         "//:version",
         "//client:nicd",
-        "//daemon/util",
+        "//base",
         "//proto/match:parse",
         "//tools/nicctl:options",
         "//tools/nicctl/capture",

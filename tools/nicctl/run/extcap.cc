@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "proto/match/parse.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"

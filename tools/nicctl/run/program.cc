@@ -13,7 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "shm/fd.h"
 
 namespace nicd::ctl {

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <nicd/nicd.hpp>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/run/program.h"
 

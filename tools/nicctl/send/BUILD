@@ -8,8 +8,7 @@ cc_library(
         ":outbox",
         "//capture",
         "//client/streams",
-        "//daemon/flow:address",
-        "//daemon/util",
+        "//base",
         "//tools/nicctl:options",
         "//tools/nicctl/output:text",
         "@absl",
@@ -23,7 +22,7 @@ cc_library(
     deps = [
         ":stop",
         "//client:nicd",
-        "//daemon/util",
+        "//base",
         "@absl",
     ],
 )

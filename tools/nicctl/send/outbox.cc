@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "tools/nicctl/send/stop.h"
 
 namespace nicd::ctl {

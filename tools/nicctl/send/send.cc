@@ -9,9 +9,9 @@
 #include <regex>
 
 #include "absl/strings/numbers.h"
+#include "base/address.h"
 #include "capture/reader.h"
 #include "capture/timeline.h"
-#include "daemon/flow/address.h"
 #include "shm/fd.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/send/outbox.h"

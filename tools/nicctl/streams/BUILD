@@ -12,7 +12,7 @@ cc_library(
     deps = [
         ":payload_file",
         "//client/streams",
-        "//daemon/util",
+        "//base",
         "//tools/nicctl:options",
         "//tools/nicctl/capture",
         "//tools/nicctl/capture:pcap_writer",
@@ -27,7 +27,7 @@ cc_library(
     hdrs = ["payload_file.h"],
     deps = [
         "//client/streams",
-        "//daemon/util",
+        "//base",
         "//shm",
         "@absl",
     ],

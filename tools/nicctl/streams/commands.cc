@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "tools/nicctl/capture/attach.h"
 #include "tools/nicctl/capture/pcap_writer.h"
 #include "tools/nicctl/streams/streams.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 
 namespace nicd::ctl {
 namespace {

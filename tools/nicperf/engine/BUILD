@@ -18,7 +18,7 @@ cc_library(
     deps = [
         ":wire",
         "//client/gpu",
-        "//daemon/verbs",
+        "//base/verbs",
         "//tools/nicperf/smart",
         "@absl",
     ],

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <memory>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 
 namespace nicperf {
 namespace {

@@ -5,8 +5,8 @@
 #include <array>
 #include <string>
 
-#include "daemon/util/clock.h"
-#include "daemon/util/status.h"
+#include "base/clock.h"
+#include "base/status.h"
 #include "shm/fd.h"
 #include "tools/nicperf/engine/wire.pb.h"
 

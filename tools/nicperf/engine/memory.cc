@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "daemon/util/text.h"
+#include "base/text.h"
 #include "tools/nicperf/engine/resources.h"
 
 namespace nicperf {

@@ -4,8 +4,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "daemon/util/text.h"
-#include "daemon/verbs/devices.h"
+#include "base/text.h"
+#include "base/verbs/devices.h"
 #include "tools/nicperf/engine/resources.h"
 #include "tools/nicperf/engine/test.h"
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/verbs/handles.h"
+#include "base/verbs/handles.h"
 
 namespace nicperf {
 

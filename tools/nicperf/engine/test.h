@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "daemon/util/status.h"
+#include "base/status.h"
 #include "tools/nicperf/engine/wire.pb.h"
 
 namespace nicperf {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 #include "tools/nicperf/engine/lane.h"
 
 namespace nicperf {

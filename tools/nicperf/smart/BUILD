@@ -9,7 +9,7 @@ cc_library(
         "throttle.h",
     ],
     visibility = ["//tools/nicperf:__subpackages__"],
-    deps = ["//daemon/util"],
+    deps = ["//base"],
 )
 
 cc_test(

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <random>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 
 namespace nicperf {
 

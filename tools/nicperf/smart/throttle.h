@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "daemon/util/clock.h"
+#include "base/clock.h"
 
 namespace nicperf {
 

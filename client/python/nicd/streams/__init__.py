@@ -1,1 +1,1 @@
-"""Numbered streams. docs/streams.md is the manual."""
+"""Numbered streams. docs/guide/streams.md is the manual."""

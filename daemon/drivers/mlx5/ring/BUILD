@@ -11,10 +11,7 @@ cc_library(
         "-fno-tree-slp-vectorize",
     ],
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon/drivers/mlx5:__subpackages__",
-        "//tools/bench:__subpackages__",
-    ],
+    visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/dataplane",
         "//daemon/dataplane/send",
