@@ -92,6 +92,12 @@ system_library(
 )
 
 system_library(
+    name = "xdp",
+    debian = "libxdp-dev",
+    modules = ["libxdp"],
+)
+
+system_library(
     name = "zlib",
     debian = "zlib1g-dev",
     modules = ["zlib"],

@@ -12,3 +12,34 @@ cc_grpc_proto(
         "//tools:__subpackages__",
     ],
 )
+
+cc_library(
+    name = "settings",
+    srcs = [
+        "setting_values.cc",
+        "settings.cc",
+    ],
+    hdrs = ["settings.h"],
+    copts = ["-O0"],
+    visibility = [
+        "//daemon:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//base",
+        "//proto/match:parse",
+        "@protobuf",
+    ],
+)
+
+cc_test(
+    name = "settings_test",
+    size = "small",
+    srcs = ["settings_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":nicd",
+        ":settings",
+        "@gtest",
+    ],
+)

@@ -6,10 +6,14 @@ cc_library(
         "match.h",
         "nesting.cc",
         "nesting.h",
+        "old_spellings.cc",
         "section.cc",
         "section.h",
     ],
-    hdrs = ["config.h"],
+    hdrs = [
+        "config.h",
+        "old_spellings.h",
+    ],
     # It runs once, and optimising it doubles its compile time.
     copts = ["-O0"],
     visibility = ["//daemon:insiders"],
@@ -19,7 +23,20 @@ cc_library(
         "//daemon/dataplane",
         "//base:link",
         "//daemon/util:log",
+        "//daemon/drivers:kinds",
+        "//proto:settings",
         "//proto/match",
         "@toml",
+    ],
+)
+
+cc_test(
+    name = "old_spellings_test",
+    size = "small",
+    srcs = ["old_spellings_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        ":config",
+        "@gtest",
     ],
 )

@@ -2,30 +2,30 @@
 
 #include <filesystem>
 #include <fstream>
-#include <regex>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "base/link.h"
 #include "base/text.h"
 #include "capture/names.h"
 #include "daemon/config/match.h"
 #include "daemon/config/nesting.h"
+#include "daemon/config/old_spellings.h"
 #include "daemon/config/section.h"
 #include "daemon/dataplane/poller_set.h"
+#include "daemon/drivers/kinds.h"
 #include "daemon/flow/overlap.h"
 #include "daemon/util/headroom.h"
 #include "daemon/util/log.h"
+#include "proto/settings.h"
 
 namespace nicd {
 namespace {
 
 using config::Keys;
-using google::protobuf::RepeatedPtrField;
 using Reader = Keys::mapped_type;
 
 // More than can be up, since some may be for devices that this machine lacks.
@@ -39,33 +39,6 @@ Reader Into(std::string* field, bool lower_case = false) {
   return [=](const toml::node& node) {
     NICD_ASSIGN_OR_RETURN(*field, config::Text(node));
     if (lower_case) absl::AsciiStrToLower(field);
-    return absl::OkStatus();
-  };
-}
-
-// Users or groups. One that does not exist as written may in lower case.
-Reader Into(RepeatedPtrField<std::string>* field, Names& known,
-            absl::StatusOr<id_t> (Names::*look_up)(const std::string&)) {
-  return [field, resolve = std::bind_front(look_up, &known)](const toml::node& node) {
-    NICD_ASSIGN_OR_RETURN(const auto names, config::Texts(node));
-    NICD_RETURN_IF_ERROR(CheckGrantSize(names.size()));
-    for (const std::string& name : names) {
-      const absl::Status as_written = resolve(name).status();
-      if (!as_written.ok() && !resolve(absl::AsciiStrToLower(name)).ok())
-        return absl::Status(as_written);
-      *field->Add() = as_written.ok() ? name : absl::AsciiStrToLower(name);
-    }
-    return absl::OkStatus();
-  };
-}
-
-template <typename Message, typename Field, typename Value>
-Reader Into(Message& message, void (Message::*set)(Field),
-            absl::StatusOr<Value> (*read)(const toml::node&)) {
-  return [=, &message](const toml::node& node) {
-    NICD_ASSIGN_OR_RETURN(const Value value, read(node));
-    if (static_cast<Field>(value) != value) return Invalid("that is too large");
-    (message.*set)(value);
     return absl::OkStatus();
   };
 }
@@ -118,25 +91,54 @@ class Parser {
     return absl::OkStatus();
   }
 
-  absl::Status ReadInterface(const toml::table& table) {
-    using Spec = v1::InterfaceSpec;
-    Spec spec;
-    std::string speed = "0";
-    NICD_RETURN_IF_ERROR(config::ReadTable(
-        table, {{"device", Into(spec.mutable_device())},
-                {"name", Into(spec.mutable_name())},
-                {"driver", Into(spec.mutable_driver(), true)},
-                {"rx_mode", Into(spec.mutable_rx_mode(), true)},
-                {"port", Into(spec, &Spec::set_port, config::Count)},
-                {"no_relaxed_ordering", Into(spec, &Spec::set_no_relaxed_ordering, config::Truth)},
-                {"allow_send_user", Into(spec.mutable_allow_send_users(), names_, &Names::User)},
-                {"allow_send_group", Into(spec.mutable_allow_send_groups(), names_, &Names::Group)},
-                {"speed", Into(&speed)},
-                {"loop", Into(spec, &Spec::set_loop, config::Truth)},
-                {"wait_readers", Into(spec, &Spec::set_wait_readers, config::Count)}}));
+  Keys KeysOf(std::span<const Setting> settings, google::protobuf::Message& spec) {
+    Keys keys;
+    for (const Setting& setting : settings) {
+      keys[setting.key] = [this, &setting, &spec](const toml::node& node) {
+        NICD_ASSIGN_OR_RETURN(const Setting::Value value, ValueOf(setting, node));
+        return setting.Put(value, spec);
+      };
+    }
+    return keys;
+  }
+
+  absl::StatusOr<Setting::Value> ValueOf(const Setting& setting, const toml::node& node) {
+    const auto as_value = [](const auto& read) -> absl::StatusOr<Setting::Value> {
+      NICD_RETURN_IF_ERROR(read.status());
+      return Setting::Value(*read);
+    };
+    if (setting.kind == Setting::kSwitch) return as_value(config::Truth(node));
+    if (setting.kind == Setting::kCount) return as_value(config::Count(node));
+    if (setting.kind == Setting::kSize) return as_value(config::Size(node));
+    if (setting.kind == Setting::kUsers) return as_value(NamesOf(node, &Names::User));
+    if (setting.kind == Setting::kGroups) return as_value(NamesOf(node, &Names::Group));
+    NICD_ASSIGN_OR_RETURN(const std::string text, config::Text(node));
+    if (setting.kind != Setting::kFactor)
+      return Setting::Value(setting.kind == Setting::kWord ? absl::AsciiStrToLower(text) : text);
     double factor = 0;
-    if (!absl::SimpleAtod(speed, &factor)) return Invalid("speed must be a number");
-    spec.set_speed(factor);
+    if (!absl::SimpleAtod(text, &factor)) return Invalid(setting.key, " must be a number");
+    return Setting::Value(factor);
+  }
+
+  absl::StatusOr<std::vector<std::string>> NamesOf(
+      const toml::node& node, absl::StatusOr<id_t> (Names::*look_up)(const std::string&)) {
+    NICD_ASSIGN_OR_RETURN(std::vector<std::string> names, config::Texts(node));
+    NICD_RETURN_IF_ERROR(CheckGrantSize(names.size()));
+    const auto exists = [&](const std::string& name) { return (names_.*look_up)(name).status(); };
+    const auto warn = [&](const std::string& text) {
+      config_.warnings.emplace_back(config::At(node.source(), Invalid(text)).message());
+    };
+    for (std::string& name : names) {
+      NICD_ASSIGN_OR_RETURN(name, config::ResolveName(name, exists, warn));
+    }
+    return names;
+  }
+
+  absl::Status ReadInterface(const toml::table& table) {
+    v1::InterfaceSpec spec;
+    Keys keys = KeysOf(InterfaceSettings(), spec);
+    keys["device"] = Into(spec.mutable_device());
+    NICD_RETURN_IF_ERROR(config::ReadTable(table, keys));
     if (spec.device().empty())
       return Invalid("an interface needs a device, such as device = \"mlx5_0\"");
     if (const std::optional<std::string> written = capture::FileOfDevice(spec.device())) {
@@ -150,10 +152,8 @@ class Parser {
     }
     if (spec.name().empty()) spec.set_name(spec.device());
     NICD_RETURN_IF_ERROR(CheckName("interface", spec.name()));
-    NICD_RETURN_IF_ERROR(OneOf("driver", spec.driver(), {"auto", "mlx5", "xdp"}));
-    NICD_RETURN_IF_ERROR(OneOf("rx_mode", spec.rx_mode(),
-                               {"auto", "striding", "striding-scatter", "legacy", "verbs",
-                                "zero-copy", "native", "generic"}));
+    NICD_RETURN_IF_ERROR(OneOf("driver", spec.driver(), DriverNames()));
+    NICD_RETURN_IF_ERROR(OneOf("rx_mode", spec.rx_mode(), RxModeNames()));
     NICD_ASSIGN_OR_RETURN(const Grant grant, Grant::Resolve(spec.allow_send_users(),
                                                             spec.allow_send_groups(), names_));
     if (interface_names_.size() >= kMaxDeclaredInterfaces)
@@ -173,39 +173,19 @@ class Parser {
   }
 
   absl::Status ReadFlow(const toml::table& table) {
-    using Spec = v1::FlowSpec;
-    Spec spec;
+    v1::FlowSpec spec;
     RuleProtos further;
     config::MatchKeys match(directory_, config_.warnings);
-    Keys keys = {{"name", Into(spec.mutable_name())},
-                 {"interface", Into(spec.mutable_interface())},
-                 {"queues", Into(spec, &Spec::set_queues, config::Count)},
-                 {"readers", Into(spec, &Spec::set_readers, config::Count)},
-                 {"max_readers", Into(spec, &Spec::set_max_readers, config::Count)},
-                 {"buffer", Into(spec, &Spec::set_buffer_bytes, config::Size)},
-                 {"stride", Into(spec, &Spec::set_stride_bytes, config::Size)},
-                 {"split", Into(spec, &Spec::set_split_bytes, config::Size)},
-                 {"compress", Into(spec, &Spec::set_compress, config::Truth)},
-                 {"delay_drop", Into(spec, &Spec::set_delay_drop, config::Truth)},
-                 {"end_padding", Into(spec, &Spec::set_end_padding, config::Truth)},
-                 {"mirror", Into(spec, &Spec::set_mirror, config::Truth)},
-                 {"dmabuf", Into(spec, &Spec::set_dmabuf, config::Truth)},
-                 {"hash_addresses", Into(spec, &Spec::set_hash_addresses, config::Truth)},
-                 {"hash_inner", Into(spec, &Spec::set_hash_inner, config::Truth)},
-                 {"hash", Into(spec.mutable_hash())},
-                 {"on_demand", Into(spec, &Spec::set_on_demand, config::Truth)},
-                 {"promiscuous", Into(spec, &Spec::set_promiscuous, config::Truth)},
-                 {"allow_user", Into(spec.mutable_allow_users(), names_, &Names::User)},
-                 {"allow_group", Into(spec.mutable_allow_groups(), names_, &Names::Group)},
-                 {"rule", [&](const toml::node& node) {
-                    return config::ForEachTable(node, [&](const toml::table& rule) {
-                      config::MatchKeys own(directory_, config_.warnings);
-                      Keys match_keys;
-                      own.AddTo(match_keys);
-                      NICD_RETURN_IF_ERROR(config::ReadTable(rule, match_keys));
-                      return own.AppendRules(further);
-                    });
-                  }}};
+    Keys keys = KeysOf(FlowSettings(), spec);
+    keys["rule"] = [&](const toml::node& node) {
+      return config::ForEachTable(node, [&](const toml::table& rule) {
+        config::MatchKeys own(directory_, config_.warnings);
+        Keys match_keys;
+        own.AddTo(match_keys);
+        NICD_RETURN_IF_ERROR(config::ReadTable(rule, match_keys));
+        return own.AppendRules(further);
+      });
+    };
     match.AddTo(keys);
     NICD_RETURN_IF_ERROR(config::ReadTable(table, keys));
     if (match.any() || further.empty())
@@ -284,26 +264,6 @@ class Parser {
   std::vector<toml::source_region> places_;  // By flow.
 };
 
-// TOML has no sizes, but `buffer = 64M` can mean only one thing. So can `ethertype = 88e1`, which
-// TOML would take for 880.
-std::string QuoteBareValues(absl::string_view text) {
-  static const std::regex bare_size(
-      R"((\s*(buffer|stride|split)\s*=\s*)(\d+ ?[kmgt]i?b?)(\s*(#.*)?\s*))", std::regex::icase);
-  static const std::regex bare_type(R"((\s*(ethertype)\s*=\s*)((?:0x)?[\da-f]{3,4})(\s*(#.*)?\s*))",
-                                    std::regex::icase);
-  constexpr size_t kLongestTried = 200;
-  std::string quoted;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    std::cmatch parts;
-    const bool bare = line.size() < kLongestTried && absl::StrContains(line, '=') &&
-                      (std::regex_match(line.begin(), line.end(), parts, bare_size) ||
-                       std::regex_match(line.begin(), line.end(), parts, bare_type));
-    absl::StrAppend(&quoted, bare ? parts.format("$1\"$3\"$4") : line, "\n");
-  }
-  quoted.pop_back();
-  return quoted;
-}
-
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& path, Names& names) {
@@ -317,7 +277,11 @@ absl::StatusOr<Config> ParseConfig(absl::string_view text, const std::string& pa
       headroom.Take({.heap_bytes = 4 * text.size() + values * kBytesPerValue}, "reading " + path)
           .status());
   try {
-    return Parser(path, names, headroom).Read(toml::parse(QuoteBareValues(text), path));
+    std::vector<std::string> warnings;
+    const toml::table root = toml::parse(config::QuoteBareValues(text, path, warnings), path);
+    NICD_ASSIGN_OR_RETURN(Config config, Parser(path, names, headroom).Read(root));
+    config.warnings.insert(config.warnings.begin(), warnings.begin(), warnings.end());
+    return config;
   } catch (const std::bad_alloc&) {
     return OutOfMemory("reading " + path);
   } catch (const toml::parse_error& error) {

@@ -5,9 +5,7 @@
 #include "absl/strings/match.h"
 
 namespace nicd::config {
-namespace {
 
-// The length of the string with which `text` begins. One that is not closed is the parser's affair.
 size_t StringLength(absl::string_view text) {
   const char quote = text.front();
   const std::string triple(3, quote);
@@ -24,8 +22,6 @@ size_t StringLength(absl::string_view text) {
   }
   return text.size();
 }
-
-}  // namespace
 
 absl::Status CheckNesting(absl::string_view text, const std::string& path) {
   int depth = 0;

@@ -13,4 +13,7 @@ inline constexpr int kMaxNesting = 16;
 // An error begins "FILE:LINE: ".
 absl::Status CheckNesting(absl::string_view text, const std::string& path);
 
+// The length of the string with which `text` begins. One that is not closed is the parser's affair.
+size_t StringLength(absl::string_view text);
+
 }  // namespace nicd::config

@@ -59,7 +59,7 @@ void DescribeLive(const Flow& flow, v1::Flow& row) {
   const QueueSet* set = flow.queue_set().get();
   if (set == nullptr) return;
   row.mutable_spec()->set_stride_bytes(set->blueprint.plan.stride_bytes);
-  if (!set->blueprint.options.dmabuf)
+  if (!set->blueprint.options.spec.dmabuf())
     row.mutable_spec()->set_buffer_bytes(set->blueprint.options.pool_bytes);
   row.set_verifies_checksums(set->blueprint.plan.shape.verifies_checksums);
   row.set_huge_pages(std::ranges::all_of(

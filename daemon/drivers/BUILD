@@ -1,7 +1,10 @@
 # The interface that drivers implement.
 cc_library(
     name = "drivers",
-    hdrs = ["driver.h"],
+    hdrs = [
+        "device.h",
+        "driver.h",
+    ],
     visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/dataplane",
@@ -9,6 +12,19 @@ cc_library(
         "//daemon/drivers/host",
         "//daemon/flow",
         "//daemon/util",
+        "//proto:nicd",
         "@absl",
+    ],
+)
+
+cc_library(
+    name = "kinds",
+    srcs = ["kinds.cc"],
+    hdrs = ["kinds.h"],
+    visibility = ["//daemon:insiders"],
+    deps = [
+        "//daemon/drivers/mlx5",
+        "//daemon/drivers/pcap",
+        "//daemon/drivers/xdp",
     ],
 )

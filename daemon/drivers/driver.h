@@ -15,6 +15,7 @@
 #include "daemon/flow/rss.h"
 #include "daemon/flow/rule.h"
 #include "daemon/util/event_loop.h"
+#include "proto/nicd.pb.h"
 
 namespace nicd {
 
@@ -23,21 +24,11 @@ inline constexpr uint32_t kDefaultReaders = 8;
 inline constexpr uint32_t kMinQuotaBlocks = 2;
 
 struct FlowOptions {
-  std::string name;
-  uint32_t queues = 1;
+  v1::FlowSpec spec;  // Checked, with its defaults filled in, and without its rules.
+  // For each queue: the spec's, or what the driver's plan asked for, or its part of a dma-buf.
   uint64_t pool_bytes = 0;
   bool default_pool = false;  // Nobody chose that size, so a driver may ask for more.
-  uint32_t readers = 0;       // Whose quotas the pool must hold. 0: kDefaultReaders if it can.
-  uint32_t stride_bytes = 0;  // 0: the driver chooses.
-  bool compress = false;
-  bool delay_drop = false;
-  bool end_padding = false;
   Hashing hashing;
-  bool promiscuous = false;
-  bool dmabuf = false;  // `pool_bytes` is then each queue's part of it.
-  uint32_t split_bytes = 0;
-  bool mirror = false;     // Each of its rules then has a rank.
-  bool on_demand = false;  // Its receiver gets only the rules of subscriptions.
 };
 
 // How a driver wants a flow's queues made.

@@ -2,6 +2,7 @@
 package(default_visibility = [
     "//daemon/config:__pkg__",
     "//daemon/control/live:__pkg__",
+    "//proto:__pkg__",
     "//tools:__subpackages__",
 ])
 

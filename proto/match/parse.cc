@@ -5,16 +5,20 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/size.h"
 #include "base/status.h"
 
 namespace nicd {
@@ -45,6 +49,21 @@ absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view w
     return absl::InvalidArgumentError(absl::StrCat(what, " ", text, " is out of range", remedy));
   }
   return value;
+}
+
+absl::StatusOr<uint64_t> ParsePositiveSize(const std::string& text, uint64_t max) {
+  NICD_ASSIGN_OR_RETURN(const uint64_t bytes, ParseSize(text));
+  if (bytes == 0) return Invalid("must be more than 0");
+  if (bytes > max) return Invalid(text, " is too large");
+  return bytes;
+}
+
+absl::StatusOr<double> ParseFactor(absl::string_view text) {
+  double factor = 0;
+  if (absl::SimpleAtod(absl::StripSuffix(text, "x"), &factor) && std::isnormal(factor) &&
+      factor > 0)
+    return factor;
+  return Invalid("must be a number above 0, such as 1 or 0.5");
 }
 
 absl::StatusOr<Ports> ParsePorts(absl::string_view text) {

@@ -13,6 +13,12 @@ namespace nicd {
 absl::StatusOr<uint64_t> ParseNumber(absl::string_view text, absl::string_view what, uint64_t min,
                                      uint64_t max);
 
+// As ParseSize, from 1 to `max`.
+absl::StatusOr<uint64_t> ParsePositiveSize(const std::string& text, uint64_t max);
+
+// A number above 0, such as 2, 0.5 or 2x.
+absl::StatusOr<double> ParseFactor(absl::string_view text);
+
 struct Ports {
   uint16_t first = 0;
   uint16_t last = 0;

@@ -12,7 +12,10 @@ cc_library(
     name = "options",
     hdrs = ["options.h"],
     visibility = [":__subpackages__"],
-    deps = ["//proto/match:options"],
+    deps = [
+        "//proto:settings",
+        "//proto/match:options",
+    ],
 )
 
 cc_library(

@@ -92,6 +92,11 @@ absl::Status AssignGrant(const GrantOptions& options, const std::string& send,
   return status;
 }
 
+absl::Status PutAll(const GivenSettings& settings, google::protobuf::Message& message) {
+  for (const auto& [setting, value] : settings) NICD_RETURN_IF_ERROR(setting->Put(value, message));
+  return absl::OkStatus();
+}
+
 absl::Status NothingToSet(const char* command) {
   return absl::InvalidArgumentError(
       absl::StrCat("say what to change; see nicctl ", command, " --help"));
@@ -124,30 +129,19 @@ absl::StatusOr<std::string> WithAbsolutePath(const std::string& device) {
 
 }  // namespace
 
-absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options) {
+absl::Status AddInterface(const GlobalOptions& global, const std::string& named,
+                          const GivenSettings& settings) {
   v1::AddInterfaceRequest request;
   v1::InterfaceSpec& spec = *request.mutable_spec();
-  const absl::StatusOr<std::string> device = WithAbsolutePath(options.device);
+  const absl::StatusOr<std::string> device = WithAbsolutePath(named);
   if (!device.ok()) return device.status();
-  if (!global.remote.empty() && *device != options.device) {
+  if (!global.remote.empty() && *device != named) {
     return absl::InvalidArgumentError("with --remote, pcap: needs an absolute path on nicd's host");
   }
-  absl::Status status = Assign(SplitList("--allow-send-user", options.allow_send_users),
-                               spec.mutable_allow_send_users());
-  status.Update(Assign(SplitList("--allow-send-group", options.allow_send_groups),
-                       spec.mutable_allow_send_groups()));
-  if (!status.ok()) return status;
   spec.set_device(*device);
-  spec.set_name(options.name);
-  spec.set_rx_mode(options.rx_mode);
-  spec.set_port(options.port);
-  spec.set_no_relaxed_ordering(options.no_relaxed_ordering);
-  spec.set_driver(options.driver);
-  spec.set_speed(options.speed);
-  spec.set_loop(options.loop);
-  if (options.wait_readers) spec.set_wait_readers(*options.wait_readers);
-  status = CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
-  if (std::error_code ignored; absl::IsNotFound(status) && *device == options.device &&
+  NICD_RETURN_IF_ERROR(PutAll(settings, spec));
+  absl::Status status = CallAndPrint<v1::Interface>(global, request, AddedInterfaceView);
+  if (std::error_code ignored; absl::IsNotFound(status) && *device == named &&
                                !device->starts_with("pcap:") &&
                                std::filesystem::exists(*device, ignored)) {
     return absl::NotFoundError(absl::StrCat(
@@ -157,14 +151,11 @@ absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& o
 }
 
 absl::Status SetInterface(const GlobalOptions& global, const std::string& name,
-                          const SetInterfaceOptions& options) {
+                          const GivenSettings& settings, const GrantOptions& grant) {
   v1::SetInterfaceRequest request;
-  if (auto status = AssignGrant(options.senders, "-send", *request.mutable_senders()); !status.ok())
-    return status;
+  NICD_RETURN_IF_ERROR(AssignGrant(grant, "-send", *request.mutable_senders()));
   if (request.senders().ByteSizeLong() == 0) request.clear_senders();
-  if (!options.rx_mode.empty()) request.set_rx_mode(options.rx_mode);
-  if (!options.driver.empty()) request.set_driver(options.driver);
-  if (options.relaxed_ordering) request.set_no_relaxed_ordering(!*options.relaxed_ordering);
+  NICD_RETURN_IF_ERROR(PutAll(settings, request));
   if (request.ByteSizeLong() == 0) return NothingToSet("set-interface");
   request.set_name(name);
   return PrintPlan(global, request);
@@ -183,47 +174,21 @@ absl::Status ListInterfaces(const GlobalOptions& global) {
                                                   InterfacesView);
 }
 
-absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options) {
+absl::Status AddFlow(const GlobalOptions& global, const GivenSettings& settings,
+                     const MatchOptions& match) {
   v1::AddFlowRequest request;
   v1::FlowSpec& spec = *request.mutable_spec();
-  absl::Status status = AssignRules(options.match, spec.mutable_rules());
-  status.Update(Assign(SplitList("--allow-user", options.allow_users), spec.mutable_allow_users()));
-  status.Update(
-      Assign(SplitList("--allow-group", options.allow_groups), spec.mutable_allow_groups()));
-  if (!status.ok()) return status;
-  spec.set_name(options.name);
-  spec.set_interface(options.interface);
-  spec.set_queues(options.queues);
-  spec.set_buffer_bytes(options.buffer_bytes);
-  spec.set_compress(options.compress);
-  spec.set_delay_drop(options.delay_drop);
-  spec.set_end_padding(options.end_padding);
-  spec.set_mirror(options.mirror);
-  spec.set_readers(options.readers);
-  spec.set_max_readers(options.max_readers);
-  spec.set_hash_addresses(options.hash_addresses);
-  spec.set_hash_inner(options.hash_inner);
-  spec.set_hash(options.hash);
-  spec.set_on_demand(options.on_demand);
-  spec.set_promiscuous(options.promiscuous);
-  spec.set_stride_bytes(options.stride_bytes);
-  spec.set_dmabuf(options.dmabuf);
-  spec.set_split_bytes(options.split_bytes);
+  NICD_RETURN_IF_ERROR(AssignRules(match, spec.mutable_rules()));
+  NICD_RETURN_IF_ERROR(PutAll(settings, spec));
   return CallAndPrint<v1::Flow>(global, request, AddedFlowView);
 }
 
 absl::Status SetFlow(const GlobalOptions& global, const std::string& name,
-                     const SetFlowOptions& options) {
+                     const GivenSettings& settings, const GrantOptions& grant) {
   v1::SetFlowRequest request;
-  if (auto status = AssignGrant(options.grant, "", *request.mutable_grant()); !status.ok())
-    return status;
+  NICD_RETURN_IF_ERROR(AssignGrant(grant, "", *request.mutable_grant()));
   if (request.grant().ByteSizeLong() == 0) request.clear_grant();
-  if (!options.interface.empty()) request.set_interface(options.interface);
-  if (options.buffer_bytes != 0) request.set_buffer_bytes(options.buffer_bytes);
-  if (options.stride_bytes != 0) request.set_stride_bytes(options.stride_bytes);
-  if (options.queues) request.set_queues(*options.queues);
-  if (options.readers) request.set_readers(*options.readers);
-  if (options.max_readers) request.set_max_readers(*options.max_readers);
+  NICD_RETURN_IF_ERROR(PutAll(settings, request));
   if (request.ByteSizeLong() == 0) return NothingToSet("set-flow");
   request.set_name(name);
   return PrintPlan(global, request);

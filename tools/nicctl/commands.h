@@ -9,15 +9,17 @@
 
 namespace nicd::ctl {
 
-absl::Status AddInterface(const GlobalOptions& global, const InterfaceOptions& options);
+absl::Status AddInterface(const GlobalOptions& global, const std::string& named,
+                          const GivenSettings& settings);
 absl::Status SetInterface(const GlobalOptions& global, const std::string& name,
-                          const SetInterfaceOptions& options);
+                          const GivenSettings& settings, const GrantOptions& grant);
 absl::Status RemoveInterface(const GlobalOptions& global, const std::string& name, bool force);
 absl::Status ListInterfaces(const GlobalOptions& global);
 
-absl::Status AddFlow(const GlobalOptions& global, const FlowOptions& options);
+absl::Status AddFlow(const GlobalOptions& global, const GivenSettings& settings,
+                     const MatchOptions& match);
 absl::Status SetFlow(const GlobalOptions& global, const std::string& name,
-                     const SetFlowOptions& options);
+                     const GivenSettings& settings, const GrantOptions& grant);
 absl::Status RemoveFlow(const GlobalOptions& global, const std::string& name);
 // Here and in ShowStats, an empty `flow` means all of them.
 absl::Status ListFlows(const GlobalOptions& global, const std::string& flow);

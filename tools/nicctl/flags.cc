@@ -5,8 +5,6 @@
 #include <span>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
-#include "base/size.h"
 #include "proto/match/parse.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
@@ -55,12 +53,7 @@ CLI::Option* AddNumber(CLI::App* app, const char* flag, const char* what, uint64
 template <typename T>
 CLI::Option* AddSize(CLI::App* app, const char* flag, T& target, const char* help) {
   const auto set = [=, &target](const std::string& text) {
-    const uint64_t bytes = ValueOrThrow(flag, ParseSize(text));
-    if (bytes == 0) throw CLI::ValidationError(flag, "must be more than 0");
-    if (bytes > std::numeric_limits<T>::max()) {
-      throw CLI::ValidationError(flag, text + " is too large");
-    }
-    target = static_cast<T>(bytes);
+    target = ValueOrThrow(flag, ParsePositiveSize(text, std::numeric_limits<T>::max()));
   };
   return app->add_option_function<std::string>(flag, set, help)->type_name("SIZE");
 }
@@ -71,15 +64,6 @@ void AddSeconds(CLI::App* app, const char* flag, double& target, const char* hel
       throw CLI::ValidationError(flag, "must be a number of seconds, from 0.001 to 1e9");
   };
   app->add_option_function<std::string>(flag, set, help)->type_name("SECONDS");
-}
-
-CLI::Option* AddSpeed(CLI::App* app, double& target, const char* help) {
-  const auto set = [&target](const std::string& text) {
-    if (!absl::SimpleAtod(absl::StripSuffix(text, "x"), &target) || !std::isnormal(target) ||
-        target < 0)
-      throw CLI::ValidationError("--speed", "must be a number above 0, such as 1 or 0.5");
-  };
-  return app->add_option_function<std::string>("--speed", set, help)->type_name("FACTOR");
 }
 
 CLI::Option* AddInterval(CLI::App* app, const char* flag, WatchOptions& watch, const char* help) {
@@ -139,74 +123,54 @@ void AddMatchFlags(CLI::App* app, MatchOptions& match) {
             "Pin these rules to this queue, whatever the hash");
 }
 
-void AddFileFlags(CLI::App* app, InterfaceOptions& interface) {
-  AddSpeed(app, interface.speed, "Play a file at this multiple of its recorded pace");
-  app->add_flag("--loop", interface.loop, "Play a file again and again");
-  AddNumber(app, "--wait-readers", "reader count", 0, UINT32_MAX, interface.wait_readers,
-            "Play a file once this many are attached (default 1)");
+// With `is_change`, only those that set-flow or set-interface takes.
+void AddSettings(CLI::App* app, std::span<const Setting> settings, GivenSettings& given,
+                 bool is_change = false) {
+  for (const Setting& setting : settings) {
+    const char* const help = is_change ? setting.change_help : setting.help;
+    if (help == nullptr) continue;
+    const std::string flag = setting.flag();
+    const auto add = [&setting, &given, flag, is_change](const std::string& text) {
+      given.emplace_back(&setting, ValueOrThrow(flag, setting.Parse(text, is_change)));
+    };
+    if (setting.kind == Setting::kSwitch) {
+      const std::string opposite =
+          flag.starts_with("--no-") ? ",!--" + flag.substr(5) : ",!--no-" + flag.substr(2);
+      const auto set = [&setting, &given](int64_t count) {
+        given.emplace_back(&setting, count > 0);
+      };
+      app->add_flag_function(is_change ? flag + opposite : flag, set, help);
+    } else if (setting.kind == Setting::kUsers || setting.kind == Setting::kGroups) {
+      const auto add_each = [add](const std::vector<std::string>& words) {
+        std::ranges::for_each(words, add);
+      };
+      app->add_option_function<std::vector<std::string>>(flag, add_each, help)
+          ->type_name(setting.noun)
+          ->allow_extra_args(false);
+    } else {
+      app->add_option_function<std::string>(flag, add, help)
+          ->type_name(setting.kind == Setting::kCount    ? "N"
+                      : setting.kind == Setting::kSize   ? "SIZE"
+                      : setting.kind == Setting::kFactor ? "FACTOR"
+                                                         : setting.noun);
+    }
+  }
 }
 
-void AddFlowFlags(CLI::App* app, FlowOptions& flow) {
-  AddText(app, "--name", "NAME", flow.name, "Default: from the first rule, as in udp-12345");
-  AddText(app, "--interface", "NAME", flow.interface, "Default: the only one");
-  AddNumber(app, "--queues", "queue count", 1, shm::kMaxQueues, flow.queues,
-            "Spread packets over this many queues (default 1)");
-  AddSize(app, "--buffer", flow.buffer_bytes, "Each queue's pool (default 64M among them all)");
-  AddSize(app, "--stride", flow.stride_bytes, "Pack frames in granules of 64 to 8192 bytes");
-  AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
-            "Size the default quota for this many readers (default 8)");
-  AddNumber(app, "--max-readers", "reader count", 1, UINT32_MAX, flow.max_readers,
-            "Admit at most this many readers to a queue");
-  app->add_flag("--compress", flow.compress, "Trade per-packet time and hash for speed");
-  app->add_flag("--delay-drop", flow.delay_drop,
-                "Hold up the port rather than drop for want of a buffer");
-  app->add_flag("--end-padding", flow.end_padding, "Have the card write whole cache lines");
-  app->add_flag("--mirror", flow.mirror, "Copy packets instead of taking them");
-  app->add_flag("--hash-addresses", flow.hash_addresses, "Choose queues by address, not port");
-  app->add_flag("--hash-inner", flow.hash_inner, "Choose queues by what is inside VXLAN and GRE");
-  AddText(app, "--hash", "KIND", flow.hash, "auto (default), symmetric, one-way or legacy");
-  app->add_flag("--promiscuous", flow.promiscuous,
-                "Have the device take frames for any MAC address");
-  app->add_flag("--on-demand", flow.on_demand, "Steer and join only what readers subscribe to");
-  app->add_flag("--dmabuf", flow.dmabuf, "Receive into a dma-buf that the reader brings");
-  AddSize(app, "--split", flow.split_bytes,
-          "With --dmabuf: keep this much of each frame on the host");
-  AddList(app, "--allow-user", "USER", flow.allow_users, "Let this user read the flow");
-  AddList(app, "--allow-group", "GROUP", flow.allow_groups, "Let this group read the flow");
-  AddMatchFlags(app, flow.match);
-}
-
-void AddSetFlowFlags(CLI::App* app, SetFlowOptions& flow) {
-  GrantOptions& grant = flow.grant;
+void AddReadGrantFlags(CLI::App* app, GrantOptions& grant) {
   AddList(app, "--allow-user", "USER", grant.allow_users, "Let this user read the flow too");
   AddList(app, "--revoke-user", "USER", grant.revoke_users,
           "End this user's readers, and allow no more");
   AddList(app, "--allow-group", "GROUP", grant.allow_groups, "Let this group read the flow too");
   AddList(app, "--revoke-group", "GROUP", grant.revoke_groups, "Likewise for a group");
-  AddNumber(app, "--readers", "reader count", 1, UINT32_MAX, flow.readers,
-            "Size the default quota for this many readers");
-  AddNumber(app, "--max-readers", "reader count", 0, UINT32_MAX, flow.max_readers,
-            "Admit at most this many readers to a queue; 0 lifts the limit");
-  AddSize(app, "--buffer", flow.buffer_bytes, "Each queue's pool; readers get a RESET");
-  AddNumber(app, "--queues", "queue count", 1, shm::kMaxQueues, flow.queues,
-            "Spread packets over this many queues; likewise");
-  AddSize(app, "--stride", flow.stride_bytes, "Pack frames in granules of this size; likewise");
-  AddText(app, "--interface", "NAME", flow.interface, "Move the flow there; likewise");
 }
 
-void AddSetInterfaceFlags(CLI::App* app, SetInterfaceOptions& interface) {
-  GrantOptions& grant = interface.senders;
+void AddSendGrantFlags(CLI::App* app, GrantOptions& grant) {
   AddList(app, "--allow-send-user", "USER", grant.allow_users, "Let this user send any frame");
   AddList(app, "--revoke-send-user", "USER", grant.revoke_users,
           "Close this user's senders, and allow no more");
   AddList(app, "--allow-send-group", "GROUP", grant.allow_groups, "Let this group send any frame");
   AddList(app, "--revoke-send-group", "GROUP", grant.revoke_groups, "Likewise for a group");
-  AddText(app, "--rx-mode", "MODE", interface.rx_mode, "As for add-interface");
-  AddText(app, "--driver", "DRIVER", interface.driver, "auto, mlx5 or xdp");
-  app->add_flag_function(
-      "--relaxed-ordering,!--no-relaxed-ordering",
-      [&interface](int64_t count) { interface.relaxed_ordering = count > 0; },
-      "Whether the card's writes may pass one another on the bus");
 }
 
 void AddStreamFlags(CLI::App* app, StreamOptions& stream, const char* file_help,
@@ -313,28 +277,16 @@ class CommandLine {
 
   void DeclareInterfaceCommands() {
     CLI::App* app = DeclareChange("add-interface", "Take packets from a device",
-                                  [this] { return AddInterface(global_, interface_); });
-    AddText(app, "DEVICE", "", interface_.device,
-            "mlx5_0, a PCI address, a network device or pcap:FILE")
+                                  [this] { return AddInterface(global_, name_, settings_); });
+    AddText(app, "DEVICE", "", name_, "mlx5_0, a PCI address, a network device or pcap:FILE")
         ->required();
-    AddText(app, "--name", "NAME", interface_.name, "Default: the device's name");
-    AddText(app, "--rx-mode", "MODE", interface_.rx_mode,
-            "auto (default), striding, striding-scatter, legacy or verbs");
-    AddNumber(app, "--port", "device port", 1, UINT8_MAX, interface_.port,
-              "The device's port (default: the first, or the uplink)");
-    app->add_flag("--no-relaxed-ordering", interface_.no_relaxed_ordering,
-                  "Keep the card's writes in order on the bus");
-    AddText(app, "--driver", "DRIVER", interface_.driver, "auto (default), mlx5 or xdp");
-    AddList(app, "--allow-send-user", "USER", interface_.allow_send_users,
-            "Let this user send any frame");
-    AddList(app, "--allow-send-group", "GROUP", interface_.allow_send_groups,
-            "Let this group send any frame");
-    AddFileFlags(app, interface_);
+    AddSettings(app, InterfaceSettings(), settings_);
 
     app = DeclareChange("set-interface", "Change an interface that is running",
-                        [this] { return SetInterface(global_, name_, set_interface_); });
+                        [this] { return SetInterface(global_, name_, settings_, grant_); });
     AddText(app, "NAME", "", name_, "The interface")->required();
-    AddSetInterfaceFlags(app, set_interface_);
+    AddSendGrantFlags(app, grant_);
+    AddSettings(app, InterfaceSettings(), settings_, /*is_change=*/true);
 
     app = DeclareChange("remove-interface", "Release a device",
                         [this] { return RemoveInterface(global_, name_, force_); });
@@ -346,13 +298,15 @@ class CommandLine {
 
   void DeclareFlowCommands() {
     CLI::App* app = DeclareChange("add-flow", "Steer matching packets to a new flow",
-                                  [this] { return AddFlow(global_, flow_); });
-    AddFlowFlags(app, flow_);
+                                  [this] { return AddFlow(global_, settings_, match_); });
+    AddSettings(app, FlowSettings(), settings_);
+    AddMatchFlags(app, match_);
 
     app = DeclareChange("set-flow", "Change a flow that is running",
-                        [this] { return SetFlow(global_, name_, set_flow_); });
+                        [this] { return SetFlow(global_, name_, settings_, grant_); });
     AddText(app, "FLOW", "", name_, "The flow")->required();
-    AddSetFlowFlags(app, set_flow_);
+    AddReadGrantFlags(app, grant_);
+    AddSettings(app, FlowSettings(), settings_, /*is_change=*/true);
 
     app = DeclareChange("remove-flow", "Remove a flow; its readers get END",
                         [this] { return RemoveFlow(global_, name_); });
@@ -363,9 +317,9 @@ class CommandLine {
     AddText(app, "FLOW", "", name_, "Only this flow");
 
     app = DeclareChange("add-rule", "Add rules to a live flow",
-                        [this] { return AddRules(global_, name_, flow_.match); });
+                        [this] { return AddRules(global_, name_, match_); });
     AddText(app, "FLOW", "", name_, "The flow")->required();
-    AddMatchFlags(app, flow_.match);
+    AddMatchFlags(app, match_);
 
     app = DeclareChange("remove-rule", "Remove rules from a live flow",
                         [this] { return RemoveRules(global_, name_, rule_ids_); });
@@ -485,7 +439,12 @@ class CommandLine {
         ->needs(bitrate);
     AddSize(app, "--burst", send_.burst_bytes, "Send at most this much at once (default 64K)")
         ->needs(bitrate);
-    AddSpeed(app, send_.speed, "Keep the capture's spacing, this many times faster")
+    const auto set_speed = [this](const std::string& text) {
+      send_.speed = ValueOrThrow("--speed", ParseFactor(text));
+    };
+    app->add_option_function<std::string>("--speed", set_speed,
+                                          "Keep the capture's spacing, this many times faster")
+        ->type_name("FACTOR")
         ->excludes(rate)
         ->excludes(bitrate);
     const auto set_passes = [this](const std::string& text) {
@@ -519,10 +478,9 @@ class CommandLine {
   std::function<absl::Status()> chosen_;
 
   GlobalOptions global_{.run_dir = shm::RunDir()};
-  InterfaceOptions interface_;
-  FlowOptions flow_;
-  SetInterfaceOptions set_interface_;
-  SetFlowOptions set_flow_;
+  GivenSettings settings_;
+  MatchOptions match_;
+  GrantOptions grant_;
   CaptureOptions capture_;
   std::span<const char* const> words_;
   std::vector<std::string> parsed_command_;
@@ -532,7 +490,7 @@ class CommandLine {
   LoopbackOptions loopback_;
   WatchOptions watch_;
   const CLI::Option* watch_flag_ = nullptr;
-  std::string name_;  // Of the flow or interface that the command acts on.
+  std::string name_;  // Of the flow, interface or device that the command acts on.
   std::vector<std::string> rule_ids_;
   bool force_ = false;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proto/match/options.h"
+#include "proto/settings.h"
 
 namespace nicd::ctl {
 
@@ -23,57 +24,15 @@ struct WatchOptions {
   uint64_t count = 0;  // 0: no limit.
 };
 
-// Here and below, zero or empty leaves the choice to the daemon.
-struct InterfaceOptions {
-  std::string device, name, rx_mode, driver;
-  std::vector<std::string> allow_send_users, allow_send_groups;
-  uint32_t port = 0;
-  bool no_relaxed_ordering = false;
-  double speed = 0;
-  bool loop = false;
-  std::optional<uint32_t> wait_readers;
-};
-
-struct FlowOptions {
-  MatchOptions match;
-  std::string name, interface, hash;
-  std::vector<std::string> allow_users, allow_groups;
-  uint64_t buffer_bytes = 0;
-  uint32_t stride_bytes = 0;
-  uint32_t queues = 0;
-  uint32_t readers = 0;
-  uint32_t max_readers = 0;
-  bool compress = false;
-  bool delay_drop = false;
-  bool end_padding = false;
-  bool mirror = false;
-  bool hash_addresses = false;
-  bool hash_inner = false;
-  bool promiscuous = false;
-  bool on_demand = false;
-  bool dmabuf = false;
-  uint32_t split_bytes = 0;
-};
+// In the order in which they were given. The daemon chooses the rest.
+using GivenSettings = std::vector<std::pair<const Setting*, Setting::Value>>;
 
 // For set-flow and set-interface, what is absent stays as it is.
 struct GrantOptions {
   std::vector<std::string> allow_users, revoke_users, allow_groups, revoke_groups;
 };
 
-struct SetInterfaceOptions {
-  GrantOptions senders;
-  std::string rx_mode, driver;
-  std::optional<bool> relaxed_ordering;
-};
-
-struct SetFlowOptions {
-  GrantOptions grant;
-  std::string interface;
-  uint64_t buffer_bytes = 0;
-  uint32_t stride_bytes = 0;
-  std::optional<uint32_t> queues, readers, max_readers;
-};
-
+// Here and below, zero or empty is the default.
 struct CaptureOptions {
   std::string flow;
   std::string file;    // "-" is standard output.

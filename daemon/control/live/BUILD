@@ -5,12 +5,9 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
-        "//capture:names",
         "//daemon/control:wanted",
         "//daemon/drivers",
-        "//daemon/drivers/mlx5",
-        "//daemon/drivers/pcap",
-        "//daemon/drivers/xdp",
+        "//daemon/drivers:kinds",
         "//proto/match",
     ],
 )

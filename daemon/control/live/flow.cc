@@ -31,7 +31,7 @@ absl::StatusOr<uint32_t> Flow::QuotaBlocks(uint32_t queue, uint64_t bytes) const
   const uint64_t free = queues()[queue]->unreserved_blocks();
   if (blocks <= free) return blocks;
   return Exhausted(
-      "no quota left on flow ", queues_->blueprint.options.name, ", queue ", queue, ": ",
+      "no quota left on flow ", queues_->blueprint.options.spec.name(), ", queue ", queue, ": ",
       BytesText(blocks * block_bytes), " wanted, ", BytesText(free * block_bytes),
       " free; ask for less, stop a reader, or give the flow more --buffer or --readers");
 }

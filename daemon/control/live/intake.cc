@@ -17,7 +17,7 @@ std::vector<uint32_t> IdsOf(std::span<const Rule> rules) {
 
 Intake::Intake(Driver& driver, FlowOptions options)
     : driver_(driver), options_(std::move(options)) {
-  if (!options_.on_demand) return;
+  if (!options_.spec.on_demand()) return;
   subscriptions_.emplace(Subscriptions::Steering{std::bind_front(&Intake::Steer, this),
                                                  std::bind_front(&Intake::Unsteer, this)});
 }
@@ -30,7 +30,7 @@ std::vector<Rule> Intake::AllRules() const {
 }
 
 absl::Status Intake::Start(std::shared_ptr<QueueSet> queues) {
-  HostPort* const promiscuous = options_.promiscuous ? driver_.host_port() : nullptr;
+  HostPort* const promiscuous = options_.spec.promiscuous() ? driver_.host_port() : nullptr;
   NICD_ASSIGN_OR_RETURN(receiver_, driver_.Open(options_, queues->queues));
   absl::Status status = promiscuous != nullptr ? promiscuous->AddPromiscuous() : absl::OkStatus();
   if (status.ok()) {
@@ -49,11 +49,11 @@ absl::StatusOr<std::weak_ptr<QueueSet>> Intake::StartInto(shm::Fd dmabuf, uint64
                                                           uint64_t bytes) {
   if (closed_) return absl::UnavailableError("the flow has just been changed; try again");
   constexpr uint64_t kPartAlignment = 4096;
-  const uint64_t part = bytes / options_.queues / kPartAlignment * kPartAlignment;
+  const uint64_t part = bytes / options_.spec.queues() / kPartAlignment * kPartAlignment;
   if (part < kMinPoolBytes || part > kMaxPoolBytes || offset > uint64_t{1} << 56) {
-    return Invalid("each of the ", options_.queues, " queue(s) of flow ", options_.name,
-                   " needs from ", BytesText(kMinPoolBytes), " to ", BytesText(kMaxPoolBytes),
-                   " of the dma-buf, not ", BytesText(part));
+    return Invalid("each of the ", options_.spec.queues(), " queue(s) of flow ",
+                   options_.spec.name(), " needs from ", BytesText(kMinPoolBytes), " to ",
+                   BytesText(kMaxPoolBytes), " of the dma-buf, not ", BytesText(part));
   }
   options_.pool_bytes = part;
   NICD_ASSIGN_OR_RETURN(Blueprint blueprint, Blueprint::Draw(driver_, options_));
@@ -61,7 +61,8 @@ absl::StatusOr<std::weak_ptr<QueueSet>> Intake::StartInto(shm::Fd dmabuf, uint64
   Demand demand;
   blueprint.AddTo(demand);
   NICD_ASSIGN_OR_RETURN(Headroom headroom, Headroom::Measure());
-  NICD_ASSIGN_OR_RETURN(const size_t huge_pools, headroom.Take(demand, "flow " + options_.name));
+  NICD_ASSIGN_OR_RETURN(const size_t huge_pools,
+                        headroom.Take(demand, "flow " + options_.spec.name()));
   NICD_ASSIGN_OR_RETURN(
       auto queues,
       QueueSet::Create(std::move(blueprint), {huge_pools, nullptr, std::move(dmabuf), offset}));
@@ -74,7 +75,7 @@ void Intake::Stop() {
   receiver_.reset();
   if (HostPort* port = driver_.host_port()) {
     port->Remove(AllRules());
-    if (options_.promiscuous) port->RemovePromiscuous();
+    if (options_.spec.promiscuous()) port->RemovePromiscuous();
   }
   queues_.reset();
 }
@@ -150,7 +151,8 @@ void Intake::ReadState(size_t most_joins) {
     std::vector<const Rule*> rules;
     rules.reserve(rules_.size());
     for (const auto& [id, rule] : rules_) rules.push_back(&rule);
-    std::ranges::move(port->Notes(rules, options_.promiscuous), std::back_inserter(reading.notes));
+    std::ranges::move(port->Notes(rules, options_.spec.promiscuous()),
+                      std::back_inserter(reading.notes));
     if (most_joins > 0) reading.joins = std::make_shared<JoinList>(port->Joins(rules, most_joins));
   }
   reading_.Set(std::move(reading));

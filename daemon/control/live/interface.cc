@@ -13,7 +13,8 @@ absl::StatusOr<std::shared_ptr<Interface>> Interface::Open(const Threads& thread
   NICD_ASSIGN_OR_RETURN(Worker worker, threads.start_worker("nicd-" + device.spec.name()));
   std::shared_ptr<Interface> self(new Interface(std::move(device), std::move(worker)));
   NICD_RETURN_IF_ERROR(self->worker_->Call([&] {
-    NICD_ASSIGN_OR_RETURN(self->driver_, self->device_.Open({*self->worker_, threads.pollers}));
+    NICD_ASSIGN_OR_RETURN(
+        self->driver_, self->device_.kind->open({*self->worker_, threads.pollers}, self->device_));
     self->ReadInfo();
     return absl::OkStatus();
   }));

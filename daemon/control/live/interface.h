@@ -7,7 +7,7 @@
 #include <string>
 
 #include "daemon/control/access.h"
-#include "daemon/control/live/device.h"
+#include "daemon/control/live/locate.h"
 #include "daemon/control/live/threads.h"
 
 namespace nicd {

@@ -22,7 +22,7 @@ absl::StatusOr<Pool> MakeHostPool(const Blueprint& blueprint, size_t pools,
   NICD_ASSIGN_OR_RETURN(Headroom headroom, Headroom::Measure());
   headroom.ForgetHugePages();
   NICD_RETURN_IF_ERROR(
-      headroom.Take({.pools = std::vector(pools, bytes)}, "flow " + blueprint.options.name)
+      headroom.Take({.pools = std::vector(pools, bytes)}, "flow " + blueprint.options.spec.name())
           .status());
   options.huge_pages = false;
   return Pool::Create(blueprint.PoolGeometry(), options);
@@ -34,29 +34,15 @@ absl::StatusOr<FlowOptions> Blueprint::OptionsOf(const WantedFlow& flow) {
   v1::FlowSpec spec = flow.spec;
   NICD_RETURN_IF_ERROR(CompleteSpec(spec));
   NICD_RETURN_IF_ERROR(CheckPins(flow.rules, spec.queues()));
-  return FlowOptions{.name = spec.name(),
-                     .queues = spec.queues(),
-                     .pool_bytes = spec.buffer_bytes(),
-                     .default_pool = flow.spec.buffer_bytes() == 0,
-                     .readers = spec.readers(),
-                     .stride_bytes = spec.stride_bytes(),
-                     .compress = spec.compress(),
-                     .delay_drop = spec.delay_drop(),
-                     .end_padding = spec.end_padding(),
-                     .hashing = flow.hashing(),
-                     .promiscuous = spec.promiscuous(),
-                     .dmabuf = spec.dmabuf(),
-                     .split_bytes = spec.split_bytes(),
-                     .mirror = spec.mirror(),
-                     .on_demand = spec.on_demand()};
+  return FlowOptions{spec, spec.buffer_bytes(), flow.spec.buffer_bytes() == 0, flow.hashing()};
 }
 
 absl::StatusOr<Blueprint> Blueprint::Draw(Driver& driver, FlowOptions options) {
   NICD_ASSIGN_OR_RETURN(QueuePlan plan, driver.Plan(options));
-  if (options.dmabuf && !plan.takes_dmabuf) {
+  if (options.spec.dmabuf() && !plan.takes_dmabuf) {
     return Refused("only an mlx5 interface can write to a dma-buf; leave out --dmabuf");
   }
-  if ((options.delay_drop || options.end_padding) && !plan.tunes_card) {
+  if ((options.spec.delay_drop() || options.spec.end_padding()) && !plan.tunes_card) {
     plan.notes.emplace_back("no delay drop or end padding: only an mlx5 interface has them");
   }
   if (plan.pool_bytes != 0) options.pool_bytes = plan.pool_bytes;
@@ -74,7 +60,7 @@ uint64_t Blueprint::SpareBlocks() const {
 
 uint64_t Blueprint::HostBytes() const {
   if (plan.payload_block_bytes != 0) return Blocks() * plan.block_bytes;
-  return options.dmabuf ? 0 : options.pool_bytes;
+  return options.spec.dmabuf() ? 0 : options.pool_bytes;
 }
 
 Pool::Geometry Blueprint::PoolGeometry() const {
@@ -88,21 +74,21 @@ absl::StatusOr<uint32_t> Blueprint::Readers(const v1::FlowSpec& spec) const {
     return Invalid("a --buffer of ", BytesText(options.pool_bytes), " has room for ", most,
                    " readers beside the driver's share; make it larger");
   }
-  if (options.dmabuf) return 1;
+  if (options.spec.dmabuf()) return 1;
   if (spec.readers() != 0) return spec.readers();
   return std::min<uint64_t>(std::max(kDefaultReaders, spec.max_readers()), most);
 }
 
 void Blueprint::AddTo(Demand& demand) const {
-  if (HostBytes() != 0) demand.pools.insert(demand.pools.end(), options.queues, HostBytes());
-  demand.table_bytes += options.queues * PoolGeometry().TableBytes();
+  if (HostBytes() != 0) demand.pools.insert(demand.pools.end(), options.spec.queues(), HostBytes());
+  demand.table_bytes += options.spec.queues() * PoolGeometry().TableBytes();
   const uint32_t tables_apart = HostBytes() == 0 ? 1 : 0;
   constexpr uint64_t kBytesPerBlock = 28;
-  demand.heap_bytes +=
-      options.queues * (sizeof(Queue) + sizeof(QueuePage) + Blocks() * kBytesPerBlock +
+  demand.heap_bytes += options.spec.queues() *
+                       (sizeof(Queue) + sizeof(QueuePage) + Blocks() * kBytesPerBlock +
                         History::EntriesFor(Blocks()) * sizeof(History::Entry) + plan.driver_bytes);
-  demand.descriptors += uint64_t{options.queues} * (tables_apart + plan.driver_descriptors);
-  demand.mappings += uint64_t{options.queues} * (tables_apart + plan.driver_mappings);
+  demand.descriptors += uint64_t{options.spec.queues()} * (tables_apart + plan.driver_descriptors);
+  demand.mappings += uint64_t{options.spec.queues()} * (tables_apart + plan.driver_mappings);
 }
 
 absl::StatusOr<std::shared_ptr<QueueSet>> QueueSet::Create(Blueprint blueprint, Source source) {

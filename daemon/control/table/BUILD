@@ -8,6 +8,7 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
+        "//proto:settings",
         "//daemon/control/live",
         "//daemon/control/state",
         "//daemon/util:log",

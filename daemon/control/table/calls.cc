@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "proto/settings.h"
 
 namespace nicd {
 namespace {
@@ -116,13 +117,9 @@ absl::StatusOr<Edit> Calls::EditFor(const v1::SetInterfaceRequest& request) cons
   if (wanted->origin == Origin::kImplied) wanted->origin = Origin::kSaved;
   NICD_RETURN_IF_ERROR(ChangeGrant(request.senders(), names_, *spec.mutable_allow_send_users(),
                                    *spec.mutable_allow_send_groups(), wanted->grant));
-  if (request.has_driver() && request.driver() != spec.driver()) {
-    spec.set_driver(request.driver());
-    if (!request.has_rx_mode()) spec.set_rx_mode("auto");  // The drivers have no other in common.
-  }
-  if (request.has_rx_mode()) spec.set_rx_mode(request.rx_mode());
-  if (request.has_no_relaxed_ordering())
-    spec.set_no_relaxed_ordering(request.no_relaxed_ordering());
+  // The drivers have no other mode in common.
+  if (request.has_driver() && request.driver() != spec.driver()) spec.set_rx_mode("auto");
+  ApplyChanges(InterfaceSettings(), request, spec);
   const bool grant_alone = !request.has_driver() && !request.has_rx_mode();
   return Edit{
       .interfaces = {
@@ -223,11 +220,7 @@ absl::StatusOr<Edit> Calls::EditFor(const v1::SetFlowRequest& request) const {
   v1::FlowSpec& spec = flow->spec;
   NICD_RETURN_IF_ERROR(ChangeGrant(request.grant(), names_, *spec.mutable_allow_users(),
                                    *spec.mutable_allow_groups(), flow->grant));
-  if (request.has_readers()) spec.set_readers(request.readers());
-  if (request.has_max_readers()) spec.set_max_readers(request.max_readers());
-  if (request.has_buffer_bytes()) spec.set_buffer_bytes(request.buffer_bytes());
-  if (request.has_queues()) spec.set_queues(request.queues());
-  if (request.has_stride_bytes()) spec.set_stride_bytes(request.stride_bytes());
+  ApplyChanges(FlowSettings(), request, spec);
   NICD_RETURN_IF_ERROR(Blueprint::OptionsOf(*flow).status());
   Edit edit = OneFlow(flow);
   if (request.has_interface()) NICD_RETURN_IF_ERROR(PutOn(request.interface(), *flow, edit));

@@ -6,23 +6,26 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "proto/settings.h"
 
 namespace nicd {
 namespace {
 
 constexpr size_t kMostListed = 8;
 
-std::string Show(const std::string& text) { return text.empty() ? "default" : text; }
-std::string Show(bool value) { return value ? "on" : "off"; }
-std::string Show(uint32_t number) { return number == 0 ? "default" : absl::StrCat(number); }
-std::string Show(uint64_t bytes) { return BytesText(bytes); }
-std::string Show(double number) { return number == 0 ? "default" : absl::StrCat(number); }
+void Compare(std::span<const Setting> settings, const google::protobuf::Message& a,
+             const google::protobuf::Message& b, Difference& difference) {
+  for (const Setting& setting : settings) {
+    if (setting.effect == Setting::kSeeDiff ||
+        (setting.IsSet(a) == setting.IsSet(b) && setting.Get(a) == setting.Get(b)))
+      continue;
+    difference.Add(setting.effect == Setting::kRebuilds ? Action::kRebuild : Action::kChange,
+                   absl::StrCat(setting.key, " ", setting.Show(a), " -> ", setting.Show(b)));
+  }
+}
 
-template <typename Spec, typename Value>
-void Compare(const Spec& a, const Spec& b, const char* key, Value (Spec::*get)() const,
-             Action action, Difference& difference) {
-  if ((a.*get)() != (b.*get)())
-    difference.Add(action, absl::StrCat(key, " ", Show((a.*get)()), " -> ", Show((b.*get)())));
+void Compare(const char* key, const std::string& a, const std::string& b, Difference& difference) {
+  if (a != b) difference.Add(Action::kChange, absl::StrCat(key, " ", a, " -> ", b));
 }
 
 void List(absl::string_view verb, std::vector<std::string> items, size_t count,
@@ -81,21 +84,8 @@ void CompareTheRest(const Wanted& a, const Wanted& b, Difference& difference) {
 
 void CompareHardware(const v1::InterfaceSpec& a, const v1::InterfaceSpec& b,
                      Difference& difference) {
-  using Spec = v1::InterfaceSpec;
-  const auto compare = [&](const char* key, auto get) {
-    Compare(a, b, key, get, Action::kChange, difference);
-  };
-  compare("device", &Spec::device);
-  compare("port", &Spec::port);
-  compare("driver", &Spec::driver);
-  compare("rx_mode", &Spec::rx_mode);
-  compare("no_relaxed_ordering", &Spec::no_relaxed_ordering);
-  compare("speed", &Spec::speed);
-  compare("loop", &Spec::loop);
-  if (a.has_wait_readers() != b.has_wait_readers() || a.wait_readers() != b.wait_readers()) {
-    difference.Add(Action::kChange,
-                   absl::StrCat("wait_readers ", b.has_wait_readers() ? b.wait_readers() : 1));
-  }
+  Compare("device", a.device(), b.device(), difference);
+  Compare(InterfaceSettings(), a, b, difference);
 }
 
 }  // namespace
@@ -117,23 +107,7 @@ Difference Diff(const WantedFlow& running, const WantedFlow& wanted) {
   CompleteSpec(a).IgnoreError();
   CompleteSpec(b).IgnoreError();
   Difference difference;
-  const auto rebuilds = [&](const char* key, auto get) {
-    Compare(a, b, key, get, Action::kRebuild, difference);
-  };
-  rebuilds("interface", &Spec::interface);
-  rebuilds("queues", &Spec::queues);
-  rebuilds("buffer", &Spec::buffer_bytes);
-  rebuilds("stride", &Spec::stride_bytes);
-  rebuilds("compress", &Spec::compress);
-  rebuilds("delay_drop", &Spec::delay_drop);
-  rebuilds("end_padding", &Spec::end_padding);
-  rebuilds("promiscuous", &Spec::promiscuous);
-  rebuilds("on_demand", &Spec::on_demand);
-  rebuilds("mirror", &Spec::mirror);
-  rebuilds("dmabuf", &Spec::dmabuf);
-  rebuilds("split", &Spec::split_bytes);
-  Compare(a, b, "readers", &Spec::readers, Action::kChange, difference);
-  Compare(a, b, "max_readers", &Spec::max_readers, Action::kChange, difference);
+  Compare(FlowSettings(), a, b, difference);
   CompareNames("user", a.allow_users(), b.allow_users(), difference);
   CompareNames("group", a.allow_groups(), b.allow_groups(), difference);
   ListRules("add rule", RulesOnlyIn(wanted, running), difference);
@@ -147,7 +121,7 @@ Difference Diff(const WantedInterface& running, const WantedInterface& wanted) {
   const v1::InterfaceSpec& a = running.spec;
   const v1::InterfaceSpec& b = wanted.spec;
   Difference difference;
-  Compare(a, b, "name", &v1::InterfaceSpec::name, Action::kChange, difference);
+  Compare("name", a.name(), b.name(), difference);
   CompareHardware(a, b, difference);
   CompareNames("sending user", a.allow_send_users(), b.allow_send_users(), difference);
   CompareNames("sending group", a.allow_send_groups(), b.allow_send_groups(), difference);

@@ -98,7 +98,7 @@ void Undo(std::span<FlowStep* const> steps) {
     const Flow& old = *step->before.live;
     const bool contested =
         tried && !step->going.empty() && (steps.size() > 1 || step->builds()) &&
-        !(old.interface()->device().KeepsOlderRule() && step->coming == step->going);
+        !(old.interface()->device().kind->keeps_older_rule && step->coming == step->going);
     if (!step->went && !step->hash_changed && !contested) continue;
     const absl::Status status = OnWorker(old, [&](Intake& intake) {
       absl::Status restored = intake.SetHashing(step->before.wanted->hashing());

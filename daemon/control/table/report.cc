@@ -42,7 +42,7 @@ void Report::Applied(const Batch& batch) {
     if (step->follows && step->action() == Action::kNone) continue;
     Add("flow", *step, step->builds() ? " on " + step->after->interface() : "");
     std::vector<std::string> notes;
-    if (step->blueprint && !step->blueprint->options.dmabuf)
+    if (step->blueprint && !step->blueprint->options.spec.dmabuf())
       notes = step->live ? step->live->queue_set()->notes : step->blueprint->plan.notes;
     if (!step->warning.empty()) notes.push_back(step->warning);
     for (const std::string& note : notes) {

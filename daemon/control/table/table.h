@@ -65,8 +65,8 @@ struct Edit {
 
 // All that making an edit needs to know beside the table.
 struct Machine {
-  std::function<absl::StatusOr<Device>(const v1::InterfaceSpec&)> locate = Device::Locate;
-  std::function<absl::StatusOr<Device>()> only_port = Device::TheOnlyPort;
+  std::function<absl::StatusOr<Device>(const v1::InterfaceSpec&)> locate = LocateDevice;
+  std::function<absl::StatusOr<Device>()> only_port = LocateDefaultDevice;
   std::function<uint64_t(const std::string& flow)> new_id = [](const auto&) { return RandomId(); };
 };
 

@@ -31,6 +31,11 @@ absl::Status LookUp(const Grant::List& users, const Grant::List& groups, Names& 
   return absl::OkStatus();
 }
 
+bool BecomesInPlace(const Device& from, const Device& to) {
+  return from.kind == to.kind && from.identity == to.identity &&
+         from.kind->becomes_in_place(from, to);
+}
+
 // Two drivers must not serve one port. A bond can have given a card's port another identity.
 absl::Status CheckUnused(const Table& table, const InterfaceStep& step, const Device& device) {
   size_t up = 0;
@@ -39,7 +44,7 @@ absl::Status CheckUnused(const Table& table, const InterfaceStep& step, const De
     ++up;
     if (!entry.live || device.identity.empty()) continue;
     Interface& other = *entry.live;
-    if (device.kind == Device::Kind::kMlx5) other.Refresh([&other] { other.ReadInfo(); });
+    if (device.kind->identity_can_change) other.Refresh([&other] { other.ReadInfo(); });
     if (other.info().identity == device.identity) return AlreadyAdded(device, name);
   }
   if (up < kMaxInterfaces) return absl::OkStatus();
@@ -139,11 +144,11 @@ absl::Status Transaction::Examine(Context& context, InterfaceStep& step) {
     step.live = step.before.live;
     if (step.stays_down || SameHardware(step.before.wanted->spec, spec)) return absl::OkStatus();
   }
-  NICD_ASSIGN_OR_RETURN(Device device, Device::Locate(spec));
+  NICD_ASSIGN_OR_RETURN(Device device, LocateDevice(spec));
   NICD_RETURN_IF_ERROR(CheckUnused(context.table, step, device));
   if (!step.before.up) {
     step.difference.action = Action::kCreate;
-  } else if (!step.live || !step.live->device().BecomesInPlace(device)) {
+  } else if (!step.live || !BecomesInPlace(step.live->device(), device)) {
     step.difference.action = Action::kRebuild;
     step.live.reset();
   }
@@ -173,11 +178,11 @@ absl::Status Transaction::OpenInterface(InterfaceStep& step) {
     return step.live->worker().Call(
         [&] { return step.live->driver().CheckMode(step.device->spec.rx_mode()); });
   }
-  Demand demand = step.device->DemandOfDriver();
+  Demand demand = step.device->kind->demand(*step.device);
   ++demand.threads;  // The worker, with its loop's two descriptors.
   demand.descriptors += 2;
   NICD_RETURN_IF_ERROR(TakeHeadroom(demand, "interface " + step.new_name()).status());
-  if (context_.dry_run) return step.device->Check();
+  if (context_.dry_run) return step.device->kind->check(*step.device);
   NICD_ASSIGN_OR_RETURN(step.live, Interface::Open(context_.threads, *step.device));
   return absl::OkStatus();
 }
@@ -244,23 +249,24 @@ absl::Status Transaction::Draw(FlowStep& step) {
   NICD_ASSIGN_OR_RETURN(FlowOptions options, Blueprint::OptionsOf(*step.after));
   step.warning = WarningOf(step);
   if (!step.builds()) {
-    if (options.dmabuf || !step.live) return absl::OkStatus();
+    if (options.spec.dmabuf() || !step.live) return absl::OkStatus();
     return step.live->queue_set()->blueprint.Readers(step.after->spec).status();
   }
   NICD_ASSIGN_OR_RETURN(step.blueprint, step.interface->worker().Call([&] {
     return Blueprint::Draw(step.interface->driver(), options);
   }));
-  return options.dmabuf ? absl::OkStatus() : step.blueprint->Readers(step.after->spec).status();
+  return options.spec.dmabuf() ? absl::OkStatus()
+                               : step.blueprint->Readers(step.after->spec).status();
 }
 
 // All the pools are added up before any is made.
 absl::StatusOr<size_t> Transaction::TakeHeadroomForFlows() {
   Demand demand;
   for (const FlowStep* step : batch_.flows) {
-    if (step->blueprint && !step->blueprint->options.dmabuf) step->blueprint->AddTo(demand);
+    if (step->blueprint && !step->blueprint->options.spec.dmabuf()) step->blueprint->AddTo(demand);
     if (step->builds() && !step->blueprint) {  // A dry run has opened no driver to ask.
       NICD_ASSIGN_OR_RETURN(const FlowOptions options, Blueprint::OptionsOf(*step->after));
-      demand.pools.insert(demand.pools.end(), options.dmabuf ? 0 : options.queues,
+      demand.pools.insert(demand.pools.end(), options.spec.dmabuf() ? 0 : options.spec.queues(),
                           options.pool_bytes);
     }
     demand.heap_bytes += BytesOf(step->coming);
@@ -290,9 +296,9 @@ absl::Status Transaction::Build(FlowStep& step, size_t& huge_pools) {
   const FlowOptions options = step.blueprint->options;
   const auto intake = std::make_shared<Intake>(step.interface->driver(), options);
   std::shared_ptr<QueueSet> queues;
-  if (!options.dmabuf) {
+  if (!options.spec.dmabuf()) {
     const size_t huge = options.pool_bytes % shm::kHugePageBytes == 0
-                            ? std::min<size_t>(huge_pools, options.queues)
+                            ? std::min<size_t>(huge_pools, options.spec.queues())
                             : 0;
     huge_pools -= huge;
     NICD_ASSIGN_OR_RETURN(queues, QueueSet::Create(*step.blueprint, {huge, &context_.cancelled}));

@@ -17,7 +17,7 @@ namespace {
 constexpr std::array kModes = {RxMode::kStriding, RxMode::kStridingScatter, RxMode::kLegacy,
                                RxMode::kVerbs};
 
-// Firmware refuses a smaller striding WQE, and no query tells of that.
+// Firmware refuses a smaller striding WQE, as DPDK's mlx5_prm.h says, and no query tells of that.
 constexpr uint32_t kSmallestWqeBytes = 16 << 10;
 constexpr uint32_t kLargestBlockBytes = 1 << 20;
 constexpr uint32_t kBlocksPerPool = 512;
@@ -28,7 +28,7 @@ constexpr uint32_t kChainedStrideBytes = 2048;
 constexpr uint32_t kScatterStrides = 8;
 // Keeps the first lines of separate buffers out of each other's cache sets.
 constexpr uint32_t kBufferSpacing = 64;
-constexpr uint32_t kMostStridesPerWqe = 1 << 13;  // A CQE counts them in 14 bits.
+constexpr uint32_t kMostStridesPerWqe = 1 << 13;  // See kStridesMask.
 constexpr uint32_t kMostCompletions = 1 << 18;    // 16 MiB of CQ.
 
 bool ForRawPackets(uint32_t qp_types) {
@@ -39,10 +39,10 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   ibv_device_attr_ex device = {};
   NICD_RETURN_IF_ERROR(
       verbs::Check(ibv_query_device_ex(context, nullptr, &device), "ibv_query_device_ex", context));
-  Capabilities can = {.mlx5 = mlx5,
-                      .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
-                      .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
-                      .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
+  Capabilities caps = {.mlx5 = mlx5,
+                       .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
+                       .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
+                       .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
   caps.cache_line_bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE) >= 128 ? 128 : 64;
   caps.delay_drop = (device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP) != 0;
   caps.end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
@@ -112,7 +112,7 @@ const char* WhyUnsupported(const Capabilities& caps, RxMode mode) {
   return nullptr;
 }
 
-absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t cache_line_bytes,
+absl::Status FitStriding(const mlx5dv_striding_rq_caps& caps, uint32_t cache_line_bytes,
                          uint32_t block_bytes, Layout& layout) {
   const uint32_t fewest = 1U << caps.min_single_wqe_log_num_of_strides;
   const uint32_t most = std::min(kMostStridesPerWqe, 1U << caps.max_single_wqe_log_num_of_strides);
@@ -238,9 +238,10 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& caps, RxMode mode,
                                     const FlowOptions& options, uint32_t longest_frame) {
   const auto block_bytes = static_cast<uint32_t>(std::clamp<uint64_t>(
       std::bit_floor(options.pool_bytes / kBlocksPerPool), kSmallestWqeBytes, kLargestBlockBytes));
-  Layout layout = {.mode = mode, .stride_bytes = options.stride_bytes};
-  if (options.split_bytes != 0) {
-    NICD_RETURN_IF_ERROR(FitSplit(caps, block_bytes, longest_frame, options.split_bytes, layout));
+  Layout layout = {.mode = mode, .stride_bytes = options.spec.stride_bytes()};
+  if (options.spec.split_bytes() != 0) {
+    NICD_RETURN_IF_ERROR(
+        FitSplit(caps, block_bytes, longest_frame, options.spec.split_bytes(), layout));
   } else if (mode == RxMode::kStriding && caps.striding) {
     NICD_RETURN_IF_ERROR(FitStriding(*caps.striding, caps.cache_line_bytes, block_bytes, layout));
   } else {
@@ -271,8 +272,8 @@ uint8_t ChooseCompression(const Capabilities& caps, RxMode mode) {
 
 uint32_t ChooseWqFlags(const Capabilities& caps, const FlowOptions& options) {
   if (caps.rss_table_entries == 0) return 0;
-  return (options.delay_drop && caps.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
-         (options.end_padding && caps.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
+  return (options.spec.delay_drop() && caps.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
+         (options.spec.end_padding() && caps.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
 }
 
 }  // namespace nicd::mlx5

@@ -19,6 +19,7 @@ constexpr Nanos kRepairSpacing = 10 * kMillisecond;
 // Likewise for one that is overloaded. An audit interrupts its poller several times.
 constexpr Nanos kAuditSpacing = kMillisecond;
 
+// What mlx5e reports as max_mtu on a port of 10,000 bytes: that less MLX5E_ETH_HARD_MTU.
 constexpr uint32_t kLargestMtu = 9978;
 // mlx5e sets the port to the MTU plus MLX5E_ETH_HARD_MTU: a header, one tag, and the FCS.
 constexpr uint32_t kSentHeaderBytes = 18;
@@ -77,11 +78,11 @@ class Mlx5Driver final : public Driver {
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
     NICD_ASSIGN_OR_RETURN(const Layout layout, LayoutFor(options));
     const Capabilities& caps = card_->caps;
-    if (options.queues > std::max(1U, caps.rss_table_entries)) {
-      return Refused(port_.device, " cannot spread a flow over ", options.queues,
+    if (options.spec.queues() > std::max(1U, caps.rss_table_entries)) {
+      return Refused(port_.device, " cannot spread a flow over ", options.spec.queues(),
                      " queues; leave out --queues");
     }
-    if (options.hashing.inner && options.mirror)
+    if (options.hashing.inner && options.spec.mirror())
       return Refused(
           "a card cannot hash a mirror inside tunnels; leave out --hash-inner or --mirror");
     QueuePlan plan = {.block_bytes = layout.block_bytes(),
@@ -94,11 +95,11 @@ class Mlx5Driver final : public Driver {
                                 .clock = caps.clock ? shm::Clock::kDevice : shm::Clock::kNone,
                                 .verifies_checksums = layout.mode != RxMode::kVerbs},
                       .numa_node = port_.numa_node,
-                      .pollers = context_.pollers.Place(options.queues, port_.numa_node),
+                      .pollers = context_.pollers.Place(options.spec.queues(), port_.numa_node),
                       .driver_bytes = uint64_t{layout.most_completions()} * 2 * sizeof(Cqe),
                       .driver_descriptors = 1,
                       .driver_mappings = 4};
-    if (options.compress && ChooseCompression(caps, layout.mode) == 0) {
+    if (options.spec.compress() && ChooseCompression(caps, layout.mode) == 0) {
       plan.notes.push_back(absl::StrCat("not compressed: ", port_.device, " cannot do that in ",
                                         Name(layout.mode), " mode"));
     }
@@ -107,10 +108,10 @@ class Mlx5Driver final : public Driver {
           absl::StrCat("hashed on outer headers: ", port_.device, " cannot look inside tunnels"));
     }
     const uint32_t flags = ChooseWqFlags(caps, options);
-    if (options.delay_drop && (flags & IBV_WQ_FLAGS_DELAY_DROP) == 0) {
+    if (options.spec.delay_drop() && (flags & IBV_WQ_FLAGS_DELAY_DROP) == 0) {
       plan.notes.push_back(absl::StrCat("no delay drop: ", port_.device, " cannot do that"));
     }
-    if (options.end_padding && (flags & IBV_WQ_FLAGS_PCI_WRITE_END_PADDING) == 0) {
+    if (options.spec.end_padding() && (flags & IBV_WQ_FLAGS_PCI_WRITE_END_PADDING) == 0) {
       plan.notes.push_back(absl::StrCat("no end padding: ", port_.device, " cannot do that"));
     }
     return plan;

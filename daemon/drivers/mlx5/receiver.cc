@@ -9,8 +9,8 @@ namespace nicd::mlx5 {
 
 Mlx5Receiver::Mlx5Receiver(Setup setup)
     : setup_(std::move(setup)),
-      tags_(setup_.options.mirror ? RuleTags::ForMirror()
-                                  : RuleTags::ForOwner(std::random_device()())) {}
+      tags_(setup_.options.spec.mirror() ? RuleTags::ForMirror()
+                                         : RuleTags::ForOwner(std::random_device()())) {}
 
 Mlx5Receiver::~Mlx5Receiver() { setup_.on_destruction(this); }
 
@@ -27,7 +27,7 @@ absl::Status Mlx5Receiver::BuildObjects(Card& card) {
       .layout = setup_.layout,
       .tags = tags_,
       .mini_cqe_format =
-          options.compress ? ChooseCompression(card.caps, setup_.layout.mode) : uint8_t{0},
+          options.spec.compress() ? ChooseCompression(card.caps, setup_.layout.mode) : uint8_t{0},
       .wq_flags = ChooseWqFlags(card.caps, options),
       .relaxed_ordering = setup_.relaxed_ordering,
       .alarm_fd = setup_.alarm_fd};
@@ -136,11 +136,11 @@ void Mlx5Receiver::OnObjectError(const void* object, bool needs_rebuild) {
 bool Mlx5Receiver::Repair(Card& card) {
   if (IsWhole()) return true;
   ++repairs_;
-  const std::string& name = setup_.options.name;
+  const std::string& name = setup_.options.spec.name();
   for (size_t i = 0; i < queues_.size() && !needs_rebuild_; ++i) {
     if (!queues_[i]->failed()) continue;
     // Its exporter may have moved a dma-buf, which only registering it afresh maps again.
-    needs_rebuild_ = setup_.options.dmabuf;
+    needs_rebuild_ = setup_.options.spec.dmabuf();
     if (needs_rebuild_) break;
     const absl::Status status = queues_[i]->Reset();
     log::Warn("flow ", name, ": queue ", i, " failed; ",

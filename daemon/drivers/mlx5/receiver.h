@@ -44,7 +44,7 @@ class Mlx5Receiver final : public Receiver {
   bool IsDoubtful() const;
   void ClearDoubtful();
   Queues queues() const { return setup_.queues; }
-  bool delays_drops() const { return setup_.options.delay_drop; }
+  bool delays_drops() const { return setup_.options.spec.delay_drop(); }
 
   // While a queue is out of order, packets match and are not received. `repairs` tells that one
   // was.

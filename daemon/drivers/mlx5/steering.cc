@@ -26,7 +26,7 @@ verbs::Counters CreatePacketCounter(ibv_context* context) {
 Steering::Steering(Card& card, const FlowOptions& options, RuleTags& tags,
                    std::span<const std::unique_ptr<ReceiveQueue>> queues)
     : card_(card),
-      mirror_(options.mirror),
+      mirror_(options.spec.mirror()),
       hashing_(options.hashing),
       tags_(tags),
       queues_(queues),

@@ -3,8 +3,9 @@ cc_library(
     name = "pcap",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//daemon/control:__subpackages__"],
+    visibility = ["//daemon:insiders"],
     deps = [
+        "//base:link",
         "//capture",
         "//capture:names",
         "//daemon/drivers/software",

@@ -8,8 +8,8 @@ Sink::Sink(Stage& stage, const FlowOptions& options, Queues queues)
       table_(MakeRssTable(queue_count_, options.hashing.legacy())),
       stage_(stage) {
   for (const auto& queue : queues) {
-    packers_.emplace_back(*queue,
-                          options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes);
+    packers_.emplace_back(*queue, options.spec.stride_bytes() != 0 ? options.spec.stride_bytes()
+                                                                   : kDefaultStrideBytes);
   }
   for (Packer& packer : packers_) {
     uint32_t sorter = 0;

@@ -8,8 +8,8 @@
 namespace nicd::software {
 namespace {
 
-// Keys are read back in wider words than they were written in, which stalls unless some time
-// passes.
+// Frames are parsed ahead to avoid store-forwarding stalls, since keys are read in wider words than
+// they are written in.
 constexpr size_t kParsedAhead = 32;
 
 [[gnu::always_inline]] inline bool SameKey(const Parsed& a, const Parsed& b) {

@@ -22,7 +22,8 @@ struct Sizes {
 // up readers for that only where such a frame is sure to come.
 Sizes ChooseSizes(const FlowOptions& options, LongestFrame longest) {
   const auto blocks_for = [&](uint32_t default_readers) -> uint64_t {
-    return 1 + kMinQuotaBlocks * (options.readers != 0 ? options.readers : default_readers);
+    return 1 + kMinQuotaBlocks *
+                   (options.spec.readers() != 0 ? options.spec.readers() : default_readers);
   };
   const uint64_t pool = options.pool_bytes;
   const uint64_t share = std::bit_floor(pool / kBlocksInSmallPool);
@@ -85,12 +86,13 @@ void Stage::Flush() {
 
 QueuePlan Stage::Plan(const FlowOptions& options, LongestFrame longest) const {
   const uint32_t stride_bytes =
-      options.stride_bytes != 0 ? options.stride_bytes : kDefaultStrideBytes;
+      options.spec.stride_bytes() != 0 ? options.spec.stride_bytes() : kDefaultStrideBytes;
   const auto [pool_bytes, block_bytes] = ChooseSizes(options, longest);
   std::vector<std::string> notes;
   std::vector<Poller*> pollers;
   for (const auto& sorter : sorters_) pollers.push_back(&sorter->poller());
-  if (options.compress) notes.emplace_back("not compressed: only a ConnectX card can do that");
+  if (options.spec.compress())
+    notes.emplace_back("not compressed: only a ConnectX card can do that");
   if (longest.seen > block_bytes) {
     notes.push_back(absl::StrCat("a frame of over ", block_bytes,
                                  " bytes will be a counted gap, and ", "there is one of ",
@@ -102,7 +104,7 @@ QueuePlan Stage::Plan(const FlowOptions& options, LongestFrame longest) const {
           .stride_bytes = stride_bytes,
           .shape = {.driver_blocks = 1, .clock = clock_},
           .numa_node = numa_node_,
-          .pollers = Rotate(pollers, options.queues),
+          .pollers = Rotate(pollers, options.spec.queues()),
           .notes = std::move(notes)};
 }
 

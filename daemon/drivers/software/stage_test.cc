@@ -64,7 +64,8 @@ class Source final : public Task {
 // Its pools are large enough to keep all that they are sent.
 struct Flow {
   Flow(Stage& stage, uint16_t port, uint64_t pool_bytes) {
-    const FlowOptions options = {.queues = 4, .pool_bytes = pool_bytes, .hashing = {.ports = true}};
+    FlowOptions options = {.pool_bytes = pool_bytes, .hashing = {.ports = true}};
+    options.spec.set_queues(4);
     const QueuePlan plan = stage.Plan(options);
     for (Poller* poller : plan.pollers) {
       queues.push_back(std::make_unique<Queue>(

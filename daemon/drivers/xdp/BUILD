@@ -30,7 +30,9 @@ cc_library(
         "//daemon/util:log",
         "//base:netlink",
         "@absl",
+        "//base/verbs",
         "@bpf",
+        "@xdp",
     ],
 )
 

@@ -1,109 +1,96 @@
 #include "daemon/drivers/xdp/socket.h"
 
+#include <fcntl.h>
+#include <net/if.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-
-#include <cstring>
+#include <unistd.h>
+#include <xdp/xsk.h>
 
 #include "daemon/dataplane/sealed_memory.h"
 
 namespace nicd::xdp {
-namespace {
 
-constexpr useconds_t kBusyPauseMicroseconds = 2000;
+// libxdp keeps pointers to the rings, so this never moves.
+struct Socket::Xsk {
+  Xsk() = default;
+  Xsk(const Xsk&) = delete;
+  ~Xsk() {
+    xsk_socket__delete(socket);
+    xsk_umem__delete(umem);
+    if (memory != MAP_FAILED) munmap(memory, bytes);
+  }
 
-absl::StatusOr<Memory> Map(size_t bytes, int flags, int fd, uint64_t offset) {
-  void* address =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, fd, static_cast<off_t>(offset));
-  if (address == MAP_FAILED) return SystemError("mapping an AF_XDP socket's memory");
-  return Memory(static_cast<uint8_t*>(address), Unmap{bytes});
-}
+  void* memory = MAP_FAILED;
+  size_t bytes = 0;
+  xsk_umem* umem = nullptr;
+  xsk_socket* socket = nullptr;
+  xsk_ring_prod fill = {}, tx = {};
+  xsk_ring_cons completions = {}, rx = {};
+};
 
-template <typename Entry>
-absl::StatusOr<Ring<Entry>> MapRing(int fd, uint64_t page, const xdp_ring_offset& offsets,
-                                    uint32_t size) {
-  NICD_ASSIGN_OR_RETURN(
-      Memory memory, Map(offsets.desc + size * sizeof(Entry), MAP_SHARED | MAP_POPULATE, fd, page));
-  return Ring<Entry>(std::move(memory), offsets, size);
-}
-
-}  // namespace
-
-void Unmap::operator()(uint8_t* address) const { munmap(address, bytes); }
+void Socket::Delete::operator()(Xsk* xsk) const { delete xsk; }
 
 absl::StatusOr<Socket> Socket::Open(uint32_t ifindex, uint32_t queue, Mode mode, Nanos deadline) {
   Socket result;
   result.mode_ = mode;
-  result.fd_.Reset(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0));
-  if (!result.fd_) {
-    if (errno == EPERM) return Refused("nicd needs CAP_NET_RAW for an AF_XDP socket");
-    if (errno == EAFNOSUPPORT) return Refused("this kernel lacks AF_XDP (CONFIG_XDP_SOCKETS)");
-    return SystemError("opening an AF_XDP socket");
-  }
-  NICD_RETURN_IF_ERROR(result.MakeRings(/*sends=*/queue == 0));
+  result.xsk_.reset(new Xsk);
+  NICD_RETURN_IF_ERROR(result.Register(/*sends=*/queue == 0));
   NICD_RETURN_IF_ERROR(result.Bind(ifindex, queue, deadline));
   return result;
 }
 
-absl::Status Socket::MakeRings(bool sends) {
+absl::Status Socket::Register(bool sends) {
+  Xsk& xsk = *xsk_;
   const uint32_t chunks = mode_.receive_chunks;
-  const size_t umem_bytes = size_t{chunks + (sends ? kSendChunks : 0)} * kChunkBytes;
-  NICD_ASSIGN_OR_RETURN(umem_, Map(umem_bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  xsk.bytes = size_t{chunks + (sends ? kSendChunks : 0)} * kChunkBytes;
+  xsk.memory = mmap(nullptr, xsk.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (xsk.memory == MAP_FAILED) return SystemError("mapping an AF_XDP socket's memory");
+  memory_ = static_cast<uint8_t*>(xsk.memory);
   // Registering it faults it in.
-  if (mode_.numa_node) PreferNode({umem_.get(), umem_bytes}, *mode_.numa_node);
-  // Later kernels read the padding at the end as a field.
-  xdp_umem_reg umem;
-  std::memset(&umem, 0, sizeof umem);
-  umem.addr = reinterpret_cast<uintptr_t>(umem_.get());
-  umem.len = umem_bytes;
-  umem.chunk_size = kChunkBytes;
-  if (setsockopt(fd(), SOL_XDP, XDP_UMEM_REG, &umem, sizeof umem) != 0) {
-    if (errno != ENOBUFS) return SystemError("registering an AF_XDP socket's memory");
-    return Exhausted("each of its queues needs up to ", umem_bytes >> 20,
+  if (mode_.numa_node) PreferNode({memory_, xsk.bytes}, *mode_.numa_node);
+  const xsk_umem_config config = {
+      .fill_size = chunks, .comp_size = chunks, .frame_size = kChunkBytes};
+  errno = -xsk_umem__create(&xsk.umem, memory_, xsk.bytes, &xsk.fill, &xsk.completions, &config);
+  if (errno == EPERM) return Refused("nicd needs CAP_NET_RAW for an AF_XDP socket");
+  if (errno == EAFNOSUPPORT) return Refused("this kernel lacks AF_XDP (CONFIG_XDP_SOCKETS)");
+  if (errno == ENOBUFS) {
+    return Exhausted("each of its queues needs up to ", xsk.bytes >> 20,
                      " MiB of locked memory; give nicd CAP_IPC_LOCK, or raise ulimit -l");
   }
-  // The kernel wants a completion ring even of a socket that only receives.
-  for (const int ring : {XDP_RX_RING, XDP_UMEM_FILL_RING, XDP_UMEM_COMPLETION_RING}) {
-    if (setsockopt(fd(), SOL_XDP, ring, &chunks, sizeof chunks) != 0) {
-      return SystemError("making an AF_XDP ring");
-    }
-  }
-  if (sends && setsockopt(fd(), SOL_XDP, XDP_TX_RING, &kSendChunks, sizeof kSendChunks) != 0) {
-    return SystemError("making an AF_XDP ring");
-  }
-  xdp_mmap_offsets offsets = {};
-  socklen_t length = sizeof offsets;
-  if (getsockopt(fd(), SOL_XDP, XDP_MMAP_OFFSETS, &offsets, &length) != 0) {
-    return SystemError("finding the AF_XDP rings");
-  }
-  NICD_ASSIGN_OR_RETURN(rx_, MapRing<xdp_desc>(fd(), XDP_PGOFF_RX_RING, offsets.rx, chunks));
-  NICD_ASSIGN_OR_RETURN(fill_,
-                        MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_FILL_RING, offsets.fr, chunks));
+  if (errno != 0) return SystemError("opening an AF_XDP socket");
+  fd_ = xsk_umem__fd(xsk.umem);
+  fcntl(fd_, F_SETFD, FD_CLOEXEC);
+  fill_ = Ring<uint64_t>(xsk.fill);
+  completions_ = Ring<uint64_t>(xsk.completions);
   for (uint32_t i = 0; i < chunks; ++i) fill_[i] = uint64_t{i} * kChunkBytes;
   fill_.ProduceTo(chunks);
-  if (!sends) return absl::OkStatus();
-  NICD_ASSIGN_OR_RETURN(tx_, MapRing<xdp_desc>(fd(), XDP_PGOFF_TX_RING, offsets.tx, kSendChunks));
-  NICD_ASSIGN_OR_RETURN(
-      completions_, MapRing<uint64_t>(fd(), XDP_UMEM_PGOFF_COMPLETION_RING, offsets.cr, chunks));
   return absl::OkStatus();
 }
 
-absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) const {
-  const sockaddr_xdp address = {
-      .sxdp_family = AF_XDP,
-      .sxdp_flags =
+absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) {
+  constexpr useconds_t kBusyPauseMicroseconds = 2000;
+  Xsk& xsk = *xsk_;
+  const xsk_socket_config config = {
+      .rx_size = mode_.receive_chunks,
+      .tx_size = kSendChunks,
+      .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+      .bind_flags =
           static_cast<uint16_t>(XDP_USE_NEED_WAKEUP | (mode_.zero_copy ? XDP_ZEROCOPY : XDP_COPY) |
-                                (mode_.scatter ? kBindScatter : 0)),
-      .sxdp_ifindex = ifindex,
-      .sxdp_queue_id = queue};
-  while (bind(fd(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    if (errno != EBUSY) return absl::UnimplementedError(ErrorText(errno));
+                                (mode_.scatter ? kBindScatter : 0))};
+  char name[IF_NAMESIZE];
+  if (if_indextoname(ifindex, name) == nullptr) return absl::UnimplementedError(ErrorText(ENODEV));
+  while (const int error = -xsk_socket__create(&xsk.socket, name, queue, xsk.umem, &xsk.rx,
+                                               queue == 0 ? &xsk.tx : nullptr, &config)) {
+    if (error != EBUSY) return absl::UnimplementedError(ErrorText(error));
     if (Now() > deadline) {
       return absl::AlreadyExistsError(
           absl::StrCat("another program has an AF_XDP socket on its queue ", queue, "; stop that"));
     }
     usleep(kBusyPauseMicroseconds);
   }
+  rx_ = Ring<xdp_desc>(xsk.rx);
+  tx_ = Ring<xdp_desc>(xsk.tx);
   return absl::OkStatus();
 }
 

@@ -13,7 +13,6 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "daemon/drivers/xdp/drops.h"
-#include "shm/fd.h"
 
 namespace nicd::xdp {
 
@@ -21,24 +20,19 @@ namespace nicd::xdp {
 inline constexpr uint16_t kBindScatter = 1 << 4;  // XDP_USE_SG.
 inline constexpr uint32_t kContinued = 1;         // XDP_PKT_CONTD.
 
-struct Unmap {
-  size_t bytes;
-  void operator()(uint8_t* address) const;
-};
-using Memory = std::unique_ptr<uint8_t, Unmap>;
-
-// A ring shared with the kernel. Positions run freely and wrap at 2^32.
+// A view of a ring that libxdp has mapped. Its positions run freely and wrap at 2^32, and are the
+// caller's to keep, since draining a queue needs to name one.
 template <typename Entry>
 class Ring {
  public:
   Ring() = default;
-  Ring(Memory memory, const xdp_ring_offset& offsets, uint32_t size)
-      : producer_(reinterpret_cast<uint32_t*>(memory.get() + offsets.producer)),
-        consumer_(reinterpret_cast<uint32_t*>(memory.get() + offsets.consumer)),
-        flags_(reinterpret_cast<uint32_t*>(memory.get() + offsets.flags)),
-        entries_(reinterpret_cast<Entry*>(memory.get() + offsets.desc)),
-        mask_(size - 1),
-        memory_(std::move(memory)) {}
+  template <typename XskRing>
+  explicit Ring(const XskRing& ring)
+      : producer_(ring.producer),
+        consumer_(ring.consumer),
+        flags_(ring.flags),
+        entries_(static_cast<Entry*>(ring.ring)),
+        mask_(ring.mask) {}
 
   Entry& operator[](uint32_t position) const { return entries_[position & mask_]; }
   uint32_t produced() const { return Load(producer_); }
@@ -60,7 +54,6 @@ class Ring {
   uint32_t* flags_ = nullptr;
   Entry* entries_ = nullptr;
   uint32_t mask_ = 0;
-  Memory memory_;
 };
 
 class Socket {
@@ -87,8 +80,8 @@ class Socket {
   // socket on queue 0 can send.
   static absl::StatusOr<Socket> Open(uint32_t ifindex, uint32_t queue, Mode mode, Nanos deadline);
 
-  int fd() const { return fd_.get(); }
-  uint8_t* At(uint64_t address) const { return umem_.get() + address; }
+  int fd() const { return fd_; }
+  uint8_t* At(uint64_t address) const { return memory_ + address; }
   Ring<xdp_desc>& rx() { return rx_; }
   Ring<uint64_t>& fill() { return fill_; }
   Ring<xdp_desc>& tx() { return tx_; }
@@ -107,13 +100,19 @@ class Socket {
   SocketDrops Drops() const;
 
  private:
+  struct Xsk;
+  struct Delete {
+    void operator()(Xsk* xsk) const;
+  };
+
   Socket() = default;
-  absl::Status MakeRings(bool sends);
-  absl::Status Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) const;
+  absl::Status Register(bool sends);
+  absl::Status Bind(uint32_t ifindex, uint32_t queue, Nanos deadline);
 
   Mode mode_ = {};
-  Memory umem_;
-  shm::Fd fd_;
+  std::unique_ptr<Xsk, Delete> xsk_;  // It owns all that follows.
+  uint8_t* memory_ = nullptr;
+  int fd_ = -1;
   Ring<xdp_desc> rx_;
   Ring<uint64_t> fill_;
   Ring<xdp_desc> tx_;

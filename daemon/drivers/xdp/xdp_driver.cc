@@ -124,7 +124,7 @@ class XdpDriver final : public Driver, private software::Selector {
   HostPort* host_port() override { return &host_port_; }
 
   absl::StatusOr<QueuePlan> Plan(const FlowOptions& options) override {
-    if (options.mirror) {
+    if (options.spec.mirror()) {
       return Refused(
           "AF_XDP cannot mirror: a frame goes either to nicd or to the kernel; attach another "
           "reader to the flow that owns the packets, or use tcpdump for those that none owns");

@@ -206,7 +206,8 @@ TEST(Strides, AreNoShorterThanACacheLine) {
   for (const uint32_t line : {64, 128}) {
     can.cache_line_bytes = line;
     for (const uint32_t asked : {0, 64}) {
-      const FlowOptions options = {.pool_bytes = 1 << 20, .stride_bytes = asked};
+      FlowOptions options = {.pool_bytes = 1 << 20};
+      options.spec.set_stride_bytes(asked);
       EXPECT_EQ(Must(ChooseLayout(can, mlx5::RxMode::kStriding, options, 1522)).stride_bytes, line);
     }
   }

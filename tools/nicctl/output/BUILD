@@ -26,6 +26,7 @@ cc_library(
         ":text",
         "//base",
         "//proto:nicd",
+        "//proto:settings",
         "@absl",
         "@protobuf",
     ],

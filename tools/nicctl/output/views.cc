@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/size.h"
+#include "proto/settings.h"
 #include "tools/nicctl/output/table.h"
 #include "tools/nicctl/output/text.h"
 
@@ -90,37 +91,17 @@ std::string FlowNotes(const v1::Flow& flow) {
 
 std::string FlowDetails(const v1::Flow& flow) {
   const v1::FlowSpec& spec = flow.spec();
-  const auto yes_no = [](bool value) { return value ? "yes" : "no"; };
   Table table = {"flow", flow.name()};
   table.Add({"id", flow.id()});
-  table.Add({"interface", spec.interface()});
   table.Add({"state", flow.state()});
-  table.Add({"queues", absl::StrCat(spec.queues())});
-  table.Add({"buffer", FormatSize(spec.buffer_bytes()) + " a queue"});
-  table.Add({"huge pages", yes_no(flow.huge_pages())});
-  if (!flow.numa_nodes().empty()) table.Add({"NUMA nodes", absl::StrJoin(flow.numa_nodes(), ", ")});
-  table.Add({"stride", spec.stride_bytes() == 0 ? "default" : FormatSize(spec.stride_bytes())});
-  table.Add({"compress", yes_no(spec.compress())});
-  if (spec.delay_drop()) table.Add({"delay drop", "yes"});
-  if (spec.end_padding()) table.Add({"end padding", "yes"});
-  table.Add({"mirror", yes_no(spec.mirror())});
-  if (spec.dmabuf()) {
-    table.Add({"dma-buf", spec.split_bytes() == 0
-                              ? "whole frames"
-                              : absl::StrCat("from byte ", spec.split_bytes())});
+  for (const Setting& setting : FlowSettings()) {
+    if (setting.IsSet(spec) && setting.key != std::string_view("name"))
+      table.Add({setting.flag().substr(2), setting.Show(spec)});
   }
-  if (spec.on_demand()) table.Add({"on demand", "yes"});
-  if (spec.promiscuous()) table.Add({"promiscuous", "yes"});
-  if (spec.queues() > 1)
-    table.Add({"hash", WithReason(spec.hash(), spec.hash_inner() ? "inside tunnels" : "")});
-  table.Add({"hash addresses", yes_no(spec.hash_addresses())});
+  table.Add({"huge pages", flow.huge_pages() ? "yes" : "no"});
+  if (!flow.numa_nodes().empty()) table.Add({"NUMA nodes", absl::StrJoin(flow.numa_nodes(), ", ")});
   table.Add({"checksums", flow.verifies_checksums() ? "verified" : "not verified"});
-  table.Add({"readers", absl::StrCat(flow.attached_readers(), " attached; default quotas for ",
-                                     spec.readers())});
-  if (spec.max_readers() != 0)
-    table.Add({"max readers", absl::StrCat(spec.max_readers(), " a queue")});
-  table.Add({"allowed users", absl::StrJoin(spec.allow_users(), ", ")});
-  table.Add({"allowed groups", absl::StrJoin(spec.allow_groups(), ", ")});
+  table.Add({"attached readers", absl::StrCat(flow.attached_readers())});
   return Paragraphs({table.Render(), FlowNotes(flow), RulesTable(spec.rules()),
                      JoinsTable(std::array{&flow}, flow.joins_size())});
 }

@@ -54,9 +54,10 @@ class CompletionRing {
     record_[0] = htobe32(index_ & kIndexMask);
   }
 
-  // Asks for one event at the next completion. `events` is how many have been read so far.
+  // Asks for one event at the next completion. `events` is how many have been read so far. The
+  // record and the register are as Linux's mlx5_cq_arm writes them.
   void Arm(uint32_t events) {
-    const uint32_t request = (events & 3) << 28 | (index_ & kIndexMask);
+    const uint32_t request = (events & 3) << 28 | MLX5_CQ_DB_REQ_NOT | (index_ & kIndexMask);
     record_[1] = htobe32(request);
     AroundRegisterWrite();
     *reinterpret_cast<volatile uint64_t*>(uar_ + kArmRegister) =
@@ -65,8 +66,8 @@ class CompletionRing {
   }
 
  private:
-  static constexpr uint32_t kIndexMask = 0xffffff;
-  static constexpr size_t kArmRegister = 0x20;
+  static constexpr uint32_t kIndexMask = 0xffffff;  // As in Linux's mlx5_cq_set_ci.
+  static constexpr size_t kArmRegister = MLX5_CQ_DOORBELL;
 
   Cqe* slots_;
   Cqe* next_;  // The slot of `index_`.

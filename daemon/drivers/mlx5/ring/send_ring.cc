@@ -8,9 +8,9 @@
 namespace nicd::mlx5 {
 namespace {
 
-constexpr uint8_t kOpcodeSend = 0x0a;
-constexpr uint8_t kOpcodeMultiPacket = 0x29;
-constexpr uint8_t kCompleteAlways = 0x08;
+constexpr uint8_t kOpcodeSend = MLX5_OPCODE_SEND;
+constexpr uint8_t kOpcodeMultiPacket = 0x29;  // Linux's MLX5_OPCODE_ENHANCED_MPSW.
+constexpr uint8_t kCompleteAlways = MLX5_WQE_CTRL_CQ_UPDATE;
 constexpr uint32_t kPacketsPerWqe = 30;  // With its two other segments, that fills eight blocks.
 
 struct ControlSegment {
@@ -20,7 +20,9 @@ struct ControlSegment {
   uint8_t completion;
   uint32_t unused12;
 };
-static_assert(sizeof(ControlSegment) == 16 && offsetof(ControlSegment, completion) == 11);
+static_assert(sizeof(ControlSegment) == sizeof(mlx5_wqe_ctrl_seg) &&
+              offsetof(ControlSegment, qp_and_segments) == offsetof(mlx5_wqe_ctrl_seg, qpn_ds) &&
+              offsetof(ControlSegment, completion) == offsetof(mlx5_wqe_ctrl_seg, fm_ce_se));
 
 struct EthernetSegment {
   uint32_t unused0;
@@ -29,11 +31,14 @@ struct EthernetSegment {
   uint16_t inline_bytes;
   uint8_t inlined[2];  // The rest fill the segments that follow.
 };
-static_assert(sizeof(EthernetSegment) == 16 && offsetof(EthernetSegment, inline_bytes) == 12);
+static_assert(sizeof(EthernetSegment) == offsetof(mlx5_wqe_eth_seg, inline_hdr) &&
+              offsetof(EthernetSegment, checksums) == offsetof(mlx5_wqe_eth_seg, cs_flags) &&
+              offsetof(EthernetSegment, inline_bytes) == offsetof(mlx5_wqe_eth_seg, inline_hdr_sz));
+static_assert(4 * sizeof(EthernetSegment) == MLX5_SEND_WQE_BB);
 
 uint8_t ChecksumBits(uint16_t flags) {
-  return ((flags & shm::kSendIpChecksum) != 0 ? 0x40 : 0) |
-         ((flags & shm::kSendL4Checksum) != 0 ? 0x80 : 0);
+  return ((flags & shm::kSendIpChecksum) != 0 ? MLX5_ETH_WQE_L3_CSUM : 0) |
+         ((flags & shm::kSendL4Checksum) != 0 ? MLX5_ETH_WQE_L4_CSUM : 0);
 }
 
 bool IsTag(const uint8_t* type) {
