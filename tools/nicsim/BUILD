@@ -180,6 +180,8 @@ cc_binary(
 cc_binary(
     name = "nicsim",
     srcs = glob(["cli/*"]),
+    # Optimising CLI11 doubles its compile time, for code that runs once.
+    copts = ["-O0"],
     data = [
         ":guest-image",
         ":guest-init",
@@ -190,6 +192,7 @@ cc_binary(
         ":guest",
         ":host",
         ":remote",
+        "@cli11",
         "@pcap",
     ],
 )

@@ -1,10 +1,26 @@
 // The forms of the command. They return an exit status, or throw Error.
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "tools/nicsim/host/launch.h"
+
 namespace nicsim {
 
-int RunProgram(int argc, char** argv);
-int RunGuest(int argc, char** argv);
-int RunControl(int argc, char** argv);
+struct ProgramRequest {
+  Launch launch;
+  std::string capture;
+  char** program = nullptr;  // A null pointer ends it.
+};
+
+struct ControlRequest {
+  std::vector<std::string> words;  // The socket, the command and its argument.
+  int port = 0;
+  bool lossless = false;
+};
+
+int RunProgram(const ProgramRequest& request);
+int RunControl(const ControlRequest& request);
 
 }  // namespace nicsim

@@ -76,23 +76,9 @@ void PrintRule(const Rule& rule) {
 
 }  // namespace
 
-int RunControl(int argc, char** argv) {
-  std::vector<std::string> words;
-  int port = 0;
-  bool lossless = false;
-  for (int i = 1; i < argc; ++i) {
-    const std::string word = argv[i];
-    if (word == "--help" || word == "-h") return std::fputs(kUsage, stdout) < 0;
-    if (word == "--lossless") {
-      lossless = true;
-    } else if (word == "--port") {
-      port = static_cast<int>(NumberArgument(word, ++i < argc ? argv[i] : "", 0, 1));
-    } else if (word.starts_with("--")) {
-      throw UsageError("unknown option " + word);
-    } else {
-      words.push_back(word);
-    }
-  }
+int RunControl(const ControlRequest& request) {
+  const std::vector<std::string>& words = request.words;
+  const int port = request.port;
   const auto is = [&](const char* command, size_t arguments) {
     return words.size() == 2 + arguments && words[1] == command;
   };
@@ -100,7 +86,7 @@ int RunControl(int argc, char** argv) {
 
   if (is("inject", 1)) {
     Remote model = connect();
-    Inject(model, words[2], port, lossless);
+    Inject(model, words[2], port, request.lossless);
   } else if (is("sent", 1)) {
     Remote model = connect();
     WriteCapture(words[2], [&] { return model.TakeSent(port); });

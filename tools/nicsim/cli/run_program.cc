@@ -1,9 +1,7 @@
 // nicsim [OPTION...] -- PROGRAM: prepares the tree, then becomes the program.
 #include <sys/stat.h>
 
-#include <cstdio>
 #include <cstring>
-#include <filesystem>
 
 #include "tools/nicsim/cli/arguments.h"
 #include "tools/nicsim/cli/capture.h"
@@ -16,58 +14,6 @@
 
 namespace nicsim {
 namespace {
-
-namespace fs = std::filesystem;
-
-struct Request {
-  bool help = false;
-  Launch launch;
-  std::string capture;
-  char** program = nullptr;
-};
-
-Request Parse(CommandLine line) {
-  Request request;
-  Launch& launch = request.launch;
-  Options& options = launch.options;
-  bool paces_replay = false;
-  while (line.Next()) {
-    paces_replay |= line.Is("--rate") || line.Is("--loops") || line.Is("--delay");
-    if (line.Is("--help") || line.Is("-h")) return {.help = true};
-    if (line.Is("--cable")) {
-      options.netdev = line.Value();
-    } else if (line.Is("--pair")) {
-      options.ports = 2;
-    } else if (line.Is("--replay")) {
-      request.capture = line.Value();
-      launch.replay = true;
-    } else if (line.Is("--rate")) {
-      launch.rate = line.Number(1, 10'000'000);
-    } else if (line.Is("--loops")) {
-      launch.loops = line.Number(1, 1'000'000'000);
-    } else if (line.Is("--delay")) {
-      launch.delay_ms = line.Number(0, 3'600'000);
-    } else if (line.Is("--control")) {
-      launch.control_socket = fs::absolute(line.Value());
-    } else if (line.Is("--function")) {
-      options.function = line.Choice(ParseFunction);
-    } else if (line.Is("--numa-node")) {
-      options.numa_node = static_cast<int>(line.Number(0, 1023));
-    } else if (line.Is("--newest-group-wins")) {
-      options.newest_group_wins = true;
-    } else {
-      line.ParseCardOption(options);
-    }
-  }
-  request.program = line.rest();
-  if (*request.program == nullptr) throw UsageError("name a program to run, after --");
-  if (!options.netdev.empty() + launch.replay + (options.ports == 2) > 1) {
-    throw UsageError("choose one of --cable, --replay and --pair");
-  }
-  if (paces_replay && !launch.replay) throw UsageError("--rate, --loops and --delay need --replay");
-  Validate(options);
-  return request;
-}
 
 std::string FindLibrary() {
   std::string path = FindCompanion("libnicsim.so");
@@ -88,9 +34,7 @@ void CheckSockets(const Launch& launch) {
 
 }  // namespace
 
-int RunProgram(int argc, char** argv) {
-  const Request request = Parse({argc, argv});
-  if (request.help) return std::fputs(kUsage, stdout) < 0;
+int RunProgram(const ProgramRequest& request) {
   const std::string library = FindLibrary();
   CheckSockets(request.launch);
 
