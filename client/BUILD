@@ -26,8 +26,11 @@ cc_library(
 )
 
 cc_library(
-    name = "heap",
-    hdrs = ["lib/heap.h"],
+    name = "basics",
+    hdrs = [
+        "lib/clock.h",
+        "lib/heap.h",
+    ],
     visibility = ["//client/streams:__pkg__"],
 )
 
@@ -51,6 +54,11 @@ cc_binary(
 )
 
 exports_files(["examples/receiver.cc"])
+
+exports_files(
+    glob(["lib/*.cc"]),
+    visibility = ["//daemon/tests/fences:__pkg__"],
+)
 
 cc_binary(
     name = "minimal",

@@ -1,13 +1,14 @@
 // The memory between a sender and its poller. Positions count descriptors from 0 and never wrap.
 //
 // The sender writes its buffers and the SubmitRing; the poller writes the CompletionRing. Each side
-// sleeps by the protocol of ring.h: raise a counter, fence, look once more.
+// sleeps by the protocol of ring.h, which wake.pml models: raise a counter, fence, look once more.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "shm/ring.h"
 
@@ -62,6 +63,21 @@ struct CompletionRing {
   alignas(kApart) std::atomic<uint64_t> doorbell;
 };
 static_assert(sizeof(CompletionRing) == 256);
+
+// Before a side sleeps on SubmitRing::wake or CompletionRing::doorbell. The fence pairs with that
+// of TakeWakeUpRequest: the other side sees this request, or our last look sees its progress.
+inline void RequestWakeUp(std::atomic<uint64_t>& counter, uint64_t& requests) {
+  counter.store(++requests, std::memory_order_relaxed);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+// After a side has stored `head` or `completed`. True once for each of the other's requests.
+[[nodiscard]] inline bool TakeWakeUpRequest(const std::atomic<uint64_t>& counter,
+                                            uint64_t& answered) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const uint64_t requests = counter.load(std::memory_order_relaxed);
+  return std::exchange(answered, requests) != requests;
+}
 
 constexpr size_t SubmitRingBytes(uint32_t entries) {
   return sizeof(SubmitRing) + size_t{entries} * sizeof(SendDescriptor);

@@ -14,8 +14,6 @@
 namespace nicd::lib {
 namespace {
 
-timespec ToTimespec(int64_t time) { return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond}; }
-
 int Unanswered(nicd_error* error) {
   return Fail(error, NICD_E_TIMEOUT, "nicd did not answer in time; is it stopped or overloaded?");
 }

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <nicd/nicd.h>
-#include <time.h>
 
 #include <cstdint>
 
+#include "client/lib/clock.h"
 #include "client/lib/fork.h"
 #include "shm/attach.h"
 #include "shm/fd.h"
@@ -13,22 +13,7 @@
 
 namespace nicd::lib {
 
-inline constexpr int64_t kMillisecond = 1'000'000;
-inline constexpr int64_t kSecond = 1000 * kMillisecond;
-inline constexpr int64_t kNever = INT64_MAX;
 inline constexpr int64_t kDefaultTimeout = 5 * kSecond;  // For the daemon's answer.
-
-// Both clocks are read in the vDSO; the coarse one in a few nanoseconds, whatever the clock source.
-inline int64_t Now(clockid_t clock = CLOCK_MONOTONIC) {
-  timespec time;
-  clock_gettime(clock, &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
-}
-
-inline int64_t DeadlineAfter(int64_t timeout) {
-  int64_t deadline;
-  return timeout < 0 || __builtin_add_overflow(Now(), timeout, &deadline) ? kNever : deadline;
-}
 
 class Connection {
  public:

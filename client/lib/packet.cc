@@ -4,7 +4,12 @@
 #include <algorithm>
 #include <cstring>
 
+#include "client/lib/headers.h"
+
 namespace {
+
+using nicd::lib::IsVlanTag;
+using nicd::lib::Load16;
 
 constexpr uint32_t kEtherTypeOffset = 12;
 constexpr uint16_t kEtherIpv4 = 0x0800;
@@ -21,10 +26,6 @@ enum Protocol : uint8_t {
   kAuthentication = 51,
   kDestinationOptions = 60,
 };
-
-uint16_t Load16(const uint8_t* bytes) { return static_cast<uint16_t>(bytes[0] << 8 | bytes[1]); }
-
-bool IsVlanTag(uint16_t type) { return type == 0x8100 || type == 0x88a8 || type == 0x9100; }
 
 // Walks the headers. Each step returns a status, and leaves `at_` on the next header.
 class UdpFinder {

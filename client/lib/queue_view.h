@@ -65,8 +65,8 @@ class QueueView {
     return true;
   }
 
-  // When any are waiting. Whole packets only, so it may return 0 and leave a backlog. It keeps END
-  // to itself.
+  // When any are waiting. Whole packets only, so it may return 0 and leave a backlog. An END is
+  // recorded in the tally, and not returned.
   size_t TakeWaiting(nicd_entry* out, size_t capacity, Tally& tally) {
     return take_runs_(*this, out, capacity, tally);
   }
@@ -114,8 +114,8 @@ class QueueView {
   uint64_t Discard(uint64_t head, Tally& tally);
 
  private:
-  // Marks for 64 positions. Naming their group makes those of earlier laps void, so ReleaseAll has
-  // nothing to clear.
+  // A bitmap for 64 positions, with the number of their group. One with a stale number counts as
+  // empty, so ReleaseAll has nothing to clear.
   struct Marks {
     uint64_t group;
     uint64_t bits;

@@ -147,10 +147,7 @@ void Sender::Submit() {
   // Release: the poller must see the descriptors and the packets' bytes first.
   submit().head.store(head_ - first_link_, std::memory_order_release);
   if (memory_.offer.poller_sleeps == 0 || phase_ != Phase::kSending) return;
-  std::atomic_thread_fence(
-      std::memory_order_seq_cst);  // The poller sees our head, or we its request.
-  const uint64_t doorbell = completion().doorbell.load(std::memory_order_relaxed);
-  if (std::exchange(doorbell_, doorbell) == doorbell) return;
+  if (!shm::TakeWakeUpRequest(completion().doorbell, doorbell_)) return;
   const char byte = 0;
   if (send(connection_.socket(), &byte, 1, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN)
     gone_ = !reconnect_;
@@ -179,8 +176,7 @@ int Sender::Outcome(uint64_t link) {
 int Sender::AskForWakeUp() {
   if (reconnect_) Reconnect();
   if (reconnect_ ? gone_ : !connection_.Drain()) return Gone();
-  submit().wake.store(++wake_, std::memory_order_relaxed);
-  std::atomic_thread_fence(std::memory_order_seq_cst);
+  shm::RequestWakeUp(submit().wake, wake_);
   return NICD_OK;
 }
 

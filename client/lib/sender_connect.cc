@@ -15,7 +15,6 @@ namespace {
 using Access = shm::Mapping::Access;
 
 constexpr int kPending = Handshake::kPending;
-constexpr int64_t kDefaultOpenTimeout = 5 * kSecond;
 constexpr int64_t kRetryInterval = 50 * kMillisecond;
 
 }  // namespace
@@ -55,7 +54,7 @@ int Sender::Open(const char* interface, const nicd_send_options& options) {
   memcpy(request_.name, interface, strlen(interface));
 
   const int64_t deadline =
-      DeadlineAfter(options.timeout_ns == 0 ? kDefaultOpenTimeout : options.timeout_ns);
+      DeadlineAfter(options.timeout_ns == 0 ? kDefaultTimeout : options.timeout_ns);
   int status = kPending;
   while ((status = StepHandshake(&error_)) == kPending) {
     if (Now() >= deadline) {

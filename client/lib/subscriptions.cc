@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "client/lib/headers.h"
+
 namespace nicd::lib {
 namespace {
 
@@ -15,8 +17,6 @@ Number NumberOf(const uint8_t* address, size_t bytes = 16) {
   memcpy(halves, address, bytes);
   return Number{be64toh(halves[0])} << 64 | be64toh(halves[1]);
 }
-
-uint16_t Load16(const uint8_t* bytes) { return static_cast<uint16_t>(bytes[0] << 8 | bytes[1]); }
 
 struct Headers {
   Number dst = 0;
@@ -29,7 +29,7 @@ struct Headers {
 Headers Parse(const uint8_t* frame, size_t length) {
   size_t at = 12;
   const auto type = [&] { return at + 2 <= length ? Load16(frame + at) : 0; };
-  while (type() == 0x8100 || type() == 0x88a8 || type() == 0x9100) at += 4;
+  while (IsVlanTag(type())) at += 4;
   Headers headers;
   if (type() == 0x0800 && at + 22 <= length) {
     const uint8_t* const ip = frame + at + 2;

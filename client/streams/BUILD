@@ -14,8 +14,8 @@ cc_library(
     linkstatic = True,
     visibility = ["//:__pkg__"],
     deps = [
+        "//client:basics",
         "//client:headers",
-        "//client:heap",
     ],
     alwayslink = True,
 )

@@ -23,7 +23,10 @@ cc_test(
         "receive_test.cc",
         "restart_test.cc",
     ],
-    tags = ["asan"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
     deps = [":fake_daemon"],
 )
 
@@ -79,6 +82,7 @@ cc_test(
     size = "small",
     srcs = ["sender_test.cc"],
     copts = ["-O0"],
+    tags = ["asan"],
     deps = [
         "//client/streams",
         "//tests/support:daemon",

@@ -10,3 +10,11 @@ cc_library(
         "@absl",
     ],
 )
+
+exports_files(
+    [
+        "queue.cc",
+        "reader.cc",
+    ],
+    visibility = ["//daemon/tests/fences:__pkg__"],
+)

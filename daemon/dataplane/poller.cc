@@ -23,9 +23,9 @@ constexpr Nanos kLongestSpin = 50 * kMicrosecond;
 constexpr Nanos kShortestSpin = 2 * kMicrosecond;
 
 // A busy poller spaces its wake-ups so that their system calls take a thirty-second of its time.
-constexpr Nanos kBusySettleFactor = 32;
-constexpr Nanos kMinBusySettle = 20 * kMicrosecond;
-constexpr Nanos kMaxBusySettle = kMillisecond;
+constexpr Nanos kBusyRunFactor = 32;
+constexpr Nanos kMinBusyRunInterval = 20 * kMicrosecond;
+constexpr Nanos kMaxBusyRunInterval = kMillisecond;
 
 // For a counter that only one thread writes, which needs no locked instruction.
 void Increase(std::atomic<uint64_t>& counter, uint64_t amount) {
@@ -208,13 +208,13 @@ bool Poller::PollColdTasks(bool busy) {
   return false;
 }
 
-void Poller::SettleAfterwork(Nanos now) {
-  fresh_afterwork_ = false;
-  afterwork_due_ = kNever;
+void Poller::RunDeferredWork(Nanos now) {
+  has_fresh_work_ = false;
+  deferred_due_ = kNever;
   for (Deferred** link = &deferred_; *link != nullptr;) {
     Deferred& work = **link;
     const Nanos again = work.RunDeferred(now);
-    afterwork_due_ = std::min(afterwork_due_, again);
+    deferred_due_ = std::min(deferred_due_, again);
     if (again == kNever) {
       work.scheduled_ = false;
       *link = work.next_;
@@ -224,19 +224,19 @@ void Poller::SettleAfterwork(Nanos now) {
   }
 }
 
-void Poller::KeepHouse(bool busy) {
+void Poller::DoPeriodicWork(bool busy) {
   if (now_ >= next_cooling_) [[unlikely]] {
     CoolIdleTasks();
     next_cooling_ = now_ + kCoolingInterval;
   }
-  if (!fresh_afterwork_ && now_ < afterwork_due_) return;
+  if (!has_fresh_work_ && now_ < deferred_due_) return;
   if (!busy) {
-    SettleAfterwork(now_);
-  } else if (now_ >= busy_settle_) {
+    RunDeferredWork(now_);
+  } else if (now_ >= next_busy_run_) {
     const Nanos start = Now();
-    SettleAfterwork(now_);
-    busy_settle_ =
-        now_ + std::clamp((Now() - start) * kBusySettleFactor, kMinBusySettle, kMaxBusySettle);
+    RunDeferredWork(now_);
+    next_busy_run_ = now_ + std::clamp((Now() - start) * kBusyRunFactor, kMinBusyRunInterval,
+                                       kMaxBusyRunInterval);
   }
 }
 
@@ -251,7 +251,7 @@ void Poller::Tick(bool busy) {
     idle_pass_ = std::min((now_ - began) / kPollsPerTick, idle_pass_ + 1);
   }
   polls_ = idle_passes_ = 0;
-  KeepHouse(busy);
+  DoPeriodicWork(busy);
 }
 
 bool Poller::Step(Nanos now) {
@@ -259,13 +259,13 @@ bool Poller::Step(Nanos now) {
   polls_ = idle_passes_ = 0;
   PollTasks();
   const bool worked = polls_ > 0;
-  KeepHouse(worked);
+  DoPeriodicWork(worked);
   return worked;
 }
 
 // Returns whether it slept until a task had work.
 bool Poller::Sleep(Nanos now) {
-  Nanos limit = afterwork_due_ == kNever ? kNever : afterwork_due_ - now;
+  Nanos limit = deferred_due_ == kNever ? kNever : deferred_due_ - now;
   for (Task* task : tasks_) {
     if (task->armed_) continue;
     const Nanos patience = task->Arm();
@@ -277,7 +277,7 @@ bool Poller::Sleep(Nanos now) {
       return false;
     }
   }
-  if (limit <= 0 || fresh_afterwork_) return false;
+  if (limit <= 0 || has_fresh_work_) return false;
 
   Increase(sleeps_, 1);
   if (limit != kNever) {  // epoll_wait counts in milliseconds.
@@ -288,18 +288,18 @@ bool Poller::Sleep(Nanos now) {
   std::array<epoll_event, 64> events;
   const int count =
       epoll_wait(epoll_.get(), events.data(), events.size(), limit == kNever ? -1 : 0);
-  bool roused = false;
+  bool woken = false;
   for (int i = 0; i < count; ++i) {
     if (auto* task = static_cast<Task*>(events[i].data.ptr)) {
       task->Woken();
       Wake(*task);
-      roused = true;
+      woken = true;
     } else {
       eventfd_t ignored = 0;
       eventfd_read(command_event_.get(), &ignored);
     }
   }
-  return roused;
+  return woken;
 }
 
 // After a sleep. Spinning pays only while work keeps coming back soon, and otherwise it burns the
@@ -322,9 +322,9 @@ void Poller::Loop() {
       now_ = Now();
     } else if (!core_ && !more && polls_ == 0 && now_ - last_work_ >= spin_) {
       if (idle_passes_ != 0) Tick(/*busy=*/false);
-      const bool roused = Sleep(now_);
+      const bool woken = Sleep(now_);
       now_ = Now();
-      if (roused) AdaptSpin();
+      if (woken) AdaptSpin();
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -102,33 +103,34 @@ class Poller {
   absl::Status Add(Task& task);
   void Remove(Task& task);
 
+  std::span<Task* const> tasks() const { return tasks_; }
   uint32_t queues() const { return queues_; }
   void CountQueues(int change) { queues_ += static_cast<uint32_t>(change); }
 
   // --- On the poller.
 
   // One pass, as the poller's thread makes it. Returns whether a task may have more work. Reading
-  // the clock costs as much as a packet does, so that and the afterwork wait for an idle pass, or
-  // else for many polls.
+  // the clock costs as much as a packet does, so that and the deferred work wait for an idle pass,
+  // or else for many polls.
   bool Turn() {
     const uint32_t before = polls_;
     const bool more = PollTasks();
     if (polls_ == before) {
-      if (++idle_passes_ == kPollsPerTick || fresh_afterwork_) Tick(/*busy=*/false);
+      if (++idle_passes_ == kPollsPerTick || has_fresh_work_) Tick(/*busy=*/false);
     } else if (more || polls_ >= kPollsPerTick) [[unlikely]] {
       Tick(/*busy=*/true);
     }
     return more;
   }
 
-  // One pass and its afterwork, at a time of the caller's choosing. Returns whether any task had
-  // work.
+  // One pass and its deferred work, at a time of the caller's choosing. Returns whether any task
+  // had work.
   bool Step(Nanos now);
 
   Nanos now() const { return now_; }  // When the clock was last read.
 
   void Schedule(Deferred& work) {
-    fresh_afterwork_ = true;
+    has_fresh_work_ = true;
     if (work.scheduled_) return;
     work.scheduled_ = true;
     work.next_ = std::exchange(deferred_, &work);
@@ -170,11 +172,11 @@ class Poller {
   }
   bool PollColdTasks(bool busy);
   void Tick(bool busy);
-  void KeepHouse(bool busy);
+  void DoPeriodicWork(bool busy);
   void CoolIdleTasks();
   void MarkActive(Task& task);
   void SwapTasks(uint32_t a, uint32_t b);
-  void SettleAfterwork(Nanos now);
+  void RunDeferredWork(Nanos now);
   bool Sleep(Nanos now);
   void AdaptSpin();
 
@@ -193,9 +195,9 @@ class Poller {
   Nanos spin_ = 0;  // For how long after that it does not sleep.
 
   Deferred* deferred_ = nullptr;
-  bool fresh_afterwork_ = false;
-  Nanos afterwork_due_ = kNever;  // What the last RunDeferred calls asked for.
-  Nanos busy_settle_ = 0;         // No settling before this while there is work.
+  bool has_fresh_work_ = false;
+  Nanos deferred_due_ = kNever;  // What the last RunDeferred calls asked for.
+  Nanos next_busy_run_ = 0;      // No settling before this while there is work.
 
   Publisher* publishers_ = nullptr;
   Publisher* next_publisher_ = nullptr;  // Null between two rounds of publishing.

@@ -134,7 +134,7 @@ void Queue::AddLossesOf(Reader& reader, ByReason& totals) {
 void Queue::Remove(Reader& reader, std::optional<shm::EndReason> reason) {
   reader.Close(reason);
   reader.DropBlocks();
-  if (reader.cheated()) ++counters_.detached;
+  if (reader.has_bad_cursor()) ++counters_.detached;
   AddLossesOf(reader, counters_.dropped);
 
   uint32_t slot = SlotOf(reader);

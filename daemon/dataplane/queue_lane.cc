@@ -127,9 +127,9 @@ void QueueLane::LowerQuota(uint32_t blocks) {
 }
 
 bool QueueLane::HasBadCursor() const {
-  bool cheated = false;
-  queue_.poller().Run([&] { cheated = reader_->cheated(); });
-  return cheated;
+  bool is_bad = false;
+  queue_.poller().Run([&] { is_bad = reader_->has_bad_cursor(); });
+  return is_bad;
 }
 
 void QueueLane::Stop(std::optional<shm::EndReason> reason) {

@@ -162,9 +162,9 @@ inline void Reader::DropOldestCharge() {
 }
 
 void Reader::Reclaim() {
-  if (cheated_) return;
+  if (has_bad_cursor_) return;
   if (!ring_.Refresh()) [[unlikely]] {
-    cheated_ = true;
+    has_bad_cursor_ = true;
     Close(shm::EndReason::kBadCursor);
     DropBlocks();
     shutdown(socket_, SHUT_RD);  // The control thread sees a hang-up, and does the rest.

@@ -96,7 +96,7 @@ class Reader {
   uint32_t held_blocks() const { return charge_count_; }
   bool named() const { return named_; }
   bool closed() const { return closed_; }
-  bool cheated() const { return cheated_; }
+  bool has_bad_cursor() const { return has_bad_cursor_; }
   Backlog& backlog() { return backlog_; }
   ReaderCounters counters() const;
 
@@ -151,7 +151,7 @@ class Reader {
   uint64_t seen_released_ = UINT64_MAX;
   const bool named_;
   bool closed_ = false;
-  bool cheated_ = false;
+  bool has_bad_cursor_ = false;
 };
 
 }  // namespace nicd

@@ -103,6 +103,7 @@ cc_test(
     size = "medium",
     srcs = ["xdp_test.cc"],
     copts = COPTS,
+    tags = ["asan"],
     deps = [
         ":fixture",
         "//tests/support:network",
@@ -152,6 +153,7 @@ cc_test(
     size = "medium",
     srcs = ["send_test.cc"],
     copts = COPTS,
+    tags = ["asan"],
     deps = [
         ":fixture",
         "//client:nicd",

@@ -102,7 +102,7 @@ int nicd_send_udp(nicd_sender* sender, nicd_pacer* pacer, const nicd_udp_headers
       length > std::min<uint64_t>(info.longest_frame, info.buffer_bytes / 3)) {
     return NICD_E_ARGUMENT;
   }
-  const int64_t deadline = timeout_ns < 0 ? kNever : After(Now(), timeout_ns);
+  const int64_t deadline = DeadlineAfter(timeout_ns);
   // A buffer is taken last, since one that is not sent stays in the way until the next one is.
   int status =
       info.taken - info.completed == info.ring_entries ? AwaitRoom(sender, deadline) : NICD_OK;

@@ -14,10 +14,18 @@ cc_test(
     size = "small",
     srcs = ["sender_test.cc"],
     copts = ["-O0"],
-    tags = ["asan"],
+    tags = [
+        "asan",
+        "tsan",
+    ],
     deps = [
         ":send",
         "//tests/support:process",
         "@gtest",
     ],
+)
+
+exports_files(
+    ["sender.cc"],
+    visibility = ["//daemon/tests/fences:__pkg__"],
 )

@@ -68,7 +68,7 @@ bool Sender::Stage() {
     // Acquire: the descriptors and the packets' bytes come before the head.
     const uint64_t head = submit_.head.load(std::memory_order_acquire);
     if (head - head_ > completed_ + entries_ - head_) [[unlikely]] {
-      cheated_ = true;
+      has_bad_head_ = true;
       shutdown(socket_, SHUT_RD);  // The control thread sees a hang-up, and does the rest.
       return false;
     }
@@ -123,7 +123,7 @@ bool Sender::Poll() {
   if (port_ == nullptr) return false;
   const uint32_t reaped = completed_ != posted_ ? port_->Reap() : 0;
   Complete(reaped, SendOutcome::kSent);
-  if (paused_ || cheated_ || !Stage()) return reaped > 0;
+  if (paused_ || has_bad_head_ || !Stage()) return reaped > 0;
 
   const uint32_t refused = CheckStaged();
   uint32_t taken = 0;
@@ -145,11 +145,10 @@ bool Sender::Poll() {
 }
 
 Nanos Sender::Arm() {
-  if (port_ == nullptr || cheated_) return kNever;
+  if (port_ == nullptr || has_bad_head_) return kNever;
   if (completed_ != posted_ || (checked_ > 0 && !paused_)) return kInFlightNap;
   armed_for_doorbell_ = true;
-  completion_.doorbell.store(++doorbell_, std::memory_order_relaxed);
-  std::atomic_thread_fence(std::memory_order_seq_cst);  // It sees this, or our next Poll its head.
+  shm::RequestWakeUp(completion_.doorbell, doorbell_);
   return kNever;
 }
 
@@ -160,9 +159,7 @@ void Sender::Woken() {
 
 Nanos Sender::RunDeferred(Nanos now) {
   if (now < next_wakeup_) return next_wakeup_;
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  const uint64_t wake = submit_.wake.load(std::memory_order_relaxed);
-  if (std::exchange(answered_, wake) != wake) next_wakeup_ = SendWakeUp(socket_, now);
+  if (shm::TakeWakeUpRequest(submit_.wake, answered_)) next_wakeup_ = SendWakeUp(socket_, now);
   return kNever;
 }
 

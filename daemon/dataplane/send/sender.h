@@ -81,7 +81,7 @@ class Sender final : public Task, public Deferred, public Publisher {
 
   SendPort* port_ = nullptr;
   bool paused_ = false;
-  bool cheated_ = false;
+  bool has_bad_head_ = false;
   bool armed_for_doorbell_ = false;
   bool skipping_ = false;  // In the rest of a chain that was refused.
 
