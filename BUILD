@@ -3,6 +3,8 @@ exports_files([
     "VERSION",
 ])
 
+exports_files(glob(["docs/walkthroughs/*.md"]))
+
 genrule(
     name = "version_h",
     srcs = ["VERSION"],

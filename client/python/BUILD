@@ -12,7 +12,10 @@ cc_binary(
 filegroup(
     name = "python",
     srcs = glob(["nicd/**/*.py"]) + ["nicd/py.typed"] + [":nicd/libnicd-python.so"],
-    visibility = ["//client:__subpackages__"],
+    visibility = [
+        "//client:__subpackages__",
+        "//tests/docs:__pkg__",
+    ],
 )
 
 exports_files(glob(["*.cc"]))

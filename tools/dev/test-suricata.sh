@@ -15,4 +15,4 @@ apt=(apt-get -qq -o "Dir::Etc::SourceList=$scratch/sources.list" -o Dir::Etc::So
 "${apt[@]}" update
 "${apt[@]}" install --yes --download-only --reinstall --no-install-recommends -t bookworm-backports suricata
 for package in "$kept"/archives/*.deb; do dpkg-deb --extract "$package" "$scratch/root"; done
-bazel test "--test_env=NICD_SURICATA=$scratch/root" //tests/programs:suricata_test
+bazel test "--test_env=NICD_SURICATA=$scratch/root" //tests/{programs,docs}:suricata_test
