@@ -93,6 +93,17 @@ class Xdp : public testing::Test {
   std::optional<Reader> reader_;
 };
 
+TEST_F(Xdp, TheDevicesDropsCountFromWhenItWasAdded) {
+  // The kernel drops a frame of a type that nothing reads.
+  const Frame unwanted =
+      FrameBuilder({.dst_mac = Mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}, .ethertype = 0x88b5})
+          .Numbered(0, 100);
+  Send(std::vector(5, unwanted));
+  Open();
+  Send(std::vector(2, unwanted));
+  EXPECT_TRUE(WaitUntil([&] { return nicd_->Stats().interfaces(0).dropped_link_packets() == 2; }));
+}
+
 TEST_F(Xdp, TakesOnlyWhatMatchesAndOnlyWhileItDoes) {
   const UdpSocket matched(12345);
   const UdpSocket unmatched(12346);

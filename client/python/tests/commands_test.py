@@ -116,6 +116,15 @@ class Assemble(Commands):
         self.assertEqual(summary["lost_on_network"], 1)
         self.assertEqual(summary["written_bytes"], 20000 * 1400)
 
+    def test_a_signal_after_the_daemon_has_gone_still_empties_the_ring(self):
+        def inject(command):
+            self.inject([frame(rtp(n, data(n))) for n in range(3000)])
+            self.await_received(3000)
+            self.stop_daemon()
+
+        summary = self.run_until_signal(["assemble", "f", "--protocol", "rtp"], inject)
+        self.assertEqual(summary["written_packets"], 3000)
+
     def test_mistakes_leave_the_file_alone(self):
         (path := self.dir / "out").write_text("kept")
         for arguments, status, message in [

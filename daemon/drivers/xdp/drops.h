@@ -26,6 +26,22 @@ struct DeviceDrops {
   uint64_t failed_refills = 0;  // Of its sockets, in zero-copy.
 };
 
+// One of the device's counters, from when nicd began to use it. The device's own counts from its
+// creation, and starts again if it is made anew.
+class CountSince {
+ public:
+  explicit CountSince(uint64_t first) : last_(first) {}
+
+  uint64_t Update(uint64_t now) {
+    const uint64_t before = std::exchange(last_, now);
+    return total_ += now >= before ? now - before : now;
+  }
+
+ private:
+  uint64_t last_;
+  uint64_t total_ = 0;
+};
+
 // Tells when the device has dropped frames, which the program so never saw. Some drivers count
 // those as `dropped`, but so does the kernel for its own. So that is believed only after a
 // zero-copy driver has been short of chunks, for as long as drivers take to refresh their counters.

@@ -115,8 +115,8 @@ class XdpDriver final : public Driver, private software::Selector {
     InterfaceCounters counters = counters_;
     counters.out_of_buffer = earlier_drops_ + (attachment_ ? attachment_->Drops().frames : 0);
     if (const auto link = FindLink(link_.name); link.ok()) {
-      counters.port_drops = link->missed;
-      counters.link_drops = link->dropped;
+      counters.port_drops = port_drops_.Update(link->missed);
+      counters.link_drops = link_drops_.Update(link->dropped);
     }
     return counters;
   }
@@ -315,6 +315,8 @@ class XdpDriver final : public Driver, private software::Selector {
   std::optional<Failure> failure_;
   absl::Status health_;
   InterfaceCounters counters_;
+  CountSince port_drops_{link_.missed};
+  CountSince link_drops_{link_.dropped};
   uint64_t earlier_drops_ = 0;
   OverrunWatch overruns_;
   Nanos last_look_ = 0;

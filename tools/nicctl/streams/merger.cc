@@ -66,11 +66,12 @@ uint64_t Accounted(const Reader& reader) {
   return totals.delivered + totals.lost + totals.passed_over;
 }
 
-// All zero if the daemon cannot say.
-nicd_counters CountersOf(const Reader& reader) try {
-  return reader.counters();
+// Packets that the reader has yet to release. Nothing if the daemon cannot say, as when it has
+// gone.
+std::optional<uint64_t> LagOf(const Reader& reader) try {
+  return reader.counters().lag;
 } catch (const Error&) {
-  return {};
+  return std::nullopt;
 }
 
 }  // namespace
@@ -121,19 +122,24 @@ bool Merger::Step(const Output& output, std::chrono::nanoseconds timeout) {
 // Takes what came before the stop, and little more, however fast the rings refill.
 void Merger::Drain(const Output& output) {
   std::vector<uint64_t> due;
-  for (const Reader& reader : readers_) due.push_back(Accounted(reader) + CountersOf(reader).lag);
+  for (const Reader& reader : readers_) {
+    const nicd_info info = reader.info();
+    due.push_back(Accounted(reader) +
+                  LagOf(reader).value_or(uint64_t{info.ring_entries} * info.queues));
+  }
   for (size_t i = 0; i < readers_.size(); ++i) {
     const Reader& reader = readers_[i];
-    for (Clock::time_point progress = Clock::now(); is_wanted() && Accounted(reader) < due[i];) {
+    Clock::time_point progress = Clock::now();
+    while (is_wanted() && Accounted(reader) < due[i] &&
+           Clock::now() - progress < kBacklogPatience) {
       const uint64_t before = Accounted(reader);
-      if (Step(output, 0s) || Accounted(reader) != before) {
-        if (Accounted(reader) != before) progress = Clock::now();
-      } else if (CountersOf(reader).lag == 0) {
-        break;
-      } else {
+      const bool had_events = Step(output, 0s);
+      if (Accounted(reader) != before) {
+        progress = Clock::now();
+      } else if (!had_events) {
+        if (LagOf(reader).value_or(0) == 0) break;
         Step(output, 1ms);
       }
-      if (Clock::now() - progress > kBacklogPatience) break;
     }
   }
 }
