@@ -39,10 +39,10 @@ absl::StatusOr<Capabilities> Query(ibv_context* context, bool mlx5) {
   ibv_device_attr_ex device = {};
   NICD_RETURN_IF_ERROR(
       verbs::Check(ibv_query_device_ex(context, nullptr, &device), "ibv_query_device_ex", context));
-  Capabilities can = {.mlx5 = mlx5,
-                      .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
-                      .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
-                      .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
+  Capabilities caps = {.mlx5 = mlx5,
+                       .max_wqes = static_cast<uint32_t>(device.orig_attr.max_qp_wr),
+                       .max_segments = static_cast<uint32_t>(device.orig_attr.max_sge),
+                       .max_cqes = static_cast<uint32_t>(device.orig_attr.max_cqe)};
   caps.cache_line_bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE) >= 128 ? 128 : 64;
   caps.delay_drop = (device.raw_packet_caps & IBV_RAW_PACKET_CAP_DELAY_DROP) != 0;
   caps.end_padding = (device.device_cap_flags_ex & IBV_DEVICE_PCI_WRITE_END_PADDING) != 0;
@@ -112,7 +112,7 @@ const char* WhyUnsupported(const Capabilities& caps, RxMode mode) {
   return nullptr;
 }
 
-absl::Status FitStriding(const mlx5dv_striding_rq_caps& can, uint32_t cache_line_bytes,
+absl::Status FitStriding(const mlx5dv_striding_rq_caps& caps, uint32_t cache_line_bytes,
                          uint32_t block_bytes, Layout& layout) {
   const uint32_t fewest = 1U << caps.min_single_wqe_log_num_of_strides;
   const uint32_t most = std::min(kMostStridesPerWqe, 1U << caps.max_single_wqe_log_num_of_strides);
