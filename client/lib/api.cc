@@ -252,7 +252,7 @@ int nicd_get_info(nicd_reader* reader, nicd_info* info) {
       .quota_bytes = first.quota_bytes(),
       .ring_entries = first.ring().entries(),
       .clock = static_cast<uint32_t>(first.ring().clock()),
-      .queues = attachment.reply.views,
+      .queues = attachment.reply.lanes,
       .flow_queues = attachment.reply.flow_queues,
       .protocol_version = attachment.reply.version,
       .resumed_queues = attachment.reply.resumed,

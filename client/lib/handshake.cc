@@ -211,7 +211,7 @@ int Handshake::OnReply(const shm::AttachReply& reply, nicd_error* error) {
     return Fail(error, NICD_E_VERSION, "this nicd keeps no reader's place; upgrade it to resume");
   }
   const uint32_t views = request_.queue == shm::kAllQueues ? reply.flow_queues : 1;
-  if (reply.views != views || views == 0 || views > shm::kMaxQueues ||
+  if (reply.lanes != views || views == 0 || views > shm::kMaxQueues ||
       (request_.flow_id != 0 && reply.flow_id != request_.flow_id)) {
     return Unexpected(error);
   }
