@@ -15,6 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// LD_PRELOAD splits at spaces and LD_LIBRARY_PATH does not, so the loader is told to search.
+std::string NameForSearch(const fs::path& library) {
+  const char* const given = getenv("LD_LIBRARY_PATH");
+  const std::string old = given != nullptr ? given : "", directory = library.parent_path();
+  if (!old.starts_with(directory + ":") && old != directory)
+    setenv("LD_LIBRARY_PATH", (old.empty() ? directory : directory + ":" + old).c_str(), 1);
+  return library.filename();
+}
+
 // As installed, or else in the build's tree.
 absl::StatusOr<std::string> FindLibrary(const std::string& kind) {
   std::error_code ignored;
@@ -24,7 +33,8 @@ absl::StatusOr<std::string> FindLibrary(const std::string& kind) {
     std::string path = (here / place / name).lexically_normal();
     if (access(path.c_str(), R_OK) != 0) continue;
     if (path.find_first_of(" :") == std::string::npos) return path;
-    return Refused("LD_PRELOAD cannot name ", path, "; install to a path without spaces or colons");
+    if (path.find_first_of(":;") == std::string::npos) return NameForSearch(path);
+    return Refused("LD_PRELOAD cannot name ", path, "; install to a path without : or ;");
   }
   return Refused("cannot read ", (here / "../lib/nicd" / name).lexically_normal().string(),
                  "; install nicd where this user can");

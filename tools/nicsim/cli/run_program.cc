@@ -69,15 +69,19 @@ Request Parse(CommandLine line) {
   return request;
 }
 
-std::string FindLibrary() {
-  std::string path = FindCompanion("libnicsim.so");
-  if (path.find_first_of(" :") == std::string::npos) return path;
-  throw Error("LD_PRELOAD cannot name " + path + "; install to a path without spaces or colons");
-}
-
 void Prepend(const char* variable, const std::string& item) {
   const char* old = std::getenv(variable);
   setenv(variable, (old != nullptr && *old != 0 ? item + ":" + old : item).c_str(), 1);
+}
+
+std::string FindLibrary() {
+  const std::filesystem::path path = FindCompanion("libnicsim.so");
+  if (path.native().find_first_of(" :") == std::string::npos) return path;
+  if (path.native().find_first_of(":;") != std::string::npos)
+    throw Error("LD_PRELOAD cannot name " + path.native() + "; install to a path without : or ;");
+  // LD_PRELOAD splits at spaces and LD_LIBRARY_PATH does not, so the loader is told to search.
+  Prepend("LD_LIBRARY_PATH", path.parent_path());
+  return path.filename();
 }
 
 // The library opens these itself. Trying them here gives an error before the program starts.
