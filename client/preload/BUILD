@@ -1,6 +1,9 @@
 package(default_visibility = ["//client:__subpackages__"])
 
-exports_files(["preload.lds"])
+exports_files([
+    "preload.lds",
+    "random.cc",
+])
 
 cc_library(
     name = "preload",

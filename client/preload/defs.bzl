@@ -3,7 +3,7 @@
 def preloaded_library(name, srcs, deps):
     native.cc_binary(
         name = name,
-        srcs = srcs,
+        srcs = srcs + ["//client/preload:random.cc"],
         copts = ["-fvisibility=hidden"],
         linkopts = [
             # The program may come with an older or a newer libstdc++ than ours.
