@@ -1,5 +1,7 @@
 """Compiles the client library into the Python package, without Bazel."""
 
+import os
+import shutil
 from glob import glob
 
 from setuptools import Extension, setup  # type: ignore
@@ -12,6 +14,15 @@ class BuildPlainLibrary(build_ext):  # type: ignore
 
     def get_ext_filename(self, name: str) -> str:
         return name.replace(".", "/") + ".so"
+
+    def build_extension(self, extension: Extension) -> None:
+        # `./dev package` passes the library that Bazel built, and that the tests ran on.
+        if built := os.environ.get("NICD_PYTHON_LIBRARY"):
+            target = self.get_ext_fullpath(extension.name)
+            self.mkpath(os.path.dirname(target))
+            shutil.copyfile(built, target)
+        else:
+            super().build_extension(extension)
 
 
 class WheelForAnyPython(bdist_wheel):  # type: ignore
