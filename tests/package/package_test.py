@@ -88,7 +88,8 @@ class Tarball(PackageTest):
 
     def test_carries_the_licence_of_each_bundled_library(self):
         licences = self.tree / "share/licenses/nicd/bundled"
-        entries = re.findall(r"^(\S+) \(.*\)\n((?:  .*\n)+)", (licences / "INDEX").read_text(), re.M)
+        index = (licences / "INDEX").read_text()
+        entries = re.findall(r"^(\S+) \(.*\)\n((?:  .*\n)+)", index, re.M)
         owners = {name: owner for owner, names in entries for name in names.split()}
         for library in (self.tree / "lib/nicd/bundled").iterdir():
             self.assertIn("copyright", (licences / owners[library.name]).read_text().lower())
@@ -226,7 +227,7 @@ class Debian(PackageTest):
         run("dpkg-deb", "--extract", nicperf, old)
         (old / "DEBIAN").mkdir(0o755)
         (old / "DEBIAN/control").write_text(
-            "Package: nicd\nVersion: 0.1.0\nArchitecture: all\nMaintainer: test\nDescription: old\n")
+            "Package: nicd\nVersion: 0.1.0\nArchitecture: all\nMaintainer: -\nDescription: -\n")
         run("dpkg-deb", "--build", old, self.dir / "old.deb")
         (root / "var/lib/dpkg").mkdir(parents=True)
         dpkg = ["dpkg", f"--root={root}", f"--log={self.dir}/log", "--force-not-root"]
