@@ -17,7 +17,7 @@ namespace {
 constexpr std::array kModes = {RxMode::kStriding, RxMode::kStridingScatter, RxMode::kLegacy,
                                RxMode::kVerbs};
 
-// Firmware refuses a smaller striding WQE, and no query tells of that.
+// Firmware refuses a smaller striding WQE, as DPDK's mlx5_prm.h says, and no query tells of that.
 constexpr uint32_t kSmallestWqeBytes = 16 << 10;
 constexpr uint32_t kLargestBlockBytes = 1 << 20;
 constexpr uint32_t kBlocksPerPool = 512;
@@ -28,7 +28,7 @@ constexpr uint32_t kChainedStrideBytes = 2048;
 constexpr uint32_t kScatterStrides = 8;
 // Keeps the first lines of separate buffers out of each other's cache sets.
 constexpr uint32_t kBufferSpacing = 64;
-constexpr uint32_t kMostStridesPerWqe = 1 << 13;  // A CQE counts them in 14 bits.
+constexpr uint32_t kMostStridesPerWqe = 1 << 13;  // See kStridesMask.
 constexpr uint32_t kMostCompletions = 1 << 18;    // 16 MiB of CQ.
 
 bool ForRawPackets(uint32_t qp_types) {
@@ -238,9 +238,10 @@ absl::StatusOr<Layout> ChooseLayout(const Capabilities& caps, RxMode mode,
                                     const FlowOptions& options, uint32_t longest_frame) {
   const auto block_bytes = static_cast<uint32_t>(std::clamp<uint64_t>(
       std::bit_floor(options.pool_bytes / kBlocksPerPool), kSmallestWqeBytes, kLargestBlockBytes));
-  Layout layout = {.mode = mode, .stride_bytes = options.stride_bytes};
-  if (options.split_bytes != 0) {
-    NICD_RETURN_IF_ERROR(FitSplit(caps, block_bytes, longest_frame, options.split_bytes, layout));
+  Layout layout = {.mode = mode, .stride_bytes = options.spec.stride_bytes()};
+  if (options.spec.split_bytes() != 0) {
+    NICD_RETURN_IF_ERROR(
+        FitSplit(caps, block_bytes, longest_frame, options.spec.split_bytes(), layout));
   } else if (mode == RxMode::kStriding && caps.striding) {
     NICD_RETURN_IF_ERROR(FitStriding(*caps.striding, caps.cache_line_bytes, block_bytes, layout));
   } else {
@@ -271,8 +272,8 @@ uint8_t ChooseCompression(const Capabilities& caps, RxMode mode) {
 
 uint32_t ChooseWqFlags(const Capabilities& caps, const FlowOptions& options) {
   if (caps.rss_table_entries == 0) return 0;
-  return (options.delay_drop && caps.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
-         (options.end_padding && caps.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
+  return (options.spec.delay_drop() && caps.delay_drop ? IBV_WQ_FLAGS_DELAY_DROP : 0) |
+         (options.spec.end_padding() && caps.end_padding ? IBV_WQ_FLAGS_PCI_WRITE_END_PADDING : 0);
 }
 
 }  // namespace nicd::mlx5
