@@ -1,5 +1,6 @@
 // Reading and writing a setting's field, through Protobuf's reflection.
 #include <google/protobuf/message.h>
+#include <google/protobuf/reflection.h>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
