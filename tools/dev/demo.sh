@@ -3,56 +3,23 @@
 # shellcheck source=tools/dev/common.bash
 source "$(dirname "$0")/common.bash"
 
-build_product
-bazel build //tools/demo
-make_scratch
-bin=$(realpath bazel-bin)
-PATH=$bin/daemon:$bin/tools/nicctl:$bin/tools/nicsim:$bin/tools/demo:$PATH
-export NICD_RUN_DIR=$scratch/run
+need_packages build
+targets=(//daemon:nicd //tools/nicctl //tools/nicsim //tools/demo)
+flags=()
 
-clean_up() {
-  local status=$? running
-  mapfile -t running < <(jobs -pr)
-  ((${#running[@]} == 0)) || kill "${running[@]}" 2>/dev/null || true
-  wait
-  if ((status != 0)); then
-    [[ ! -s $scratch/log ]] || sed 's/^/  log: /' "$scratch/log" >&2
-    say "the demo failed"
-  fi
-  rm -rf "$scratch"
-}
-trap clean_up EXIT
-trap 'exit 1' INT TERM HUP
-
-show() {
-  printf '\n$ %s\n' "$*"
-  "$@"
-}
-
-demo write "$scratch/traffic.pcap"
-echo "Starting nicd on nicsim, a software model of a ConnectX card, which replays seeded traffic."
-# timeout(1) passes signals on, and bounds the daemon's life even if this script is killed outright.
-timeout --kill-after=10 300 nicsim --replay "$scratch/traffic.pcap" -- \
-  nicd --run-dir "$NICD_RUN_DIR" --state-dir "$scratch/state" &>"$scratch/log" &
-daemon=$!
-until nicctl list-flows &>/dev/null; do
-  kill -0 $daemon 2>/dev/null || die "nicd did not start"
-  sleep 0.05
-done
-
-show nicctl add-flow --udp 12345
-show nicctl list-interfaces
-
-echo
-demo verify udp-12345 &
-first=$!
-demo verify udp-12345 &
-second=$!
-wait $first
-wait $second
-
-show nicctl stats
-
-kill $daemon
-wait $daemon || die "nicd did not stop cleanly"
-printf '\nThe demo passed. It ran on a model, so it says nothing of the speed of a card.\n'
+# The demo measures nothing, so unless the real programs are built already it takes the quickest
+# way to others: Clang, no optimisation, and the common headers compiled once. They have an output
+# directory of their own, and are never installed.
+if command -v clang-16 >/dev/null && ! bazel build --check_up_to_date "${targets[@]}" &>/dev/null; then
+  say "building unoptimised programs for the demo alone; ./dev build makes the real ones"
+  header=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/demo.pch
+  mkdir -p "${header%/*}"
+  # From standard input, since Bazel would take a named file for an undeclared dependency.
+  clang-16 -std=c++20 -fPIC -fstack-protector -DNDEBUG -w -fpch-instantiate-templates \
+    -x c++-header - -o "$header" <tools/demo/precompiled.h
+  flags=(--platform_suffix=demo --symlink_prefix=/ --repo_env=CC=clang-16 '--per_file_copt=.*@-O0,-w'
+    "--per_file_copt=//(base|capture|daemon|proto|tools)[/:].*[.]cc,-interpose@-include-pch,$header")
+fi
+bazel build "${flags[@]}" "${targets[@]}"
+bin=$(bazel info "${flags[@]}" bazel-bin)
+PATH=$bin/daemon:$bin/tools/nicctl:$bin/tools/nicsim:$bin/tools/demo:$PATH exec tools/demo/run.sh
