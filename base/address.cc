@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <optional>
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -130,7 +130,8 @@ absl::StatusOr<Mac> ParseMac(absl::string_view text) {
   if (!even || groups.size() > 6 || !std::ranges::all_of(digits, absl::ascii_isxdigit))
     return Invalid(Quoted(text), " is not a MAC address; write it like 02:00:5e:10:00:01");
   Mac mac = {};
-  std::ranges::copy(absl::HexStringToBytes(digits), mac.begin());
+  for (size_t i = 0; i < mac.size(); ++i)
+    std::from_chars(&digits[2 * i], &digits[2 * i + 2], mac[i], 16);
   return mac;
 }
 

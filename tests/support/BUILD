@@ -18,6 +18,12 @@ cc_library(
 )
 
 cc_library(
+    name = "one_line",
+    hdrs = ["one_line.h"],
+    deps = ["@protobuf"],
+)
+
+cc_library(
     name = "process",
     srcs = [
         "files.cc",

@@ -94,6 +94,7 @@ cc_test(
     deps = [
         "//proto/match:parse",
         "//proto/match",
+        "//tests/support:one_line",
         "//tools/nicctl/output",
         "@gtest",
     ],
@@ -107,6 +108,7 @@ cc_test(
     deps = [
         ":flags",
         "//proto:nicd_grpc",
+        "//tests/support:one_line",
         "@absl",
         "@gtest",
     ],

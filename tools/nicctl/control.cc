@@ -2,7 +2,6 @@
 
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -11,6 +10,7 @@
 #include <sys/socket.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 
@@ -99,7 +99,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const GlobalOptions& 
   NICD_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadPem("--tls-cert", global.tls_cert, "CERTIFICATE"));
   NICD_ASSIGN_OR_RETURN(tls.pem_private_key, ReadPem("--tls-key", global.tls_key, "PRIVATE KEY"));
   // gRPC logs each failed handshake, which would scribble over top's screen.
-  if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Without the scheme, a host named "unix" would be taken for one.
   return grpc::CreateCustomChannel("dns:///" + global.remote, grpc::SslCredentials(tls), arguments);

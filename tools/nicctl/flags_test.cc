@@ -13,6 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "proto/nicd.grpc.pb.h"
+#include "tests/support/one_line.h"
 
 namespace nicd::ctl {
 namespace {
@@ -27,7 +28,7 @@ class FakeDaemon : public v1::Control::Service {
   using Context = grpc::ServerContext;
 
   grpc::Status Record(const google::protobuf::Message* message) {
-    request = message->ShortDebugString();
+    request = test::OneLine(*message);
     return answer;
   }
   grpc::Status AddInterface(Context*, const v1::AddInterfaceRequest* r, v1::Interface*) override {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "proto/match/list_file.h"
 #include "proto/match/parse.h"
+#include "tests/support/one_line.h"
 #include "tools/nicctl/output/views.h"
 
 namespace nicd::ctl {
@@ -64,7 +65,7 @@ TEST(Parse, Ports) {
 TEST(Rules, OnePortIsOneRuleWithNothingElseSet) {
   const auto rules = ExpandRules({.udp = {"12345"}});
   ASSERT_EQ(rules->size(), 1u);
-  EXPECT_EQ(rules->front().ShortDebugString(),
+  EXPECT_EQ(test::OneLine(rules->front()),
             R"(protocol: "udp" dst_ports { first: 12345 last: 12345 })");
 }
 
@@ -80,7 +81,7 @@ TEST(Rules, EveryFlagReachesItsField) {
                                   .queue = 0,
                                   .no_join = true});
   ASSERT_EQ(rules->size(), 1u);
-  EXPECT_EQ(rules->front().ShortDebugString(),
+  EXPECT_EQ(test::OneLine(rules->front()),
             R"(protocol: "tcp" dst_ports { first: 1 last: 2 } src_ports { first: 3 last: 4 } )"
             R"(dst: "::1" src: "::2" vlan: 0 dst_mac: "02:00:00:00:00:01" )"
             R"(src_mac: "02:00:00:00:00:02" ethertype: 2048 no_join: true queue: 0)");

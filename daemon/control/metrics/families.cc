@@ -144,7 +144,7 @@ void AddRow(Families& families, const Message& row, Labels labels) {
   for (int i = 0; i < type.field_count(); ++i) {
     const FieldDescriptor* field = type.field(i);
     if (field->is_repeated()) continue;
-    const std::string& label = i == 0 ? scope : field->name();
+    const std::string label = i == 0 ? scope : std::string(field->name());
     if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       const std::string text = row.GetReflection()->GetString(row, field);
       if (label != "name" || !text.empty()) labels.push_back({label, text});
@@ -155,7 +155,8 @@ void AddRow(Families& families, const Message& row, Labels labels) {
     }
   }
   for (const FieldDescriptor* field : values)
-    Add(families, scope + "_" + field->name(), labels, static_cast<double>(Number(row, field)));
+    Add(families, absl::StrCat(scope, "_", field->name()), labels,
+        static_cast<double>(Number(row, field)));
   AddChildren(families, row, labels);
 }
 

@@ -8,7 +8,8 @@ genrule(
         "select.bpf.c",
     ],
     outs = ["select.bpf.inc"],
-    cmd = """clang-16 -target bpf -O2 -g -fdebug-compilation-dir=. -Wall -Wextra -Werror \\
+    cmd = """$$(command -v clang-16 || echo clang) -target bpf \\
+        -O2 -g -fdebug-compilation-dir=. -Wall -Wextra -Werror \\
         -I. -idirafter /usr/include/$$(gcc -print-multiarch) \\
         -c $(location select.bpf.c) -o $@.o && od -An -v -tu1 $@.o | sed 's/[0-9]\\+/&,/g' >$@ &&
         rm $@.o""",

@@ -162,7 +162,7 @@ class Property : public testing::TestWithParam<uint32_t> {
   template <typename Request>
   void Play(const Request& request, const Model& next, bool possible,
             const std::set<std::string>& rebuilt) {
-    SCOPED_TRACE(request.GetTypeName() + " " + request.ShortDebugString());
+    SCOPED_TRACE(std::string(request.GetTypeName()) + " " + request.ShortDebugString());
     possible &= !Overlaps(next);
     MaybeBreakAStep();
     const absl::Status status = api().Call(request).status();

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         "//daemon/flow",
         "//tests/conformance:station",
+        "//tests/support:one_line",
     ],
     alwayslink = True,
 )

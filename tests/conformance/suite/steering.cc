@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "tests/conformance/suite/conformance.h"
+#include "tests/support/one_line.h"
 
 namespace nicd::test {
 namespace {
@@ -283,7 +284,7 @@ TEST_P(Conformance, RandomRulesAgreeWithAReferenceMatcher) {
         nicd_.RemoveRule(flow.name, flow.rules.extract(flow.rules.begin()).key());
       for (int attempt = 0; attempt < 2; ++attempt) {
         const v1::Rule rule = dice.Rule();
-        const absl::StatusOr<uint32_t> id = nicd_.AddRule(flow.name, rule.ShortDebugString());
+        const absl::StatusOr<uint32_t> id = nicd_.AddRule(flow.name, OneLine(rule));
         if (id.ok()) flow.rules[*id] = rule;
         ASSERT_TRUE(id.ok() || Says(id, "overlap") || Says(id, "repeats")) << id.status();
       }
