@@ -1,7 +1,9 @@
 """Libraries that `nicctl run` preloads into programs that know nothing of nicd."""
 
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+
 def preloaded_library(name, srcs, deps):
-    native.cc_binary(
+    cc_binary(
         name = name,
         srcs = srcs,
         copts = ["-fvisibility=hidden"],

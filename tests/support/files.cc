@@ -24,7 +24,8 @@ std::string Runfile(const std::string& path) {
   const char* given = std::getenv("TEST_SRCDIR");
   const fs::path root =
       given != nullptr ? given : fs::read_symlink("/proc/self/exe").string() + ".runfiles";
-  return fs::canonical(root / "nicd" / path);
+  // Bazel calls the workspace "_main" when it reads MODULE.bazel.
+  return fs::canonical(root / (fs::exists(root / "_main") ? "_main" : "nicd") / path);
 }
 
 std::string ReadFile(const std::string& path) {

@@ -1,5 +1,7 @@
 """C++ code for a .proto file, from the system's protoc."""
 
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 def cc_grpc_proto(name, src, visibility):
     """Defines NAME (the messages) and NAME_grpc (the service), apart because gRPC is slow to compile.
 
@@ -16,7 +18,7 @@ def cc_grpc_proto(name, src, visibility):
         cmd = "protoc -I. --cpp_out=$(GENDIR) --grpc_out=$(GENDIR) " +
               "--plugin=protoc-gen-grpc=$$(command -v grpc_cpp_plugin) $<",
     )
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = [stem + ".pb.cc"],
         hdrs = [stem + ".pb.h"],
@@ -24,7 +26,7 @@ def cc_grpc_proto(name, src, visibility):
         visibility = visibility,
         deps = ["@protobuf"],
     )
-    native.cc_library(
+    cc_library(
         name = name + "_grpc",
         srcs = [stem + ".grpc.pb.cc"],
         hdrs = [stem + ".grpc.pb.h"],

@@ -1,6 +1,8 @@
 """A library that the system's package manager installed, found through pkg-config."""
 
-_BUILD = """cc_library(
+_BUILD = """load("@rules_cc//cc:defs.bzl", "cc_library")
+
+cc_library(
     name = "{name}",
     hdrs = glob(["include*/**/*.h"], allow_empty = True),
     defines = {defines},
@@ -11,9 +13,11 @@ _BUILD = """cc_library(
 """
 
 def _system_library_impl(ctx):
+    # In a module extension, Bazel puts the extension's name before the repository's.
+    name = ctx.name.replace("~", "+").split("+")[-1]
     result = ctx.execute(["pkg-config", "--cflags", "--libs"] + ctx.attr.modules)
     if result.return_code != 0 and not ctx.attr.if_found:
-        fail("%s is missing: run ./dev setup, or install %s\n%s" % (ctx.name, ctx.attr.debian, result.stderr))
+        fail("%s is missing: run ./dev setup, or install %s\n%s" % (name, ctx.attr.debian, result.stderr))
     defines, includes, linkopts = [], [], []
     if result.return_code == 0 and ctx.attr.if_found:
         defines.append(ctx.attr.if_found)
@@ -26,7 +30,7 @@ def _system_library_impl(ctx):
             ctx.symlink(flag[2:], includes[-1])
         elif flag.startswith(("-l", "-L", "-pthread")) and flag not in linkopts:
             linkopts.append(flag)
-    ctx.file("BUILD", _BUILD.format(name = ctx.name, defines = defines, includes = includes, linkopts = linkopts))
+    ctx.file("BUILD", _BUILD.format(name = name, defines = defines, includes = includes, linkopts = linkopts))
 
 system_library = repository_rule(
     _system_library_impl,

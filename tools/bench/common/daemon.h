@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/clock.h"
+#include "tests/support/files.h"
 #include "tests/support/process.h"
 #include "tools/bench/common/machine.h"
 
@@ -31,9 +32,7 @@ class Daemon {
             std::to_string(port)});
   }
 
-  static std::string Program(const std::string& path) {
-    return std::filesystem::read_symlink("/proc/self/exe").string() + ".runfiles/nicd/" + path;
-  }
+  static std::string Program(const std::string& path) { return test::Runfile(path); }
 
  private:
   void Nicctl(const test::Args& arguments) const {

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "shm/attach.h"
 #include "tests/support/api.h"
+#include "tests/support/files.h"
 #include "tests/support/frames.h"
 #include "tests/support/hindrance.h"
 #include "tools/bench/common/machine.h"
@@ -23,11 +24,6 @@ namespace {
 constexpr int kRounds = 3;
 constexpr std::chrono::seconds kHold(3);
 constexpr char kInterface[] = "[[interface]]\ndevice = 'near'\n";
-
-std::string Built(const std::string& path) {
-  return absl::StrCat(std::filesystem::read_symlink("/proc/self/exe").string(), ".runfiles/nicd/",
-                      path);
-}
 
 double MillisecondsOf(const std::function<void()>& work) {
   const Nanos start = Now();
@@ -67,7 +63,7 @@ class Daemon {
   }
 
   void Start() {
-    process_.emplace(test::Args{Built("daemon/nicd"), "--run-dir", run_dir(), "--config",
+    process_.emplace(test::Args{test::Runfile("daemon/nicd"), "--run-dir", run_dir(), "--config",
                                 dir_.path() + "/nicd.toml", "--log-level", "warning"},
                      test::ProcessOptions{.environment = environment_});
     while (!Listens()) {
@@ -158,7 +154,7 @@ class Bystanders {
 
 void MeasureWaits(Report& report) {
   const test::Hindrance hindrance;
-  const Daemon daemon(kInterface, hindrance.Environment(Built("tests/support/hinder.so")));
+  const Daemon daemon(kInterface, hindrance.Environment(test::Runfile("tests/support/hinder.so")));
   test::Api api = daemon.Api();
   Must(api.Call(FlowOn("bystander", 1, 1, 64 << 20)));
   Must(api.Call(FlowOn("ranges", 2)));

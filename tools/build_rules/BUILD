@@ -1,0 +1,1 @@
+# Bazel finds prelude_bazel only in a package of this name.
