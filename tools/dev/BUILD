@@ -5,3 +5,14 @@ sh_test(
     srcs = ["report_test.py"],
     data = ["report.py"],
 )
+
+sh_test(
+    name = "common_test",
+    size = "small",
+    srcs = ["common_test.bash"],
+    data = [
+        "common.bash",
+        "packages.txt",
+        "//tools/bazel:libraries.bzl",
+    ],
+)
