@@ -34,6 +34,11 @@ Tap::Tap(Flow& flow, uint32_t queue, uint32_t ring_entries)
                       Mapping::Pages::kOnDemand);
   tables_ = Mapping::Of(fds[3].get(), lane.table_bytes, Mapping::Access::kRead,
                         Mapping::Pages::kOnDemand, lane.table_offset);
+  // qemu-user ignores MAP_POPULATE, and the daemon refuses memory that has not been faulted in.
+  for (const Mapping* memory : {&ring_memory_, &cursor_memory_}) {
+    const volatile uint8_t* bytes = memory->data();
+    for (size_t at = 0; at < memory->size(); at += 4096) static_cast<void>(bytes[at]);
+  }
   Require(ring_memory_ && cursor_memory_ && pool_ && tables_ && shm::SealRegion(fds[1].get()) &&
               subscription->memory()->Adopt().ok(),
           "mapping");
