@@ -96,6 +96,12 @@ def system_libraries(name = "system_libraries"):
     )
 
     system_library(
+        name = "xdp",
+        debian = "libxdp-dev",
+        modules = ["libxdp"],
+    )
+
+    system_library(
         name = "zlib",
         debian = "zlib1g-dev",
         modules = ["zlib"],
