@@ -97,6 +97,7 @@ cc_test(
     deps = [
         "//proto/match:parse",
         "//proto/match",
+        "//tests/support:one_line",
         "//tools/nicctl/output",
         "@gtest",
     ],
@@ -110,6 +111,7 @@ cc_test(
     deps = [
         ":flags",
         "//proto:nicd_grpc",
+        "//tests/support:one_line",
         "@absl",
         "@gtest",
     ],
