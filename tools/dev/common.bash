@@ -38,17 +38,17 @@ say_list() {
 
 # Names the programs and libraries that a build needs and cannot find, however they were installed.
 say_what_the_build_lacks() {
-  local name programs=() libraries=()
+  local name commands=() libraries=()
   for name in "$bazel_program" "${CC:-g++}" pkg-config protoc grpc_cpp_plugin python3; do
-    type -P "$name" >/dev/null || programs+=("$name")
+    type -P "$name" >/dev/null || commands+=("$name")
   done
-  type -P clang-16 >/dev/null || type -P clang >/dev/null || programs+=(clang)
+  type -P clang-16 >/dev/null || type -P clang >/dev/null || commands+=(clang)
   # The modules that libraries.bzl lists before those that only benchmarks link.
   for name in $(sed -n '/# Peers/q; /modules = /{:more; /]/!{N; b more}; p}' tools/bazel/libraries.bzl |
     grep -o '"[^"]*"' | tr -d '"'); do
     pkg-config --exists "$name" 2>/dev/null || libraries+=("$name")
   done
-  ((${#programs[@]} == 0)) || say_list "these programs are missing:" "${programs[@]}"
+  ((${#commands[@]} == 0)) || say_list "these programs are missing:" "${commands[@]}"
   ((${#libraries[@]} == 0)) || say_list "pkg-config does not find these libraries:" "${libraries[@]}"
 }
 

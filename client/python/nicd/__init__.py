@@ -1,4 +1,4 @@
-"""Packets from the nicd daemon's shared memory, with no copy. docs/guide/python.md is the manual."""
+"""Packets from the nicd daemon's shared memory, with no copy. See docs/guide/python.md."""
 
 from .batch import Batch, Packet, Udp
 from .errors import (ClosedError, Error, LayoutError, LimitError, NoDaemonError, NotPermittedError,

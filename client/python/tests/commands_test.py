@@ -97,7 +97,8 @@ class Assemble(Commands):
         self.assertEqual(summary["lost"], 6)
 
     def test_a_vast_jump_fills_no_disk(self):
-        written, summary = self.assemble("mdp3", [mdp3(n, data(n)) for n in (1, 2, 10**9, 10**9 + 1)])
+        numbers = (1, 2, 10**9, 10**9 + 1)
+        written, summary = self.assemble("mdp3", [mdp3(n, data(n)) for n in numbers])
         self.assertEqual((len(written), summary["unfilled_gaps"]), (128, 1))
 
     def test_loss_in_nicd_is_told_apart(self):
@@ -133,7 +134,8 @@ class Assemble(Commands):
                 (["assemble", "absent", "--protocol", "rtp"], 1, "absent"),
                 (["arbitrate", "f", "--protocol", "rtp"], 2, "FLOW_A FLOW_B"),
                 (["arbitrate", "f", "f", "--protocol", "rtp"], 2, "named twice")]:
-            result = subprocess.run([NICCTL, *arguments, "-w", path], capture_output=True, text=True)
+            command = [NICCTL, *arguments, "-w", path]
+            result = subprocess.run(command, capture_output=True, text=True)
             self.assertEqual((result.returncode, path.read_text()), (status, "kept"))
             self.assertIn(message, result.stderr)
 

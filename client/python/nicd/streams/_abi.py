@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint16, c_uint32
 from ctypes import c_uint64, c_void_p
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def create(function: Callable[..., int], *arguments: object) -> int:
     return pointer.value
 
 
-def read_counts(count: int, fill: Callable[[int], int]) -> list[int]:
+def read_counts(count: int, fill: Callable[[int], Any]) -> list[int]:
     """Of a struct that has `size`, `reserved`, and then `count` 64-bit numbers."""
     words = np.zeros(1 + count, np.int64)
     words[0] = words.nbytes

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from ctypes import byref
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class StreamCounts:
         return self.lost - self.lost_in_nicd
 
     @staticmethod
-    def _read(fill: Callable[[int], int]) -> "StreamCounts":
+    def _read(fill: Callable[[int], Any]) -> "StreamCounts":
         return StreamCounts(*read_counts(len(fields(StreamCounts)), fill))
 
 
