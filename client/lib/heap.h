@@ -39,6 +39,7 @@ class List {
   // Makes room for `more`. Until that is used up, nothing else can fail.
   [[nodiscard]] bool Reserve(size_t more) {
     if (size_ + more <= capacity_) return true;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a list may hold pointers.
     void* const grown = reallocarray(data_, 2 * size_ + more, sizeof(T));
     if (grown == nullptr) return false;
     data_ = static_cast<T*>(grown);

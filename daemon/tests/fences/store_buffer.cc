@@ -52,6 +52,10 @@ uint32_t __tsan_atomic32_fetch_add(volatile uint32_t* address, uint32_t value, i
   return __atomic_fetch_add(address, value, __ATOMIC_SEQ_CST);
 }
 
+uint32_t __tsan_atomic32_fetch_sub(volatile uint32_t* address, uint32_t value, int) {
+  return __atomic_fetch_sub(address, value, __ATOMIC_SEQ_CST);
+}
+
 #define NICD_IGNORED(bytes)         \
   void __tsan_read##bytes(void*) {} \
   void __tsan_write##bytes(void*) {}
