@@ -22,6 +22,8 @@ cc_test(
     copts = [
         "-O0",
         "-Wno-sign-compare",
+        # That check needs the type information that the library is built without.
+        "-fno-sanitize=vptr",
     ],
     tags = [
         "asan",
