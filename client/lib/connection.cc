@@ -10,15 +10,9 @@
 #include <cstring>
 
 #include "client/lib/error.h"
+#include "client/lib/handshake.h"
 
 namespace nicd::lib {
-namespace {
-
-int Unanswered(nicd_error* error) {
-  return Fail(error, NICD_E_TIMEOUT, "nicd did not answer in time; is it stopped or overloaded?");
-}
-
-}  // namespace
 
 int Connection::Open(const ForkLock&, nicd_error* error) {
   epoll_.Reset(epoll_create1(EPOLL_CLOEXEC));
@@ -65,20 +59,13 @@ bool Connection::Drain() {
   }
 }
 
-// If the daemon has closed, reading will tell.
-int Connection::Send(const void* message, size_t bytes, nicd_error* error) {
-  if (shm::SendMessage(socket_.get(), message, bytes) || errno == EPIPE || errno == ECONNRESET)
-    return NICD_OK;
-  return errno == EAGAIN ? Unanswered(error) : FailCall(error, "sending to nicd");
-}
-
 int Connection::AwaitAnswer(const uint32_t& serial, int64_t deadline, nicd_error* error) {
   for (;;) {
     const bool open = Drain();
     if (serial == questions_) return NICD_OK;
     if (!open)
       return Fail(error, NICD_E_DOWN, "nicd has let go of this reader; receive to see why");
-    if (Now() >= deadline) return Unanswered(error);
+    if (Now() >= deadline) return FailUnanswered(error);
     if (const int status = Sleep(deadline, error);
         status != NICD_OK && status != NICD_E_INTERRUPTED)
       return status;
@@ -88,7 +75,8 @@ int Connection::AwaitAnswer(const uint32_t& serial, int64_t deadline, nicd_error
 int Connection::Ask(shm::MessageType type, uint32_t queue, int64_t deadline, nicd_error* error) {
   const shm::Question question = {.type = type, .serial = ++questions_, .queue = queue};
   // Draining first makes room for the answer.
-  if (Drain() && Send(&question, sizeof question, error) != NICD_OK) return error->code;
+  if (Drain() && SendToDaemon(socket(), &question, sizeof question, error) != NICD_OK)
+    return error->code;
   return AwaitAnswer(answer_.serial, deadline, error);
 }
 
@@ -99,7 +87,7 @@ uint32_t Connection::BeginRequests() {
 
 int Connection::Send(shm::Subscribe request, nicd_error* error) {
   request.serial = ++questions_;
-  return Send(&request, sizeof request, error);
+  return SendToDaemon(socket(), &request, sizeof request, error);
 }
 
 int Connection::Ask(const shm::Subscribe& request, int64_t deadline, nicd_error* error) {

@@ -13,8 +13,6 @@
 
 namespace nicd::lib {
 
-inline constexpr int64_t kDefaultTimeout = 5 * kSecond;  // For the daemon's answer.
-
 class Connection {
  public:
   int Open(const ForkLock&, nicd_error* error);
@@ -55,7 +53,6 @@ class Connection {
 
  private:
   bool Watch(const shm::Fd& fd);
-  int Send(const void* message, size_t bytes, nicd_error* error);
   int AwaitAnswer(const uint32_t& serial, int64_t deadline, nicd_error* error);
 
   shm::Fd epoll_;

@@ -31,6 +31,10 @@ int FailCall(nicd_error* error, const char* call) {
   }
 }
 
+int FailUnanswered(nicd_error* error) {
+  return Fail(error, NICD_E_TIMEOUT, "nicd did not answer in time; is it stopped or overloaded?");
+}
+
 }  // namespace nicd::lib
 
 const char* nicd_strerror(int status) {

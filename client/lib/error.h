@@ -12,4 +12,7 @@ namespace nicd::lib {
 // The same for a system call that has just failed with errno.
 [[gnu::cold]] int FailCall(nicd_error* error, const char* call);
 
+// The same for a wait for the daemon that has timed out.
+[[gnu::cold]] int FailUnanswered(nicd_error* error);
+
 }  // namespace nicd::lib

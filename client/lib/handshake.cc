@@ -88,6 +88,13 @@ int Connect(int socket, const sockaddr_un& address, nicd_error* error) {
   }
 }
 
+int SendToDaemon(int socket, const void* message, size_t bytes, nicd_error* error,
+                 std::span<const int> fds) {
+  if (shm::SendMessage(socket, message, bytes, fds) || errno == EPIPE || errno == ECONNRESET)
+    return NICD_OK;
+  return errno == EAGAIN ? FailUnanswered(error) : FailCall(error, "sending to nicd");
+}
+
 int Handshake::Configure(const char* flow, const nicd_options& options, nicd_error* error) {
   if (flow == nullptr || *flow == '\0' || strlen(flow) > shm::kMaxNameBytes) {
     return Fail(error, NICD_E_ARGUMENT, "a flow's name has 1 to %zu bytes; see nicctl list-flows",
@@ -242,10 +249,7 @@ int Handshake::OnQueueOffer(int socket, const shm::QueueOffer& view, std::span<c
 
 int Handshake::Send(int socket, const void* message, size_t bytes, nicd_error* error,
                     std::span<const int> fds) {
-  // If the daemon has closed, reading will tell why.
-  if (shm::SendMessage(socket, message, bytes, fds) || errno == EPIPE || errno == ECONNRESET)
-    return kPending;
-  return FailCall(error, "sending to nicd");
+  return SendToDaemon(socket, message, bytes, error, fds) == NICD_OK ? kPending : error->code;
 }
 
 int Handshake::Unexpected(nicd_error* error) const {

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "client/lib/attachment.h"
+#include "client/lib/clock.h"
 #include "shm/attach.h"
 
 namespace nicd::lib {
@@ -14,7 +15,13 @@ namespace nicd::lib {
 // Shared with senders. `given` is a run directory, or null or empty for the default.
 int FindDaemon(const char* given, sockaddr_un* address, nicd_error* error);
 int Connect(int socket, const sockaddr_un& address, nicd_error* error);
+// Succeeds if the daemon has closed its end, because the next read then tells why.
+int SendToDaemon(int socket, const void* message, size_t bytes, nicd_error* error,
+                 std::span<const int> fds = {});
 int StatusOf(shm::Refusal refusal);
+
+// How long to wait for the daemon's answer, given the `timeout_ns` of a caller's options.
+inline int64_t TimeoutOrDefault(int64_t given) { return given == 0 ? 5 * kSecond : given; }
 
 class Handshake {
  public:

@@ -6,10 +6,11 @@
 #include <cerrno>
 #include <cstring>
 
-#include "client/lib/connection.h"
+#include "client/lib/clock.h"
 #include "client/lib/error.h"
 #include "client/lib/handshake.h"
 #include "client/lib/heap.h"
+#include "shm/fd.h"
 #include "shm/listing.h"
 
 namespace nicd::lib {
@@ -45,9 +46,7 @@ int Refused(const void* message, nicd_error* error) {
 // Returns the size of the daemon's answer, or a failure.
 ssize_t AskForMore(int socket, int64_t deadline, shm::Listing& listing, nicd_error* error) {
   const shm::Request request = {.type = shm::MessageType::kList};
-  // If the daemon has closed, reading will tell why.
-  if (!shm::SendMessage(socket, &request, sizeof request) && errno != EPIPE && errno != ECONNRESET)
-    return FailCall(error, "sending to nicd");
+  if (SendToDaemon(socket, &request, sizeof request, error) != NICD_OK) return error->code;
   for (;;) {
     const ssize_t size = shm::ReceiveMessage(socket, &listing, sizeof listing);
     if (size > 0) return size;
@@ -55,9 +54,7 @@ ssize_t AskForMore(int socket, int64_t deadline, shm::Listing& listing, nicd_err
     if (errno != EAGAIN && errno != ECONNRESET)
       return FailCall(error, "receiving the list of flows");
     const int64_t left = deadline - Now();
-    if (left <= 0)
-      return Fail(error, NICD_E_TIMEOUT,
-                  "nicd did not answer in time; is it stopped or overloaded?");
+    if (left <= 0) return FailUnanswered(error);
     pollfd readable = {.fd = socket, .events = POLLIN};
     poll(&readable, 1, static_cast<int>(std::min(left, kSecond) / kMillisecond + 1));
   }
@@ -69,8 +66,7 @@ int Fetch(const nicd_options& options, List<uint8_t>& bytes, nicd_error* error) 
   const shm::Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd) return FailCall(error, "creating a socket");
   if (Connect(fd.get(), address, error) != NICD_OK) return error->code;
-  const int64_t deadline =
-      DeadlineAfter(options.timeout_ns == 0 ? kDefaultTimeout : options.timeout_ns);
+  const int64_t deadline = DeadlineAfter(TimeoutOrDefault(options.timeout_ns));
   // Off the stack, which may be a thread's small one.
   const std::unique_ptr<shm::Listing, void (*)(shm::Listing*)> listing(New<shm::Listing>(), Delete);
   if (!listing) return FailCall(error, "malloc");

@@ -44,7 +44,7 @@ int Reader::Attach(const char* flow, const nicd_options& options, const nicd_dma
     if (connection_.Open(lock, &error_) != NICD_OK) return error_.code;
   }
 
-  timeout_ = options.timeout_ns == 0 ? kDefaultTimeout : options.timeout_ns;
+  timeout_ = TimeoutOrDefault(options.timeout_ns);
   const int64_t deadline = DeadlineAfter(timeout_);
   for (int status = StepHandshake(); status != NICD_OK; status = StepHandshake()) {
     if (status != Handshake::kPending && status != NICD_E_TIMEOUT) return status;

@@ -53,14 +53,10 @@ int Sender::Open(const char* interface, const nicd_send_options& options) {
               .ring_entries = options.ring_entries};
   memcpy(request_.name, interface, strlen(interface));
 
-  const int64_t deadline =
-      DeadlineAfter(options.timeout_ns == 0 ? kDefaultTimeout : options.timeout_ns);
+  const int64_t deadline = DeadlineAfter(TimeoutOrDefault(options.timeout_ns));
   int status = kPending;
   while ((status = StepHandshake(&error_)) == kPending) {
-    if (Now() >= deadline) {
-      return Fail(&error_, NICD_E_TIMEOUT,
-                  "nicd did not answer in time; is it stopped or overloaded?");
-    }
+    if (Now() >= deadline) return FailUnanswered(&error_);
     connection_.Sleep(deadline, &error_);
   }
   return status;
