@@ -118,28 +118,34 @@ int Capture::Await(preload::Deadline& deadline, bool has_filtered) {
   return kTryAgain;
 }
 
-int Capture::Dispatch(int count, pcap_handler callback, u_char* user) {
-  if (!is_active()) return FailNotActivated();
-  const int most = count > 0 ? count : kBufferful;
+// Hands `take` up to `most` packets, each described by `header_`. It waits only for the first.
+template <typename Take>
+[[gnu::always_inline]] inline int Capture::Read(int most, Take take) {
   preload::Deadline deadline = StartTimeout();
-  int result = 0;
-  for (int filtered = 0; result < most;) {
-    if (result == 0 ? TakeBreak() : broken_.load(std::memory_order_relaxed)) {
-      if (result == 0) result = PCAP_ERROR_BREAK;
-      break;
-    }
+  int taken = 0;
+  for (int filtered = 0; taken < most;) {
+    if (taken == 0 && TakeBreak()) return PCAP_ERROR_BREAK;
+    // As in libpcap, a break that comes after some packets is kept for the next read.
+    if (taken > 0 && broken_.load(std::memory_order_relaxed)) break;
     const nicd_entry* const first = stream_.Next();
     if (first == nullptr) {
-      if (result > 0 || (result = Await(deadline, filtered > 0)) != kTryAgain) break;
-      result = 0;
+      if (taken > 0) break;
+      if (const int result = Await(deadline, filtered > 0); result != kTryAgain) return result;
     } else if (const u_char* const data = Prepare(*first)) {
       Count(1);
-      ++result;
-      callback(user, &header_, data);
-    } else if (++filtered % kBufferful == 0 && (result > 0 || deadline.Left() == 0)) {
+      ++taken;
+      take(data);
+    } else if (++filtered % kBufferful == 0 && (taken > 0 || deadline.Left() == 0)) {
       break;
     }
   }
+  return taken;
+}
+
+int Capture::Dispatch(int count, pcap_handler callback, u_char* user) {
+  if (!is_active()) return FailNotActivated();
+  const int result = Read(count > 0 ? count : kBufferful,
+                          [&](const u_char* data) { callback(user, &header_, data); });
   if (stream_.is_watched()) stream_.Settle(!has_told_end_);
   return result;
 }
@@ -156,24 +162,7 @@ int Capture::Loop(int count, pcap_handler callback, u_char* user) {
 int Capture::NextSlowly(pcap_pkthdr** header, const u_char** data) {
   if (!is_active()) return FailNotActivated();
   *header = &header_;
-  preload::Deadline deadline = StartTimeout();
-  int result = 0;
-  for (int filtered = 0;;) {
-    if (TakeBreak()) {
-      result = PCAP_ERROR_BREAK;
-      break;
-    }
-    const nicd_entry* const first = stream_.Next();
-    if (first == nullptr) {
-      if ((result = Await(deadline, filtered > 0)) != kTryAgain) break;
-      result = 0;
-    } else if ((*data = Prepare(*first)) != nullptr) {
-      Count(result = 1);
-      break;
-    } else if (++filtered % kBufferful == 0 && deadline.Left() == 0) {
-      break;
-    }
-  }
+  const int result = Read(1, [data](const u_char* taken) { *data = taken; });
   if (!stream_.is_watched()) return result;
   // Settling may give the batch back, and the program holds this packet until its next read.
   if (result == 1 && stream_.is_last() && *data != frame_.data()) {

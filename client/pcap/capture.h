@@ -75,6 +75,8 @@ class Capture {
     header_.len = wire_length;
   }
   int NextSlowly(pcap_pkthdr** header, const u_char** data);
+  template <typename Take>
+  int Read(int most, Take take);
   const u_char* Prepare(const nicd_entry& first);
   bool TakeBreak();
   int Await(preload::Deadline& deadline, bool has_filtered);
