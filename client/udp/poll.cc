@@ -37,6 +37,80 @@ void Remove(fd_set* set, int fd) {
   reinterpret_cast<uint64_t*>(set)[fd / 64] &= ~(uint64_t{1} << fd % 64);
 }
 
+// One call of epoll_wait. It takes turns between the taken sockets and the kernel's descriptors,
+// until either has events or the time is up.
+class EpollCall {
+ public:
+  EpollCall(int epoll, std::span<epoll_event> events, preload::Nanos timeout)
+      : epoll_(epoll), events_(events), deadline_(timeout) {}
+
+  int Run(const sigset_t* signals, const std::function<int(preload::Nanos)>& kernel) {
+    for (;; has_asked_kernel_ = true) {
+      std::shared_ptr<EpollSet> set;
+      switch (ReportSockets(set)) {
+        case Next::kReturn:
+          return count_;
+        case Next::kWaitInKernel:
+          waiter_.ReleaseSignals();
+          count_ = kernel(deadline_.Left());
+          if (count_ == 0) return 0;
+          break;
+        case Next::kAskKernel:
+          Process::Get().Mend();
+          count_ = kernel(0);
+          break;
+        case Next::kWaitForBoth: {
+          pollfd readable = {.fd = epoll_, .events = POLLIN};
+          const int found = waiter_.Sleep({&readable, 1}, deadline_.Left(), signals);
+          --set->sleepers;
+          count_ = found > 0 ? kernel(0) : found;
+        }
+      }
+      if (count_ < 0) return -1;
+      count_ = EpollSet::WithoutKicks(events_.first(count_));
+      // Where the kernel has filled the array, ours go first next time.
+      NoteLook(count_ > 0 && std::cmp_less(count_, events_.size()));
+    }
+  }
+
+ private:
+  enum class Next { kReturn, kWaitInKernel, kAskKernel, kWaitForBoth };
+
+  bool IsDone() { return count_ > 0 || (has_asked_kernel_ && deadline_.Left() == 0); }
+
+  // Adds the taken sockets' events to the kernel's. Another thread can add a socket to the set or
+  // close it at any time, so each turn looks `set` up again.
+  Next ReportSockets(std::shared_ptr<EpollSet>& set) {
+    if (KindOf(epoll_) != Kind::kEpoll) return IsDone() ? Next::kReturn : Next::kWaitInKernel;
+    const Lock lock(Lock::kShared);
+    waiter_.Clear();
+    set = Process::Get().EpollOf(epoll_);
+    if (!set) return IsDone() ? Next::kReturn : Next::kWaitInKernel;
+    set->AddWatched(waiter_.sockets);
+    waiter_.Gather([&set] { return set->IsReady(); });
+    // Busy sockets must not starve the kernel's descriptors.
+    const bool kernel_first = !has_asked_kernel_ && set->IsReady() && IsTimeToLook();
+    if (!kernel_first) count_ = set->Report(epoll_, events_, count_);
+    if (IsDone()) {
+      waiter_.Clear();
+      return Next::kReturn;
+    }
+    if (waiter_.sockets.empty()) return Next::kWaitInKernel;
+    if (kernel_first || deadline_.Left() == 0) return Next::kAskKernel;
+    waiter_.Arm();
+    if (set->IsReady()) return Next::kAskKernel;
+    ++set->sleepers;
+    return Next::kWaitForBoth;
+  }
+
+  const int epoll_;
+  const std::span<epoll_event> events_;
+  preload::Deadline deadline_;
+  Waiter waiter_;
+  int count_ = 0;  // Of `events_` that are filled.
+  bool has_asked_kernel_ = false;
+};
+
 }  // namespace
 
 int Poll(std::span<pollfd> fds, preload::Deadline& deadline, const sigset_t* signals) {
@@ -113,51 +187,7 @@ int Select(int count, fd_set* reads, fd_set* writes, fd_set* exceptions,
 
 int EpollWait(int epoll, std::span<epoll_event> events, preload::Nanos timeout,
               const sigset_t* signals, const std::function<int(preload::Nanos)>& kernel) {
-  preload::Deadline deadline(timeout);
-  Waiter waiter;
-  int count = 0;
-  for (bool looked = false;; looked = true) {
-    bool look = false;
-    std::shared_ptr<EpollSet> set;
-    if (KindOf(epoll) == Kind::kEpoll) {
-      const Lock lock(Lock::kShared);
-      waiter.Clear();
-      set = Process::Get().EpollOf(epoll);
-      if (set) set->AddWatched(waiter.sockets);
-      waiter.Gather([&] { return !set || set->IsReady(); });
-      look = !looked && set && set->IsReady() && IsTimeToLook();
-      if (set && !look) count = set->Report(epoll, events, count);
-      if (count > 0 || (looked && deadline.Left() == 0)) {
-        waiter.Clear();
-        return count;
-      }
-      if (!look && !waiter.sockets.empty() && deadline.Left() != 0) {
-        waiter.Arm();
-        look = set->IsReady();
-        set->sleepers += look ? 0 : 1;
-      } else {
-        look = !waiter.sockets.empty();
-      }
-    } else if (count > 0 || (looked && deadline.Left() == 0)) {
-      return count;
-    }
-
-    if (!set || waiter.sockets.empty()) {
-      waiter.ReleaseSignals();
-      count = kernel(deadline.Left());
-      if (count <= 0) return count;
-    } else {
-      pollfd readable = {.fd = epoll, .events = POLLIN};
-      const int found = look ? 1 : waiter.Sleep({&readable, 1}, deadline.Left(), signals);
-      set->sleepers -= look ? 0 : 1;
-      if (look) Process::Get().Mend();
-      count = found > 0 ? kernel(0) : found;
-      if (count < 0) return -1;
-    }
-    count = EpollSet::WithoutKicks(events.first(count));
-    // Where the kernel has filled the array, ours go first next time.
-    NoteLook(count > 0 && std::cmp_less(count, events.size()));
-  }
+  return EpollCall(epoll, events, timeout).Run(signals, kernel);
 }
 
 }  // namespace nicd::udp
