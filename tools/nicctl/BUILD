@@ -19,6 +19,14 @@ cc_library(
 )
 
 cc_library(
+    name = "stop",
+    srcs = ["stop.cc"],
+    hdrs = ["stop.h"],
+    visibility = [":__subpackages__"],
+    deps = ["@absl"],
+)
+
+cc_library(
     name = "flags",
     srcs = ["flags.cc"],
     hdrs = ["flags.h"],
@@ -26,9 +34,9 @@ cc_library(
     copts = ["-O0"],
     deps = [
         ":commands",
-        "//proto/match:parse",
         "//:version",
         "//base",
+        "//proto/match:parse",
         "//shm",
         "//tools/nicctl/capture",
         "//tools/nicctl/doctor",
@@ -51,9 +59,9 @@ cc_library(
         ":options",
         ":readable_flows",
         "//capture:names",
-        "//proto/match:parse",
-        "//proto/match",
         "//proto:nicd",
+        "//proto/match",
+        "//proto/match:parse",
         "//tools/nicctl/output",
         "//tools/nicctl/output:text",
         "@absl",
@@ -66,8 +74,8 @@ cc_library(
     hdrs = ["readable_flows.h"],
     copts = ["-O0"],
     deps = [
-        "//client:nicd",
         "//base",
+        "//client:nicd",
         "//proto:nicd",
         "@absl",
     ],
@@ -95,8 +103,8 @@ cc_test(
     srcs = ["rules_test.cc"],
     copts = ["-O0"],
     deps = [
-        "//proto/match:parse",
         "//proto/match",
+        "//proto/match:parse",
         "//tests/support:one_line",
         "//tools/nicctl/output",
         "@gtest",

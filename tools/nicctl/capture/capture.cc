@@ -4,8 +4,8 @@
 
 #include "tools/nicctl/capture/attach.h"
 #include "tools/nicctl/capture/recorder.h"
-#include "tools/nicctl/capture/stop.h"
 #include "tools/nicctl/output/text.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 
@@ -20,7 +20,7 @@ absl::Status Capture(const GlobalOptions& global, const CaptureOptions& options)
   std::optional<Reader> reader = Attach(global, options);
   absl::StatusOr<Output> output = Output::Open(options);
   if (!output.ok()) return output.status();
-  capture::HandleSignals();
+  CatchStopSignals(OnStop::kFinishOutput);
   Recorder recorder(*reader, *output, options.filter.empty() ? nullptr : &*filter, options);
   if (options.resume && !recorder.summary().resumed)
     std::cerr << "no earlier place for " + options.name + "; starting at the present\n";

@@ -5,8 +5,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "tools/nicctl/capture/stop.h"
 #include "tools/nicctl/output/text.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 namespace {
@@ -47,7 +47,7 @@ Recorder::Recorder(Reader& reader, Output& output, const Filter* filter,
 }
 
 absl::Status Recorder::Run() {
-  while (Wanted() && !capture::StopWasRequested()) {
+  while (Wanted() && !StopRequested()) {
     const Clock::time_point now = Clock::now();
     if (now >= end_) break;
     if (now >= output_.rotation()) {
@@ -57,8 +57,8 @@ absl::Status Recorder::Run() {
     if (Record(reader_.TryReceive()) != 0) continue;
     Flush();
     if (status_.ok() && !reader_.Arm() &&
-        !capture::SleepUntilReadableOrStopped(reader_.fd(), output_.file().fd(),
-                                              std::min(end_, output_.rotation()))) {
+        !SleepUntilReadableOrStopped(reader_.fd(), output_.file().fd(),
+                                     std::min(end_, output_.rotation()))) {
       status_ = absl::CancelledError("the pipe has closed");
     }
   }

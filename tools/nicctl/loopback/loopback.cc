@@ -11,7 +11,7 @@
 #include "tools/nicctl/loopback/temporary_flow.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/send/outbox.h"
-#include "tools/nicctl/send/stop.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 namespace {
@@ -154,7 +154,7 @@ absl::Status Loopback(const GlobalOptions& global, const LoopbackOptions& option
   Inbox inbox;
   if (options.gpu) NICD_RETURN_IF_ERROR(inbox.UseGpu(*options.gpu, TemporaryFlow::kPoolBytes));
 
-  CatchStopSignals();
+  CatchStopSignals(OnStop::kInterrupt);
   NICD_ASSIGN_OR_RETURN(
       const std::unique_ptr<TemporaryFlow> flow,
       TemporaryFlow::Add(global.run_dir, options.rx, rx.mac(), options.gpu.has_value()));

@@ -15,8 +15,8 @@ cc_library(
     visibility = ["//tools/nicctl:__pkg__"],
     deps = [
         "//:version",
-        "//client:nicd",
         "//base",
+        "//client:nicd",
         "//proto/match:parse",
         "//tools/nicctl:options",
         "//tools/nicctl/capture",

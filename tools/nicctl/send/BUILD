@@ -6,10 +6,11 @@ cc_library(
     hdrs = ["send.h"],
     deps = [
         ":outbox",
+        "//base",
         "//capture",
         "//client/streams",
-        "//base",
         "//tools/nicctl:options",
+        "//tools/nicctl:stop",
         "//tools/nicctl/output:text",
         "@absl",
     ],
@@ -20,15 +21,9 @@ cc_library(
     srcs = ["outbox.cc"],
     hdrs = ["outbox.h"],
     deps = [
-        ":stop",
-        "//client:nicd",
         "//base",
+        "//client:nicd",
+        "//tools/nicctl:stop",
         "@absl",
     ],
-)
-
-cc_library(
-    name = "stop",
-    srcs = ["stop.cc"],
-    hdrs = ["stop.h"],
 )

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "tools/nicctl/send/stop.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 

@@ -15,7 +15,7 @@
 #include "shm/fd.h"
 #include "tools/nicctl/output/text.h"
 #include "tools/nicctl/send/outbox.h"
-#include "tools/nicctl/send/stop.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 namespace {
@@ -177,7 +177,7 @@ absl::Status Send(const GlobalOptions& global, const SendOptions& options) {
   NICD_ASSIGN_OR_RETURN(Outbox outbox, Outbox::Open(global.run_dir, options.interface,
                                                     std::chrono::seconds(options.timeout_seconds),
                                                     /*reconnect=*/options.passes != 1));
-  CatchStopSignals();
+  CatchStopSignals(OnStop::kInterrupt);
 
   Player player(options, destination, outbox);
   absl::Status status = player.Run(file.get(), std::move(reader));

@@ -11,9 +11,10 @@ cc_library(
     visibility = ["//tools/nicctl:__pkg__"],
     deps = [
         ":payload_file",
-        "//client/streams",
         "//base",
+        "//client/streams",
         "//tools/nicctl:options",
+        "//tools/nicctl:stop",
         "//tools/nicctl/capture",
         "//tools/nicctl/capture:pcap_writer",
         "//tools/nicctl/output:text",
@@ -26,8 +27,8 @@ cc_library(
     srcs = ["payload_file.cc"],
     hdrs = ["payload_file.h"],
     deps = [
-        "//client/streams",
         "//base",
+        "//client/streams",
         "//shm",
         "@absl",
     ],

@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "tools/nicctl/capture/attach.h"
-#include "tools/nicctl/capture/stop.h"
 #include "tools/nicctl/output/text.h"
+#include "tools/nicctl/stop.h"
 
 namespace nicd::ctl {
 namespace {
@@ -16,8 +16,6 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// A signal can come just before a sleep, so no sleep is longer than this.
-constexpr std::chrono::nanoseconds kStopLatency = 100ms;
 // For the daemon to hand over more of the backlog, after a stop.
 constexpr std::chrono::seconds kBacklogPatience(2);
 
@@ -84,12 +82,11 @@ Merger::Merger(const GlobalOptions& global, const StreamOptions& options,
       arbiter_(protocol_, readers_, arbiter_options) {}
 
 absl::Status Merger::Run(const Output& output) {
-  capture::HandleSignals();
+  CatchStopSignals(OnStop::kFinishOutput);
   std::cerr << Printable("listening on " + absl::StrJoin(options_.flows, " and ")) + "\n";
   const Clock::time_point start = Clock::now();
   const std::chrono::duration<double> duration(options_.capture.duration_seconds);
-  while (is_wanted() && !capture::StopWasRequested() &&
-         (duration == 0s || Clock::now() - start < duration)) {
+  while (is_wanted() && !StopRequested() && (duration == 0s || Clock::now() - start < duration)) {
     if (Step(output, 0s)) continue;
     status_ = output.flush();
     Step(output, kStopLatency);

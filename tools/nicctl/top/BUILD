@@ -13,8 +13,8 @@ cc_library(
         "//proto:nicd",
         "//tools/nicctl:control",
         "//tools/nicctl:options",
+        "//tools/nicctl:stop",
         "//tools/nicctl/output:text",
-        "//tools/nicctl/send:stop",
         "@absl",
     ],
 )

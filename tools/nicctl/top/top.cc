@@ -8,7 +8,7 @@
 #include "proto/nicd.pb.h"
 #include "tools/nicctl/control.h"
 #include "tools/nicctl/output/text.h"
-#include "tools/nicctl/send/stop.h"
+#include "tools/nicctl/stop.h"
 #include "tools/nicctl/top/screen.h"
 
 namespace nicd::ctl {
@@ -99,7 +99,7 @@ absl::Status Top(const GlobalOptions& global, const std::string& flow,
   v1::WatchStatsRequest request;
   request.set_flow(flow);
   request.set_interval_ms(options.interval_ms);
-  CatchStopSignals();
+  CatchStopSignals(OnStop::kInterrupt);
   return Viewer(global, options).Run(request);
 }
 

@@ -1,4 +1,4 @@
-#include "tools/nicctl/capture/stop.h"
+#include "tools/nicctl/stop.h"
 
 #include <poll.h>
 
@@ -9,12 +9,12 @@
 
 #include "absl/time/time.h"
 
-namespace nicd::ctl::capture {
+namespace nicd::ctl {
 namespace {
 
 constexpr int kStopSignals[] = {SIGINT, SIGTERM, SIGHUP};
 
-// When a signal first asked for a stop, on the monotonic clock; 0 until then.
+// When a signal asked for a stop, on the monotonic clock; 0 until then.
 std::atomic<int64_t> stop_requested_ns = 0;
 
 int64_t Now() {
@@ -23,9 +23,11 @@ int64_t Now() {
   return now.tv_sec * int64_t{1'000'000'000} + now.tv_nsec;
 }
 
-// A later signal abandons an output that has stalled. It has to be a second later, because some
-// programs, such as timeout(1), deliver each signal twice.
-void OnStopSignal(int signal) {
+void RequestStop(int /*signal*/) { stop_requested_ns = Now(); }
+
+// The second signal has to be a second later, because some programs, such as timeout(1), deliver
+// each signal twice.
+void RequestStopOrExit(int signal) {
   const int64_t now = Now();
   int64_t first = 0;
   if (!stop_requested_ns.compare_exchange_strong(first, now) && now - first > 1'000'000'000) {
@@ -35,17 +37,23 @@ void OnStopSignal(int signal) {
 
 }  // namespace
 
-bool StopWasRequested() { return stop_requested_ns != 0; }
-
-void HandleSignals() {
+void CatchStopSignals(OnStop on_stop) {
+  const bool finish = on_stop == OnStop::kFinishOutput;
+  struct sigaction stop = {};
+  stop.sa_handler = finish ? RequestStopOrExit : RequestStop;
+  stop.sa_flags = finish ? SA_RESTART : 0;
   for (const int signal : kStopSignals) {
-    const bool under_nohup = std::signal(signal, OnStopSignal) == SIG_IGN && signal == SIGHUP;
-    if (under_nohup) std::signal(signal, SIG_IGN);
+    struct sigaction before = {};
+    sigaction(signal, nullptr, &before);
+    const bool under_nohup = signal == SIGHUP && before.sa_handler == SIG_IGN;
+    if (!under_nohup) sigaction(signal, &stop, nullptr);
   }
   // These become errors from write().
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }
+
+bool StopRequested() { return stop_requested_ns != 0; }
 
 // Signals stay blocked from the check until the sleep, so that none can fall between them.
 bool SleepUntilReadableOrStopped(int fd, int output,
@@ -62,4 +70,4 @@ bool SleepUntilReadableOrStopped(int fd, int output,
   return (watched[1].revents & (POLLERR | POLLHUP)) == 0;
 }
 
-}  // namespace nicd::ctl::capture
+}  // namespace nicd::ctl
