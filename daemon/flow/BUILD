@@ -6,10 +6,7 @@ cc_library(
         exclude = ["*_test.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//daemon:insiders",
-        "//tests/conformance/suite:__pkg__",  # For the table that a card's hash should index.
-    ],
+    visibility = ["//daemon:insiders"],
     deps = ["//daemon/util"],
 )
 

@@ -43,6 +43,7 @@ say_what_the_build_lacks() {
     type -P "$name" >/dev/null || commands+=("$name")
   done
   type -P clang-16 >/dev/null || type -P clang >/dev/null || commands+=(clang)
+  PATH=$PATH:/usr/sbin type -P bpftool >/dev/null || commands+=(bpftool)
   # The modules that libraries.bzl lists before those that only benchmarks link.
   for name in $(sed -n '/# Peers/q; /modules = /{:more; /]/!{N; b more}; p}' tools/bazel/libraries.bzl |
     grep -o '"[^"]*"' | tr -d '"'); do

@@ -36,7 +36,7 @@ program pkg-config '[[ $2 != spdlog && $2 != absl_status && $2 != libdpdk ]]'
 need false build
 check test $status = 0
 check has 'has no apt.*libspdlog-dev'
-check has $'programs are missing:\n  no-bazel protoc grpc_cpp_plugin python3 clang\n'
+check has $'programs are missing:\n  no-bazel protoc grpc_cpp_plugin python3 clang( bpftool)?\n'  # /usr/sbin is the host's.
 check has $'these libraries:\n  absl_status spdlog$'
 
 program sudo '"$@"'

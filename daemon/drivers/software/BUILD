@@ -10,10 +10,6 @@ cc_library(
         "hash.h",
         "parse.h",
     ],
-    visibility = [
-        "//daemon:insiders",
-        "//tests/conformance/xdp:__pkg__",  # To hold the XDP program to this parser.
-    ],
     deps = [
         "//daemon/flow",
         "//shm",

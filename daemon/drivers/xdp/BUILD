@@ -7,12 +7,12 @@ genrule(
         "maps.h",
         "select.bpf.c",
     ],
-    outs = ["select.bpf.inc"],
+    outs = ["select.skel.h"],
     cmd = """$$(command -v clang-16 || echo clang) -target bpf \\
         -O2 -g -fdebug-compilation-dir=. -Wall -Wextra -Werror \\
         -I. -idirafter /usr/include/$$(gcc -print-multiarch) \\
-        -c $(location select.bpf.c) -o $@.o && od -An -v -tu1 $@.o | sed 's/[0-9]\\+/&,/g' >$@ &&
-        rm $@.o""",
+        -c $(location select.bpf.c) -o $@.o &&
+        PATH=$$PATH:/usr/sbin bpftool gen skeleton $@.o name select_bpf >$@ && rm $@.o""",
 )
 
 cc_library(
@@ -20,18 +20,18 @@ cc_library(
     srcs = glob(
         ["*.cc"],
         exclude = ["*_test.cc"],
-    ) + ["select.bpf.inc"],
+    ) + ["select.skel.h"],
     hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
+        "//base:link",
+        "//base:netlink",
+        "//base/verbs",
         "//daemon/dataplane/send",
         "//daemon/drivers",
         "//daemon/drivers/software",
-        "//base:link",
         "//daemon/util:log",
-        "//base:netlink",
         "@absl",
-        "//base/verbs",
         "@bpf",
         "@xdp",
     ],
@@ -58,5 +58,17 @@ cc_test(
     deps = [
         ":xdp",
         "@gtest",
+    ],
+)
+
+cc_test(
+    name = "select_test",
+    size = "medium",
+    srcs = ["select_test.cc"],
+    copts = ["-O0"],
+    deps = [
+        "//daemon/drivers/software:parse",
+        "//tests/conformance/xdp:veth_rig",
+        "//tests/support:checks",
     ],
 )

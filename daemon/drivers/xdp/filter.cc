@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "daemon/drivers/software/parse.h"
 #include "daemon/drivers/xdp/maps.h"
+#include "daemon/drivers/xdp/select.skel.h"
 #include "daemon/util/log.h"
 
 namespace nicd::xdp {
@@ -25,10 +26,6 @@ static_assert(sizeof(Key) == sizeof(XdpKey) && sizeof(Key) == sizeof(XdpMask::wo
 static_assert(int{Key::kTagged} == kXdpTagged && int{Key::kHasPorts} == kXdpHasPorts &&
               software::kMaxVlanTags == kXdpMaxVlanTags &&
               software::kMaxExtensionHeaders == kXdpMaxExtensionHeaders);
-
-alignas(8) constexpr uint8_t kObject[] = {
-#include "daemon/drivers/xdp/select.bpf.inc"
-};
 
 int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
   if (level == LIBBPF_DEBUG) return 0;
@@ -46,22 +43,21 @@ XdpPattern EntryOf(const Pattern& pattern, uint32_t slot) {
 
 }  // namespace
 
-void Filter::Close::operator()(bpf_object* object) const { bpf_object__close(object); }
+void Filter::Close::operator()(select_bpf* object) const { select_bpf__destroy(object); }
 void Filter::Close::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
 
 // Returns an errno.
 int Filter::TryLoad(bool fragments) {
-  object_.reset(bpf_object__open_mem(kObject, sizeof kObject, nullptr));
+  object_.reset(select_bpf__open());
   if (!object_) return errno;
-  bpf_program* program = bpf_object__next_program(object_.get(), nullptr);
-  bpf_program__set_flags(program, fragments ? BPF_F_XDP_HAS_FRAGS : 0);
-  if (const int result = bpf_object__load(object_.get()); result != 0) return -result;
+  bpf_program__set_flags(object_->progs.nicd_select, fragments ? BPF_F_XDP_HAS_FRAGS : 0);
+  if (const int result = select_bpf__load(object_.get()); result != 0) return -result;
   fragments_ = fragments;
-  program_ = bpf_program__fd(program);
-  masks_ = bpf_object__find_map_fd_by_name(object_.get(), "masks");
-  patterns_ = bpf_object__find_map_fd_by_name(object_.get(), "patterns");
-  sockets_ = bpf_object__find_map_fd_by_name(object_.get(), "sockets");
-  queries_ = bpf_object__find_map_fd_by_name(object_.get(), "queries");
+  program_ = bpf_program__fd(object_->progs.nicd_select);
+  masks_ = bpf_map__fd(object_->maps.masks);
+  patterns_ = bpf_map__fd(object_->maps.patterns);
+  sockets_ = bpf_map__fd(object_->maps.sockets);
+  queries_ = bpf_map__fd(object_->maps.queries);
   const auto take_one = [](void* context, void* record, size_t /*bytes*/) {
     constexpr int kMostAtOnce = 256;  // A flood must not keep the worker here.
     Taking& taking = *static_cast<Taking*>(context);

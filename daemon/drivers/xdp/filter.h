@@ -11,8 +11,8 @@
 #include "daemon/flow/pattern.h"
 #include "shm/fd.h"
 
-struct bpf_object;
 struct ring_buffer;
+struct select_bpf;  // bpftool makes this of select.bpf.c.
 
 namespace nicd::xdp {
 
@@ -44,7 +44,7 @@ class Filter {
 
  private:
   struct Close {
-    void operator()(bpf_object* object) const;
+    void operator()(select_bpf* object) const;
     void operator()(ring_buffer* ring) const;
   };
   struct Taking {
@@ -63,7 +63,7 @@ class Filter {
   uint32_t SlotOf(const Key& mask) const;
   bool WriteSlot(uint32_t slot, const Key& mask, uint64_t state) const;
 
-  std::unique_ptr<bpf_object, Close> object_;  // Owns the five descriptors below.
+  std::unique_ptr<select_bpf, Close> object_;  // Owns the five descriptors below.
   int program_ = -1;
   int masks_ = -1;
   int patterns_ = -1;

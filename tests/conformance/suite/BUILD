@@ -7,7 +7,6 @@ cc_library(
     copts = ["-O1"],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//daemon/flow",
         "//tests/conformance:station",
         "//tests/support:one_line",
     ],

@@ -6,13 +6,21 @@
 #include <random>
 #include <set>
 
-#include "daemon/flow/rss.h"
 #include "tests/conformance/suite/conformance.h"
 
 namespace nicd::test {
 namespace {
 
 // Bit by bit, as Toeplitz hashing is defined, with a key of 6d 5a repeated.
+uint32_t Toeplitz(const std::vector<uint8_t>& input) {
+  uint32_t hash = 0;
+  uint32_t window = 0x6d5a6d5a;
+  for (size_t bit = 0; bit < 8 * input.size(); ++bit, window = std::rotl(window, 1)) {
+    if ((input[bit / 8] & 0x80 >> bit % 8) != 0) hash ^= window;
+  }
+  return hash;
+}
+
 uint32_t Toeplitz(const Headers& headers, bool ports) {
   const bool ipv6 = headers.src.find(':') != std::string::npos;
   std::vector<uint8_t> input(ipv6 ? 32 : 8);
@@ -21,12 +29,21 @@ uint32_t Toeplitz(const Headers& headers, bool ports) {
   for (const uint16_t port : {headers.src_port, headers.dst_port}) {
     if (ports) input.insert(input.end(), {uint8_t(port >> 8), uint8_t(port)});
   }
-  uint32_t hash = 0;
-  uint32_t window = 0x6d5a6d5a;
-  for (size_t bit = 0; bit < 8 * input.size(); ++bit, window = std::rotl(window, 1)) {
-    if ((input[bit / 8] & 0x80 >> bit % 8) != 0) hash ^= window;
+  return Toeplitz(input);
+}
+
+// The queue for each value of a hash's low 11 bits. The hash of each 11-bit number leads to the sum
+// of its digits in base `queues`, or to their exclusive or where that is a power of two.
+std::vector<size_t> QueueTable(size_t queues) {
+  std::vector<size_t> table(2048);
+  for (size_t number = 0; number < table.size() && queues > 1; ++number) {
+    size_t& queue = table[Toeplitz({uint8_t(number >> 8), uint8_t(number)}) % table.size()];
+    for (size_t rest = number; rest != 0; rest /= queues) {
+      const size_t digit = rest % queues;
+      queue = std::has_single_bit(queues) ? queue ^ digit : (queue + digit) % queues;
+    }
   }
-  return hash;
+  return table;
 }
 
 std::vector<Headers> Connections(size_t count) {
@@ -59,7 +76,7 @@ class Spread {
 
   // Sends each connection's packet, and its reply with a tag. Returns how many each queue got.
   std::vector<size_t> Check(const std::vector<Headers>& connections, bool ports) {
-    const RssTable table = MakeRssTable(taps.size(), /*legacy=*/false);
+    const std::vector<size_t> table = QueueTable(taps.size());
     std::vector<Frame> frames;
     std::vector<std::vector<Frame>> expected(taps.size());
     std::vector<std::vector<uint32_t>> hashes(taps.size());

@@ -1,12 +1,22 @@
-# The AF_XDP driver on a veth pair, in a network namespace of its own.
+cc_library(
+    name = "veth_rig",
+    testonly = True,
+    hdrs = ["veth_rig.h"],
+    visibility = ["//daemon/drivers/xdp:__pkg__"],
+    deps = [
+        "//tests/conformance:station",
+        "//tests/support:network",
+        "@gtest",
+    ],
+)
+
 cc_test(
     name = "conformance_test",
     size = "medium",
     srcs = ["conformance_test.cc"],
     copts = ["-O0"],
     deps = [
-        "//daemon/drivers/software:parse",
+        ":veth_rig",
         "//tests/conformance/suite",
-        "//tests/support:network",
     ],
 )
