@@ -41,6 +41,18 @@ completes '' nicctl capture --ud
 completes --cable nicsim --cab
 say "manuals and completion: passed"
 
+# No container engine runs here, so the image's packages are checked against what the programs load.
+if on_debian_12; then
+  in_image=$(sed -n '/apt-get install/,/&& rm/p' ../origin/deploy/kubernetes/Containerfile |
+    grep -oE '\blib[a-z0-9.+-]+|ibverbs-providers' |
+    xargs apt-cache depends --recurse --important --installed)
+  for library in $(ldd "$prefix"/bin/{nicd,nicctl} | awk '$2 == "=>" { print $1 }' | sort -u); do
+    package=$(dpkg-query --search "*/$(gcc -print-multiarch)/$library" | sed 's/:.*//; q')
+    grep -qxF "$package" <<<"$in_image" || die "the Containerfile lacks $package, for $library"
+  done
+  say "container image's packages: passed"
+fi
+
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd | xargs cc -o plain main.c
 LD_LIBRARY_PATH=$prefix/lib ./plain
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd-streams | xargs cc -o plain streams.c
