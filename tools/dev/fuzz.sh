@@ -39,6 +39,8 @@ for name in "${names[@]}"; do
   flags=(-max_total_time="$seconds")
   # libFuzzer takes 0 seconds as no limit. Here it runs only the inputs kept from earlier runs.
   ((seconds > 0)) || flags=(-runs=0)
+  # Protobuf complains of each bad input. libFuzzer's and the sanitizers' reports still show.
+  [[ $name != state ]] || flags+=(-close_fd_mask=2)
   [[ ! -f tools/fuzz/$name.dict ]] || flags+=(-dict="tools/fuzz/$name.dict")
   kept=${XDG_CACHE_HOME:-$HOME/.cache}/nicd/fuzz/$name
   mkdir -p "$kept/corpus"

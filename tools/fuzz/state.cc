@@ -1,6 +1,5 @@
 // A state file is refused for a known reason, or loads as something that can be saved again.
 // Sources: daemon/control/state/store.cc daemon/control/spec.cc
-#include <google/protobuf/stubs/logging.h>
 #include <zlib.h>
 
 #include "absl/strings/str_cat.h"
@@ -41,7 +40,6 @@ void Check(absl::string_view file) {
 
 // The input serves as a whole file, and again as the body of a file whose checksum is right.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const google::protobuf::LogSilencer quiet;
   const absl::string_view input(reinterpret_cast<const char*>(data), size);
   nicd::Check(input);
   nicd::Check(absl::StrCat("nicd-state 1 ", absl::Hex(crc32_z(0, data, size), absl::kZeroPad8),
