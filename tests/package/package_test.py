@@ -112,6 +112,12 @@ class Tarball(PackageTest):
             run("cc", "-o", self.dir / "user", HERE.parent / "install/user" / source, *flags)
             run(self.dir / "user", LD_LIBRARY_PATH=f"{self.tree}/lib", NICD_RUN_DIR=str(self.dir))
 
+    def test_carries_the_manual_and_the_examples(self):
+        docs = self.tree / "share/doc/nicd"
+        self.assertTrue((docs / "walkthroughs/feed.md").is_file())
+        run("/usr/bin/python3", docs / "examples/make_traffic.py", "feed", self.dir / "feed.pcap")
+        self.assertGreater((self.dir / "feed.pcap").stat().st_size, 1000)
+
     def test_one_command_installs_the_unit(self):
         root, install = self.dir / "root", self.tree / "bin/nicd-install-service"
         run(install, "/opt/my nicd", DESTDIR=str(root))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# install PREFIX        Install the programs, libraries and headers (honours DESTDIR)
+# install PREFIX        Install the programs, libraries, headers and examples (honours DESTDIR)
 # shellcheck source=tools/dev/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -39,6 +39,7 @@ for library in libnicd gpu/libnicd-gpu streams/libnicd-streams; do
   ln -sfn "${library#*/}.so.1" "$lib/${library#*/}.so"
 done
 install -m 644 client/include/nicd/* "$root/include/nicd"
+install -D -m 644 -t "$root/share/doc/nicd/examples" client/examples/*.{c,cc,py}
 fill nicd.pc "$lib/pkgconfig"
 fill nicd-streams.pc "$lib/pkgconfig"
 fill nicd-config.cmake "$lib/cmake/nicd"

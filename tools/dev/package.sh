@@ -77,8 +77,7 @@ make_portable() {
   install -m 755 bazel-bin/tools/demo/demo "$1/lib/nicd"
   install -m 755 tools/demo/run.sh "$1/bin/nicd-demo"
   install -D -m 644 deploy/debian/copyright "$1/share/licenses/nicd/copyright"
-  mkdir -p "$1/share/doc"
-  cp -r --no-preserve=mode docs "$1/share/doc/nicd"
+  cp -r --no-preserve=mode docs/. "$1/share/doc/nicd"
   /usr/bin/python3 deploy/portable/bundle.py "$1"
 }
 
