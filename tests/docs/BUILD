@@ -34,6 +34,10 @@ sh_test(
     ("detector", "detector", []),
     ("feed", "feed", []),
     ("ids", "ids", []),
-    ("suricata", "ids", ["manual"]),  # `./dev test-suricata` fetches it.
+    (
+        "suricata",
+        "ids",
+        ["manual"],
+    ),  # `./dev test-suricata` fetches it.
     ("telescope", "telescope", []),
 ]]

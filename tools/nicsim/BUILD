@@ -156,8 +156,7 @@ cc_library(
         "host/*.h",
         "kernel/*",
         "options.*",
-        "simulator.h",
-    ]),
+    ]) + ["simulator.h"],
     copts = ["-fno-sanitize=all"],
     # Without the default libraries, the compiler adds no sanitizer's either.
     linkopts = ["-nodefaultlibs -lstdc++ -lgcc_s -lgcc -lc"],

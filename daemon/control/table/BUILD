@@ -8,10 +8,10 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
-        "//proto:settings",
         "//daemon/control/live",
         "//daemon/control/state",
         "//daemon/util:log",
+        "//proto:settings",
     ],
 )
 

@@ -7,10 +7,10 @@ cc_library(
     hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
+        "//base/verbs",
         "//daemon/drivers",
         "//daemon/drivers/mlx5/ring",
         "//daemon/util:log",
-        "//base/verbs",
         "@absl",
     ],
 )

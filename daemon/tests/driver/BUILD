@@ -13,9 +13,9 @@ cc_library(
     copts = ["-O1"],
     deps = [
         "//base/verbs",
+        "//daemon/tests:stepped",
         "//tests/support:checks",
         "//tests/support:process",
-        "//daemon/tests:stepped",
         "//tools/nicsim:embedded",
     ],
 )

@@ -17,8 +17,8 @@ cc_library(
     ],
     deps = [
         ":wire",
-        "//client/gpu",
         "//base/verbs",
+        "//client/gpu",
         "//tools/nicperf/smart",
         "@absl",
     ],

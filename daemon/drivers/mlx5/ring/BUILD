@@ -5,12 +5,12 @@ cc_library(
         ["*.cc"],
         exclude = ["*_test.cc"],
     ),
+    hdrs = glob(["*.h"]),
     # On a lone packet's path, each of these costs more than it saves.
     copts = [
         "-fomit-frame-pointer",
         "-fno-tree-slp-vectorize",
     ],
-    hdrs = glob(["*.h"]),
     visibility = ["//daemon:insiders"],
     deps = [
         "//daemon/dataplane",
