@@ -136,13 +136,15 @@ void AddSettings(CLI::App* app, std::span<const Setting> settings, GivenSettings
     if (setting.kind == Setting::kSwitch) {
       const std::string opposite =
           flag.starts_with("--no-") ? ",!--" + flag.substr(5) : ",!--no-" + flag.substr(2);
-      const auto set = [&setting, &given](int64_t count) {
+      const auto set = [&setting, &given, flag](int64_t count) {
+        if (count == 0) throw CLI::ValidationError(flag, "it is given with its opposite; drop one");
         given.emplace_back(&setting, count > 0);
       };
       app->add_flag_function(is_change ? flag + opposite : flag, set, help);
     } else if (setting.kind == Setting::kUsers || setting.kind == Setting::kGroups) {
-      const auto add_each = [add](const std::vector<std::string>& words) {
-        std::ranges::for_each(words, add);
+      // Splitting all occurrences together drops a name that is given twice.
+      const auto add_each = [add, flag](const std::vector<std::string>& words) {
+        std::ranges::for_each(ValueOrThrow(flag, SplitList(flag, words)), add);
       };
       app->add_option_function<std::vector<std::string>>(flag, add_each, help)
           ->type_name(setting.noun)

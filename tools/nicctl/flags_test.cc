@@ -131,6 +131,11 @@ TEST_F(FlagsTest, EveryFlagReachesTheDaemon) {
   EXPECT_EQ(RequestOf("remove-rule f 1,2 3"), R"(flow: "f" ids: 1 ids: 2 ids: 3)");
 }
 
+TEST_F(FlagsTest, ANameGivenTwiceIsSentOnce) {
+  EXPECT_EQ(RequestOf("add-flow --all --allow-user u,v --allow-user u"),
+            R"(spec { rules { all: true } allow_users: "u" allow_users: "v" })");
+}
+
 TEST_F(FlagsTest, AFlowMayBeNamedLikeACommand) {
   EXPECT_EQ(RequestOf("list-flows stats"), R"(name: "stats")");
   EXPECT_EQ(RequestOf("remove-rule capture 1"), R"(flow: "capture" ids: 1)");
@@ -155,6 +160,7 @@ TEST_F(FlagsTest, BadArgumentsNeverReachTheDaemon) {
   EXPECT_TRUE(Fails("add-flow --dst  --udp 1", "--dst has an empty value"));
   EXPECT_TRUE(Fails("add-flow --all --name \xff", "not valid UTF-8"));
   EXPECT_TRUE(Fails("add-flow --udp 1 2", "see nicctl add-flow --help"));
+  EXPECT_TRUE(Fails("set-flow f --mirror --no-mirror", "given with its opposite"));
   EXPECT_TRUE(Fails("--json", "a command is required"));
   EXPECT_EQ(daemon_.request, "");
 }
