@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <filesystem>
+#include <span>
 
 #include "tools/nicsim/cli/arguments.h"
 #include "tools/nicsim/cli/commands.h"
@@ -69,7 +70,7 @@ Faults (append @1 for the second device):
 Objects: context  pd  mr  channel  cq  wq  table  qp  flow  counters
 )";
 
-// One form's options. Each is handled as it comes, and may be repeated.
+// One form's options. Each may be repeated.
 class Form {
  public:
   void Text(const std::string& name, const std::function<void(const std::string&)>& take) {
@@ -133,6 +134,12 @@ class Form {
     char** const mark = std::find(argv + 1, argv + argc, std::string_view("--"));
     app_.parse(static_cast<int>(mark - argv), argv);
     std::vector<std::string> rest = app_.remaining();
+    // CLI11 takes the next word as the value of `--name=`, which an unset variable leaves behind.
+    for (const std::string_view word :
+         std::span(argv + 1, stops_at_word ? mark - rest.size() : mark)) {
+      if (word.starts_with("--") && word.find('=') == word.size() - 1)
+        throw UsageError(std::string(word.substr(0, word.size() - 1)) + " needs a value");
+    }
     rest.insert(rest.end(), mark, argv + argc);
     return rest;
   }

@@ -50,6 +50,7 @@ TEST_F(Launcher, AGuestThatCannotWorkIsRefusedBeforeItBoots) {
   for (const auto& [arguments, status, words] :
        std::vector<std::tuple<std::string, int, std::string>>{
            {"--cpus 0", 2, "--cpus takes a number from 1 to 8"},
+           {"--kernel-log= --systemd", 2, "--kernel-log needs a value"},
            {"--share missing", 2, "no directory missing"},
            {"--replay a.pcap", 2, "--replay"},
            {"--without rss", 125, "refuse a card without rss"},
