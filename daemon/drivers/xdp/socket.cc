@@ -58,7 +58,7 @@ absl::Status Socket::Register(bool sends) {
     return Exhausted("each of its queues needs up to ", xsk.bytes >> 20,
                      " MiB of locked memory; give nicd CAP_IPC_LOCK, or raise ulimit -l");
   }
-  if (errno != 0) return SystemError("opening an AF_XDP socket");
+  if (errno != 0) return SystemError("opening an AF_XDP socket and registering its memory");
   fd_ = xsk_umem__fd(xsk.umem);
   fcntl(fd_, F_SETFD, FD_CLOEXEC);
   fill_ = Ring<uint64_t>(xsk.fill);
@@ -82,6 +82,8 @@ absl::Status Socket::Bind(uint32_t ifindex, uint32_t queue, Nanos deadline) {
   if (if_indextoname(ifindex, name) == nullptr) return absl::UnimplementedError(ErrorText(ENODEV));
   while (const int error = -xsk_socket__create(&xsk.socket, name, queue, xsk.umem, &xsk.rx,
                                                queue == 0 ? &xsk.tx : nullptr, &config)) {
+    // Only zero-copy has a mode to step down to that needs less memory.
+    if (error == ENOMEM && !mode_.zero_copy) return SystemError("making AF_XDP rings", error);
     if (error != EBUSY) return absl::UnimplementedError(ErrorText(error));
     if (Now() > deadline) {
       return absl::AlreadyExistsError(
