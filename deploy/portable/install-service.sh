@@ -33,13 +33,25 @@ if [[ -z $root ]]; then
   "$tree/bin/nicd" --version >/dev/null || die "nicd cannot run here: install the library named above"
 fi
 
+# The daemon has capabilities, so no other user may be able to replace its files.
+# check_private PATH [FIND_OPTION...]
+check_private() {
+  local open
+  [[ -e $1 ]] || return 0
+  open=$(find -H "$@" ! -type l \( ! -user "$EUID" -o -perm /022 \) -print -quit)
+  [[ -z $open ]] || die "other users can change $open: choose another PREFIX, and the tree is copied there"
+}
+check_private "$root$prefix/lib/nicd"
+for path in "$prefix"/bin{/nicd,/nicctl,} "$prefix/lib"; do check_private "$root$path" -maxdepth 0; done
+path=$prefix
+until [[ $path == / ]]; do
+  check_private "$root$path" -maxdepth 0
+  path=$(dirname "$path")
+done
+
 umask 022
 mkdir -p "$root$prefix"
-# The daemon has capabilities, so whoever unpacked its files must not be able to change them.
-if [[ $tree -ef $root$prefix ]]; then
-  [[ -z $(find "$tree" ! -type l \( ! -user "$EUID" -o -perm /022 \) -print -quit) ]] ||
-    die "other users can change $tree: choose another PREFIX, and it is copied there"
-else
+if [[ ! $tree -ef $root$prefix ]]; then
   # tar replaces files instead of writing into them, so running programs keep their old ones.
   tar -C "$tree" --create --mode=a+rX bin include lib share |
     tar -C "$root$prefix" --extract --no-same-owner --no-same-permissions --keep-directory-symlink

@@ -134,6 +134,11 @@ class Tarball(PackageTest):
         self.assertEqual(configuration.read_text(), "# Edited.\n")
         with self.assertRaisesRegex(AssertionError, "the service cannot see"):
             run(install, "/home/someone/nicd", DESTDIR=str(root))
+        for writable in "opt", "opt/my nicd/bin", "opt/my nicd/lib/nicd/bundled":
+            (root / writable).chmod(0o777)
+            with self.assertRaisesRegex(AssertionError, f"other users can change .*/{writable}:"):
+                run(install, "/opt/my nicd", DESTDIR=str(root))
+            (root / writable).chmod(0o755)
         (root / "usr/lib/systemd/system").mkdir(parents=True)
         (root / "usr/lib/systemd/system/nicd.service").touch()
         with self.assertRaisesRegex(AssertionError, "remove that package first"):
