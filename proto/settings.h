@@ -19,7 +19,11 @@ namespace nicd {
 struct Setting {
   enum Kind { kSwitch, kCount, kSize, kFactor, kText, kWord, kUsers, kGroups };
   // What a new value does to something that is running.
-  enum Effect { kRebuilds, kChanges, kSeeDiff };
+  enum Effect {
+    kRebuilds,  // The flow gets a new pool, and its readers a RESET.
+    kChanges,   // It is changed in place.
+    kSeeDiff,   // It depends on the values, which daemon/control/table/diff.cc compares.
+  };
   // By kind: bool, uint64_t for the next two, double, std::string for the next two, and names.
   using Value = std::variant<bool, uint64_t, double, std::string, std::vector<std::string>>;
 

@@ -6,7 +6,7 @@
 namespace nicd {
 namespace {
 
-// A slow look-up made before the turn holds up no other change.
+// Names are resolved before a call queues, so that a slow name service delays no other change.
 void LookUp(const Grant::List& users, const Grant::List& groups, Names& names) {
   Grant::Resolve(users, groups, names).IgnoreError();
 }

@@ -240,7 +240,7 @@ void Poller::DoPeriodicWork(bool busy) {
   }
 }
 
-// Idle passes are all alike, so the busy time is what is left when theirs is taken away.
+// Busy time is the elapsed time, less the number of idle passes times their estimated cost.
 void Poller::Tick(bool busy) {
   const Nanos began = std::exchange(now_, Now());
   if (polls_ > 0) {

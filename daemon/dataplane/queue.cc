@@ -42,7 +42,7 @@ void Queue::FanOut(const Burst& burst) {
     counters_.unread += burst.packets;
     return;
   }
-  // Each reader's core has the lines that its turn needs, so all are asked for at once.
+  // Deliver touches cache lines that each reader's core holds. Prefetching overlaps the misses.
   for (uint32_t slot = 1; slot < current_count_; ++slot) readers_[slot]->Prefetch(burst);
   for (uint32_t slot = 0; slot < current_count_; ++slot) {
     const uint32_t taken = readers_[slot]->Deliver(burst);

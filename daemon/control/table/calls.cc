@@ -63,7 +63,8 @@ absl::Status ChangeGrant(const v1::GrantChange& change, Names& names, Grant::Lis
       [&](const std::string& name) { return names.Group(name); }, groups);
 }
 
-// A hash that a rule has changed stays so, and conversations move between queues only once.
+// If a rule forces hashing by address alone, the spec records that, so that removing the rule does
+// not move conversations between queues again.
 absl::Status AppendRules(const RuleProtos& protos, WantedFlow& flow) {
   NICD_ASSIGN_OR_RETURN(std::vector<Rule> rules, ParseRules(protos));
   if (flow.rules.size() + rules.size() > kMaxRulesPerFlow) {

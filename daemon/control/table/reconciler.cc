@@ -90,7 +90,7 @@ class Reconciler::Pass {
     return report_.Take();
   }
 
-  // Flows need their interfaces before, and leave them free after.
+  // Interfaces are added before their flows, and removed after them.
   v1::Plan ApplyEach() {
     for (const InterfaceEdit& edit : edit_.interfaces) {
       if (edit.wanted) ApplyInterface(edit);

@@ -308,7 +308,8 @@ absl::Status Transaction::Build(FlowStep& step, size_t& huge_pools) {
   return absl::OkStatus();
 }
 
-// With `derivable`, the ids that a start could do without; else all the rest.
+// The state files to write. With `derivable`, only those of ids that nicd can work out again when
+// it starts; without, all the others.
 StateStore::Files Transaction::Files(bool derivable) const {
   StateStore::Files files;
   for (const InterfaceStep& step : batch_.interfaces) {

@@ -63,7 +63,7 @@ bool DirectRing::Poll() {
   const uint32_t rule = (be32toh(cqe.flow_tag) & kFlowTagMask) ^ salt_;
   const uint64_t flags = FlagsOf(cqe) | time_flag_ | (rule != 0 ? shm::kRuleValid : 0) |
                          (cqe.hash_type != 0 ? shm::kHashValid : 0);
-  // In whole words, since a lone descriptor is read back in those at once.
+  // A lone descriptor is read back at once in 64-bit words, which narrower stores would stall.
   shm::StoreWords({at_.offset + stride * layout_.pitch, clock_.OnLine(ticks),
                    length | uint64_t{be32toh(cqe.hash)} << 32, rule | flags << 32},
                   at_.next++);
@@ -90,7 +90,7 @@ bool DirectRing::Poll() {
   for (Cqe& cqe : std::span(cqes, at_.next - first)) cqe.op_own = kInvalidOpOwn;
 }
 
-// One burst, as in Receive. That gets whatever this does not know how to begin with.
+// The fast path for one burst. If the first CQE is not an ordinary packet, ReceiveAny takes over.
 [[gnu::noinline]] bool DirectRing::ReceiveOrdinary() {
   Descriptor* const first = at_.next;
   const Descriptor* const end = first + Burst::kMaxDescriptors;
@@ -109,7 +109,7 @@ bool DirectRing::Poll() {
   return true;
 }
 
-// Most blocks of large frames end with one.
+// A filler CQE covers a WQE's unused last strides. Most blocks of large frames end with one.
 [[gnu::always_inline]] inline void DirectRing::TakeFiller(uint32_t strides_left) {
   AfterReadingOwner();
   Cqe& cqe = cq_.Slot();
