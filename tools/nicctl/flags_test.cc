@@ -160,7 +160,7 @@ TEST_F(FlagsTest, BadArgumentsNeverReachTheDaemon) {
   EXPECT_TRUE(Fails("add-flow --dst  --udp 1", "--dst has an empty value"));
   EXPECT_TRUE(Fails("add-flow --all --name \xff", "not valid UTF-8"));
   EXPECT_TRUE(Fails("add-flow --udp 1 2", "see nicctl add-flow --help"));
-  EXPECT_TRUE(Fails("set-flow f --mirror --no-mirror", "given with its opposite"));
+  EXPECT_TRUE(Fails("set-interface a --relaxed-ordering --no-relaxed-ordering", "its opposite"));
   EXPECT_TRUE(Fails("--json", "a command is required"));
   EXPECT_EQ(daemon_.request, "");
 }
