@@ -159,7 +159,8 @@ find_release() {
     (
       cd "$tree" || exit
       trap 'bazel clean --expunge' EXIT
-      bazel build //daemon:nicd //tools/nicctl
+      # The tests need its behaviour, not its speed.
+      bazel build '--per_file_copt=.*@-O0' //daemon:nicd //tools/nicctl
       install -D -t "$kept" bazel-bin/daemon/nicd bazel-bin/tools/nicctl/nicctl
     )
   fi
