@@ -81,21 +81,21 @@ class PaperCard {
     ring_.Start();
   }
 
-  void Write(Bytes64 cqe, uint32_t slots = 1) {
-    cqe[63] |= produced_ / cq_.size() % 2;
+  void Write(const Bytes64& cqe, uint32_t slots = 1) {
     Slot(0) = cqe;
+    Slot(0)[63] |= produced_ / cq_.size() % 2;
     produced_ += slots;
   }
 
   // Leaves alone the slots that hold no array, as the card does.
-  void WriteBlock(const std::vector<Mini>& minis, Bytes64 title = Received(0)) {
+  void WriteBlock(const std::vector<Mini>& minis, const Bytes64& title = Received(0)) {
     for (size_t i = 0; i < minis.size(); ++i) {
       Slot(i < 8 ? 1 : i / 8 * 8)
           .Put(i % 8 * 8, 2, 0xc5c5)
           .Put(i % 8 * 8 + 2, 2, minis[i].stride)
           .Put(i % 8 * 8 + 4, 4, minis[i].byte_count);
     }
-    Write(title.Put(44, 4, minis.size()).Put(63, 1, 0x2c), minis.size());
+    Write(Bytes64(title).Put(44, 4, minis.size()).Put(63, 1, 0x2c), minis.size());
   }
 
   // Polls until there is no work, and returns what the reader has been given.
