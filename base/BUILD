@@ -34,6 +34,23 @@ cc_test(
 )
 
 cc_library(
+    name = "spelling",
+    srcs = ["spelling.cc"],
+    hdrs = ["spelling.h"],
+    deps = ["@absl"],
+)
+
+cc_library(
+    name = "usage",
+    hdrs = ["usage.h"],
+    deps = [
+        ":base",
+        ":spelling",
+        "@cli11",
+    ],
+)
+
+cc_library(
     name = "netlink",
     srcs = ["netlink.cc"],
     hdrs = ["netlink.h"],

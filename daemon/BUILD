@@ -32,6 +32,7 @@ cc_binary(
     deps = [
         ":process",
         "//:version",
+        "//base:usage",
         "//base/verbs",
         "//daemon/config",
         "//daemon/control",

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/usage.h"
 #include "shm/attach.h"
 #include "version.h"
 
@@ -43,6 +44,7 @@ constexpr std::array kSettings = {
 std::variant<Options, int> ParseOptions(int argc, const char* const* argv) {
   Options options = {.run_dir = shm::RunDir()};
   CLI::App app("Owns network cards, and hands their packets to unprivileged processes.", "nicd");
+  app.failure_message(UsageMessage);
   app.set_version_flag("--version", std::string("nicd ") + kVersion);
   app.add_option("--config", options.config,
                  "Default: /etc/nicd/nicd.toml if it exists, unless the run directory is another")

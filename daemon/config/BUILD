@@ -19,6 +19,7 @@ cc_library(
     visibility = ["//daemon:insiders"],
     deps = [
         "//base:link",
+        "//base:spelling",
         "//capture:names",
         "//daemon/control:wanted",
         "//daemon/dataplane",

@@ -1,32 +1,16 @@
 #include "daemon/config/section.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/size.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "proto/match/parse.h"
 
 namespace nicd::config {
-namespace {
-
-size_t EditDistance(absl::string_view a, absl::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a.substr(0, 64)) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      diagonal = std::exchange(
-          row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == b[i - 1] ? 0 : 1)}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 absl::Status At(const toml::source_region& where, const absl::Status& status) {
   const std::string file = (where.path ? *where.path : "") + ":";

@@ -212,6 +212,12 @@ class Configured : public Restart {
   }
 };
 
+TEST_F(Configured, AMistypedFlagIsNamed) {
+  const Outcome outcome = RunProgram({Runfile("daemon/nicd"), "--confg", path()});
+  EXPECT_TRUE(FailsWith(outcome, {"nicd: unknown option '--confg' (did you mean --config?)"}));
+  EXPECT_EQ(outcome.status, 2);
+}
+
 TEST_F(Configured, ReloadTouchesOnlyWhatChanged) {
   StartWith(
       "[[flow]]\nudp = 12345\n[[flow]]\nudp = 1\nbuffer = '1M'\n[[flow]]\nudp = 2\nbuffer = "

@@ -36,6 +36,7 @@ cc_library(
         ":commands",
         "//:version",
         "//base",
+        "//base:usage",
         "//proto/match:parse",
         "//shm",
         "//tools/nicctl/capture",

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/numbers.h"
+#include "base/usage.h"
 #include "proto/match/parse.h"
 #include "shm/attach.h"
 #include "tools/nicctl/capture/capture.h"
@@ -224,7 +225,7 @@ class CommandLine {
     } catch (const CLI::ValidationError& error) {
       return absl::InvalidArgumentError(error.what());
     } catch (const CLI::ParseError& error) {
-      return UsageError(error.what());
+      return UsageError(UsageCause(app_, error));
     }
     if (!chosen_) return UsageError("a command is required");
     if (absl::Status status = CheckRemote(global_); !status.ok()) return status;

@@ -102,6 +102,16 @@ class FlagsTest : public testing::Test {
   std::string output_;
 };
 
+TEST_F(FlagsTest, NamesTheFirstUnknownWordAndWhatItResembles) {
+  EXPECT_TRUE(Fails("add-flow --upd 5", "unknown option '--upd' (did you mean --udp?); see"));
+  EXPECT_TRUE(Fails("add-flow --nmae=a --all", "unknown option '--nmae' (did you mean --name?)"));
+  EXPECT_TRUE(Fails("--jsno list-flows", "unknown option '--jsno' (did you mean --json?)"));
+  EXPECT_TRUE(Fails("add-flwo --udp 5", "unknown command 'add-flwo' (did you mean add-flow?)"));
+  EXPECT_TRUE(Fails("add-flow --telescope", "unknown option '--telescope'; see"));
+  EXPECT_TRUE(Fails("add-flow --udp 1 2 3", "unexpected argument '2'; see"));
+  EXPECT_TRUE(Fails("add-flow --all \x1b[2J", "unexpected argument '\\"));
+}
+
 TEST_F(FlagsTest, EveryFlagReachesTheDaemon) {
   EXPECT_EQ(RequestOf("add-interface mlx5_0 --name a --rx-mode verbs --port 2"),
             R"(spec { device: "mlx5_0" name: "a" rx_mode: "verbs" port: 2 })");

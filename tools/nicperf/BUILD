@@ -29,6 +29,7 @@ cc_library(
         ":plan",
         "//:version",
         "//base",
+        "//base:usage",
         "@cli11",
     ],
 )

@@ -4,6 +4,7 @@
 #include "absl/strings/numbers.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "base/usage.h"
 #include "tools/nicperf/plan.h"
 #include "version.h"
 
@@ -32,6 +33,7 @@ uint32_t Size(const std::string& flag, const std::string& text) {
 class Flags {
  public:
   Flags() {
+    app_.failure_message(nicd::UsageMessage);
     app_.set_version_flag("--version", std::string("nicperf ") + nicd::kVersion);
     app_.add_option("SERVER", options_.server,
                     "The server to measure against; without one, be the server");
