@@ -63,7 +63,8 @@ absl::Status Poller::Start() {
   CPU_SET(*core_, &cores);
   if (pthread_setaffinity_np(thread_.native_handle(), sizeof cores, &cores) != 0) {
     return Invalid("core ", *core_,
-                   " is offline, absent, or outside nicd's cpuset; name another in --cores");
+                   " is offline, absent, or outside nicd's cpuset; name another in --cores, "
+                   "or as cores in the configuration file");
   }
   return absl::OkStatus();
 }
