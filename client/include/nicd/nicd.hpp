@@ -1,6 +1,10 @@
 // C++20 over <nicd/nicd.h>, in this header alone. docs/guide/client.md is the manual.
 #pragma once
 
+#if __cplusplus <= 201703L
+#error "<nicd/nicd.hpp> needs C++20: compile with -std=c++20, or use <nicd/nicd.h>"
+#endif
+
 #include <nicd/nicd.h>
 
 #include <chrono>
