@@ -1,7 +1,8 @@
 #!/usr/bin/python3 -B
-"""walkthrough_test.py PAGE: types its `console` blocks, and compares what they show.
+"""walkthrough_test.py PAGE [TREE]: types its `console` blocks, and compares what they show.
 
-The built programs, and a copy of the examples, stand for the page's "Install".
+In an installed TREE, it first types the page's "Install", except what needs sudo. Without one, the
+built programs and a copy of the examples stand for that.
 """
 
 import os
@@ -34,7 +35,15 @@ def compare(command, shown, printed):
         sys.exit("\n".join([f"$ {command}", *printed, "But the page shows:", *shown]))
 
 
-def walk(page, directory, terminal):
+def install(page, terminal):
+    [block] = [each for each in blocks(page) if each.heading == "Install"]
+    for command in block.text.splitlines():
+        if not command.startswith("sudo "):
+            compare(command, [], terminal.type(command, 0))
+
+
+def walk(page, terminal):
+    [directory] = map(Path, terminal.type("pwd", 1))
     typed = 0
     for block in blocks(page):
         if block.heading == "With Suricata" and not SURICATA:
@@ -52,7 +61,13 @@ def walk(page, directory, terminal):
 
 # In /tmp, since a socket's path must be short.
 with tempfile.TemporaryDirectory(prefix="nicd-", dir="/tmp") as scratch:
-    home = Path(scratch)
-    examples = shutil.copytree("client/examples", home / "examples")
-    with Terminal(examples, home, environment(home)) as shell:
-        walk(Path(sys.argv[1]).read_text(), examples, shell)
+    home, text = Path(scratch), Path(sys.argv[1]).read_text()
+    if sys.argv[2:]:
+        bare = {"HOME": scratch, "PATH": "/usr/bin:/usr/sbin", "PYTHONUNBUFFERED": "1"}
+        with Terminal(sys.argv[2], home, bare) as shell:
+            install(text, shell)
+            walk(text, shell)
+    else:
+        examples = shutil.copytree("client/examples", home / "examples")
+        with Terminal(examples, home, environment(home)) as shell:
+            walk(text, shell)

@@ -54,9 +54,9 @@ if on_debian_12; then
 fi
 
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd | xargs cc -o plain main.c
-LD_LIBRARY_PATH=$prefix/lib ./plain
+./plain
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs nicd-streams | xargs cc -o plain streams.c
-LD_LIBRARY_PATH=$prefix/lib ./plain
+./plain
 say "pkg-config: passed"
 
 mv "$prefix" "$scratch/moved"

@@ -110,13 +110,26 @@ class Tarball(PackageTest):
                                 PKG_CONFIG_PATH=f"{self.tree}/lib/pkgconfig"))
         for source in "main.c", "streams.c":
             run("cc", "-o", self.dir / "user", HERE.parent / "install/user" / source, *flags)
-            run(self.dir / "user", LD_LIBRARY_PATH=f"{self.tree}/lib", NICD_RUN_DIR=str(self.dir))
+            run(self.dir / "user", NICD_RUN_DIR=str(self.dir))
 
-    def test_carries_the_manual_and_the_examples(self):
-        docs = self.tree / "share/doc/nicd"
-        self.assertTrue((docs / "walkthroughs/feed.md").is_file())
-        run("/usr/bin/python3", docs / "examples/make_traffic.py", "feed", self.dir / "feed.pcap")
-        self.assertGreater((self.dir / "feed.pcap").stat().st_size, 1000)
+    def test_the_readme_builds_a_receiver(self):
+        commands = re.findall(r"^    (.*)", (self.tree / "README.md").read_text(), re.M)
+        tree = self.unpack(self.dir / "plain")  # The shell would split pkg-config's paths.
+        run("bash", "-ec", "\n".join([f"cd {tree}", *commands]))
+        self.assertEqual(Path(libraries_of(tree / "a.out")["libnicd.so.1"]).resolve(),
+                         tree / "lib/libnicd.so.1")
+
+    def test_the_manual_links_only_to_what_is_there(self):
+        targets = [page.parent / path for page in self.tree.rglob("*.md")
+                   for path in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+        self.assertIn("ab_gaps.cc", [path.name for path in targets])
+        self.assertEqual([path for path in targets if not path.exists()], [])
+
+    def test_each_walkthrough_runs_from_it(self):
+        for name in "detector", "feed", "ids", "telescope":
+            with self.subTest(name):
+                run(HERE.parent / "docs/walkthrough_test.py",
+                    self.tree / f"share/doc/nicd/walkthroughs/{name}.md", self.tree)
 
     def test_one_command_installs_the_unit(self):
         root, install = self.dir / "root", self.tree / "bin/nicd-install-service"

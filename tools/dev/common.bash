@@ -132,7 +132,8 @@ build_product() {
   need_packages build
   bazel build //daemon:nicd //tools/nicctl //tools/nicperf //tools/nicsim //tools/nicsim:libnicsim.so \
     //tools/nicsim:guest-{image,init} //client:libnicd.so.1 //:libnicd.a //client/gpu:libnicd-gpu.so.1 \
-    //client/streams:libnicd-streams.so.1 //client/pcap:libnicd-pcap.so //client/udp:libnicd-udp.so
+    //client/streams:libnicd-streams.so.1 //client/pcap:libnicd-pcap.so //client/udp:libnicd-udp.so \
+    //client/python
 }
 
 # Exports NICD_CAPTURES, a directory of real captures, if the user names one or ../shared has one.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# install PREFIX        Install the programs, libraries, headers and examples (honours DESTDIR)
+# install PREFIX        Install the programs, libraries, headers, Python package and examples (honours DESTDIR)
 # shellcheck source=tools/dev/common.bash
 source "$(dirname "$0")/common.bash"
 
@@ -17,12 +17,17 @@ mkdir -p "$root"/{bin,include/nicd,lib/nicd} "$lib"/{pkgconfig,cmake/nicd,wiresh
 
 build_product
 
+# The loader searches /usr by itself. Elsewhere, a program must carry the library's place.
+rpath=" -Wl,-rpath,\${libdir}"
+[[ $prefix != /usr ]] || rpath=
+
 # fill TEMPLATE DIRECTORY: installs a file of deploy/sdk.
 fill() {
   local text
   text=$(<"deploy/sdk/$1.in")
   text=${text//@PREFIX@/"${prefix// /\\ }"}
   text=${text//@LIBDIR@/"$libdir"}
+  text=${text//@RPATH@/"$rpath"}
   text=${text//@LIBDIR_TO_PREFIX@/"$(realpath --no-symlinks --relative-to="$lib" "$root")"}
   install -m 644 <(echo "${text//@VERSION@/"$(<VERSION)"}") "$2/$1"
 }
@@ -38,7 +43,10 @@ for library in libnicd gpu/libnicd-gpu streams/libnicd-streams; do
   install -m 644 "bazel-bin/client/$library.so.1" "$lib"
   ln -sfn "${library#*/}.so.1" "$lib/${library#*/}.so"
 done
-install -m 644 client/include/nicd/* "$root/include/nicd"
+install -m 644 client/include/nicd/* proto/nicd.proto "$root/include/nicd"
+python=$root/lib/nicd/python/nicd
+install -D -m 644 -t "$python" client/python/nicd/{*.py,py.typed} bazel-bin/client/python/nicd/libnicd-python.so
+install -D -m 644 -t "$python/streams" client/python/nicd/streams/*.py
 install -D -m 644 -t "$root/share/doc/nicd/examples" client/examples/*.{c,cc,py}
 fill nicd.pc "$lib/pkgconfig"
 fill nicd-streams.pc "$lib/pkgconfig"

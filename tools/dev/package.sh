@@ -49,11 +49,19 @@ deliver() {
   done
 }
 
+# copy_manual DIRECTORY: a package has the examples beside the pages, and no other source to link to.
+copy_manual() {
+  cp -r --no-preserve=mode docs/. "$1"
+  find "$1" -name '*.md' -exec sed -i -E -e 's|\]\(\.\./\.\./client/examples/|](../examples/|g' \
+    -e 's|\[([^]]*)\]\(\.\./\.\./[^)]*\)|\1|g' {} +
+}
+
 make_deb() {
   local tree=$work/nicd control
   DESTDIR=$tree/stage NICD_LIBDIR=lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH) ./dev install /usr
   install -D -m 644 deploy/nicd.toml "$tree/stage/etc/nicd/nicd.toml"
-  cp -r deploy/debian docs "$tree"
+  cp -r deploy/debian "$tree"
+  copy_manual "$tree/docs"
   cp deploy/nicd.{service,sysusers} "$tree/debian"
   control=$(<deploy/debian/control)
   echo "${control/@MAINTAINER@/"$maintainer"}" >"$tree/debian/control"
@@ -77,7 +85,7 @@ make_portable() {
   install -m 755 bazel-bin/tools/demo/demo "$1/lib/nicd"
   install -m 755 tools/demo/run.sh "$1/bin/nicd-demo"
   install -D -m 644 deploy/debian/copyright "$1/share/licenses/nicd/copyright"
-  cp -r --no-preserve=mode docs/. "$1/share/doc/nicd"
+  copy_manual "$1/share/doc/nicd"
   /usr/bin/python3 deploy/portable/bundle.py "$1"
 }
 
@@ -89,6 +97,7 @@ make_tar() {
   make_portable "$tree"
   sed -i "s|^prefix=.*|prefix=\${pcfiledir}/../..|" "$tree"/lib/pkgconfig/*.pc
   install -m 755 deploy/portable/install-service.sh "$tree/bin/nicd-install-service"
+  install -m 644 deploy/portable/README.md "$tree"
   install -D -m 644 -t "$tree/share/nicd" deploy/nicd.{service,sysusers,toml}
   tar -C "$work" --create --gzip --file "$tree.tar.gz" --sort=name --owner=0 --group=0 --numeric-owner \
     --mtime="@$SOURCE_DATE_EPOCH" "$name"

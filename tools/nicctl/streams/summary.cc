@@ -133,7 +133,7 @@ void StreamSummary::PrintArbitrated(uint64_t written_frames) const {
                              ",\"losses\":", race.losses, ",\"mean_lead_ns\":", lead,
                              ",\"longest_lead_ns\":", race.longest_lead_ns, ",\"lost\":", line.lost,
                              ",\"lost_in_nicd\":", line.lost_in_nicd, JsonOf(line), "}")
-              : absl::StrFormat("%s: %d wins, %d losses, a mean lead of %.1f us; %s, %d %s missing",
+              : absl::StrFormat("%s: %d first, %d later, a mean lead of %.1f us; %s, %d %s missing",
                                 Printable(flow), race.wins, race.losses,
                                 static_cast<double>(lead) / 1000, TextOf(line), line.lost, unit()));
   }
