@@ -1,5 +1,5 @@
 /* The program sees the replaced calls and nothing else. */
 {
-  global: close; fstat; ioctl; open; sendto; socket; stat;
+  global: __fxstat; __xstat; close; fstat; ioctl; open; sendto; socket; stat;
   local: *;
 };

@@ -22,6 +22,8 @@ int NicsimOpen(const char* path, int flags, ...) __asm__("open");
 int NicsimClose(int fd) __asm__("close");
 int NicsimStat(const char* path, struct stat* status) __asm__("stat");
 int NicsimFstat(int fd, struct stat* status) __asm__("fstat");
+int NicsimOldStat(int version, const char* path, struct stat* status) __asm__("__xstat");
+int NicsimOldFstat(int version, int fd, struct stat* status) __asm__("__fxstat");
 int NicsimIoctl(int fd, unsigned long request, ...) __asm__("ioctl");
 int NicsimSocket(int domain, int type, int protocol) __asm__("socket");
 ssize_t NicsimSendto(int fd, const void* bytes, size_t size, int flags, const sockaddr* to,
@@ -113,6 +115,16 @@ extern "C" int NicsimFstat(int fd, struct stat* status) {
   const FileKind kind = KindOf(fd);
   if (kind >= FileKind::kDevice0) return DescribeNode(kind == FileKind::kDevice1, status);
   return Next<NicsimFstat>("fstat")(fd, status);
+}
+
+// An rdma-core that was built for glibc before 2.33 calls these in place of stat and fstat. On
+// 64-bit processors, every version of the structure is the same.
+extern "C" int NicsimOldStat(int /*version*/, const char* path, struct stat* status) {
+  return NicsimStat(path, status);
+}
+
+extern "C" int NicsimOldFstat(int /*version*/, int fd, struct stat* status) {
+  return NicsimFstat(fd, status);
 }
 
 extern "C" int NicsimIoctl(int fd, unsigned long request, ...) {

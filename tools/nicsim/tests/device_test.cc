@@ -1,8 +1,10 @@
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <set>
@@ -35,6 +37,21 @@ TEST(Device, EachCardHasItsLimits) {
   EXPECT_EQ(Capabilities({.without = kCompression}).cqe_comp_caps.max_num, 0);
   EXPECT_FALSE(Capabilities({.without = kCqeV1}).flags & MLX5DV_CONTEXT_FLAGS_CQE_V1);
   EXPECT_THROW(Embedded({.max_block = 65}), Error);
+}
+
+TEST(Device, IsSeenByAnRdmaCoreBuiltForAnOldGlibc) {
+  using Status = struct stat;
+  const auto old_stat =
+      reinterpret_cast<int (*)(int, const char*, Status*)>(dlsym(RTLD_DEFAULT, "__xstat"));
+  const auto old_fstat =
+      reinterpret_cast<int (*)(int, int, Status*)>(dlsym(RTLD_DEFAULT, "__fxstat"));
+  const Embedded sim;
+  const Nic nic;
+  Status node = {}, opened = {};
+  ASSERT_EQ(old_stat(1, "/dev/infiniband/uverbs0", &node), 0);
+  ASSERT_EQ(old_fstat(1, nic.context->cmd_fd, &opened), 0);
+  EXPECT_TRUE(S_ISCHR(opened.st_mode));
+  EXPECT_EQ(opened.st_rdev, node.st_rdev);
 }
 
 TEST(Device, RefusesSmallWqesAndDestroyingWhatIsUsed) {
