@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/limits.h"
@@ -109,6 +110,8 @@ absl::Status Serve(const Options& options, Setup setup) {
 absl::Status Run(const Options& options) try {
   RaiseLimits();
   ShareOneHeap();
+  // Newer releases of gRPC would log every caller that hangs up.
+  setenv("GRPC_VERBOSITY", "ERROR", /*overwrite=*/0);
   Names names;
   NICD_ASSIGN_OR_RETURN(Setup setup, ReadSetup(options, names));
   log::Configure(setup.log_level);
