@@ -155,12 +155,14 @@ while select.select([fd], [], []) and lib.pcap_dispatch(handle, -1, ignore, None
 
     def test_tshark_reads_through_the_launcher_and_through_the_extcap(self):
         self.add_flow("--udp", "5000-5001")
-        arguments = ["-i", "nicd:f", "-f", "udp port 5000", "-c300", "-F", "pcap", "-w-"]
+        arguments = ["-i", "nicd:f", "-f", "udp port 5000", "-c300", "-F", "pcap", "-w-",
+                     "--log-level", "info"]  # Wireshark 4.4 says "Capture started" only then.
         frames = numbered(300)
         for extcap in False, True:
             if extcap:
-                (folder := self.dir / ".config/wireshark/extcap").mkdir(parents=True)
-                (folder / "nicd").symlink_to(self.dir / "bin/nicctl")
+                for place in ".config", ".local/lib":  # Wireshark 4.0's, and that of later ones.
+                    (folder := self.dir / place / "wireshark/extcap").mkdir(parents=True)
+                    (folder / "nicd").symlink_to(self.dir / "bin/nicctl")
                 self.as_nobody("tshark", "-D").wait().says("nicd:f (nicd flow f on near)")
             tshark = (self.as_nobody if extcap else self.launch)("tshark", *arguments)
             tshark.says("Capture started" if not extcap else "Capturing on")

@@ -32,8 +32,13 @@ TEST_P(Testpmd, EchoesEveryByte) {
         (mode.max_size > 1514 ? " --mbuf-size=10240 --max-pkt-len=9018" : ""));
   Tell("start\nshow rxq info 0 0\n");
   Remote model(Path("socket"), std::chrono::seconds(30));
-  ASSERT_TRUE(Eventually([&] { return Output().find("Burst mode") != std::string::npos; }));
-  EXPECT_NE(Output().find(std::string("Burst mode: ") + mode.burst_mode), std::string::npos);
+  const auto said = [&](const std::string& text) {
+    return Output().find(text) != std::string::npos;
+  };
+  ASSERT_TRUE(Eventually([&] { return said("Burst mode") || said("Failed to import IB device"); }));
+  if (!said("Burst mode"))
+    GTEST_SKIP() << "needs DPDK 22.11: this one calls ibv_import_device, which the model lacks";
+  EXPECT_TRUE(said(std::string("Burst mode: ") + mode.burst_mode));
 
   // Rounds are smaller than the send ring, as testpmd drops what does not fit there.
   std::mt19937 random(1);
