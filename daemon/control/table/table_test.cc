@@ -105,7 +105,7 @@ TEST(Diff, SeesEveryField) {
       const auto* field = running.spec.GetDescriptor()->field(i);
       if (field->name() == "rules" || field->name() == "name") continue;
       auto wanted = running;
-      const std::string type = field->type_name();
+      const std::string_view type = field->type_name();
       if (type == "bool") fields.SetBool(&wanted.spec, field, true);
       if (type == "uint32") fields.SetUInt32(&wanted.spec, field, 64);
       if (type == "uint64") fields.SetUInt64(&wanted.spec, field, 1 << 20);
