@@ -86,8 +86,6 @@ absl::StatusOr<std::string> ReadPem(const char* flag, const std::string& path, c
 }
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const GlobalOptions& global) {
-  // gRPC logs each failed handshake, and newer releases each closed channel, amid our own output.
-  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   // An error's text travels as metadata, and may quote a long argument.
@@ -100,6 +98,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const GlobalOptions& 
   NICD_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadPem("--tls-ca", global.tls_ca, "CERTIFICATE"));
   NICD_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadPem("--tls-cert", global.tls_cert, "CERTIFICATE"));
   NICD_ASSIGN_OR_RETURN(tls.pem_private_key, ReadPem("--tls-key", global.tls_key, "PRIVATE KEY"));
+  // gRPC logs each failed handshake, which would scribble over top's screen.
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Without the scheme, a host named "unix" would be taken for one.
   return grpc::CreateCustomChannel("dns:///" + global.remote, grpc::SslCredentials(tls), arguments);
