@@ -10,6 +10,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from markdown import links
+
 HERE = Path(__file__).resolve().parent
 PACKAGES = Path(os.environ["NICD_PACKAGES"])
 # All that a host must have, and the newest symbol versions of each in RHEL 9.0.
@@ -120,8 +122,8 @@ class Tarball(PackageTest):
                          tree / "lib/libnicd.so.1")
 
     def test_the_manual_links_only_to_what_is_there(self):
-        targets = [page.parent / path for page in self.tree.rglob("*.md")
-                   for path in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())]
+        targets = [page.parent / link.partition("#")[0] for page in self.tree.rglob("*.md")
+                   for link in links(page.read_text()) if not re.match(r"\w+:", link)]
         self.assertIn("ab_gaps.cc", [path.name for path in targets])
         self.assertEqual([path for path in targets if not path.exists()], [])
 

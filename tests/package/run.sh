@@ -23,4 +23,4 @@ case $* in
     ;;
   *) die "usage: tests/package/run.sh [--quick]" ;;
 esac
-NICD_PACKAGES=$scratch /usr/bin/python3 -B tests/package/package_test.py --verbose "${suites[@]}"
+NICD_PACKAGES=$scratch PYTHONPATH=tests/docs /usr/bin/python3 -B tests/package/package_test.py --verbose "${suites[@]}"
