@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
@@ -67,12 +68,15 @@ def read_xml(run: str, label: str, xml: str) -> Iterator[Case]:
             yield Case(run, name, "passed")
 
 
+def read_events(events: Path) -> Iterator[dict[str, Any]]:
+    return map(json.loads, events.read_text().splitlines() if events.exists() else [])
+
+
 def read_run(events: Path, failed: bool) -> list[Case]:
     """Reads a build event file, whose name is that of its run."""
     run = events.name
     cases: list[Case] = []
-    for line in events.read_text().splitlines() if events.exists() else []:
-        event = json.loads(line)
+    for event in read_events(events):
         if "testResult" not in event:
             continue
         label, result = event["id"]["testResult"]["label"], event["testResult"]
@@ -91,6 +95,22 @@ def read_run(events: Path, failed: bool) -> list[Case]:
     if failed and not any_failed(cases):
         cases.append(Case(run, "bazel", "failed", "the build failed; see above"))
     return cases
+
+
+def near_time_limit(events: Path) -> Iterator[str]:
+    """Describes each test that used over half of its limit, and may time out on a busy machine."""
+    limits: dict[str, int] = {}
+    longest: dict[str, float] = {}
+    for event in read_events(events):
+        if limit := event.get("completed", {}).get("testTimeoutSeconds"):
+            limits[event["id"]["targetCompleted"]["label"]] = int(limit)
+        if millis := event.get("testResult", {}).get("testAttemptDurationMillis"):
+            label = event["id"]["testResult"]["label"]
+            longest[label] = max(longest.get(label, 0), int(millis) / 1000)
+    for label, seconds in longest.items():
+        if label in limits and seconds > limits[label] / 2:
+            yield (f"{label} ({events.name}) took {seconds:.0f} s of its {limits[label]} s: "
+                   "shorten it, or raise its size")
 
 
 def any_failed(cases: Sequence[Case]) -> bool:
@@ -128,6 +148,9 @@ def main() -> int:
         for events in args.events
         for case in read_run(events, events.name in args.failed_run)
     ]
+    for events in args.events:
+        for warning in near_time_limit(events):
+            print("SLOW", warning)
     for outcome in ("skipped", "failed"):
         for case in (case for case in cases if case.outcome == outcome):
             run = "" if case.run == "default" else f" ({case.run})"

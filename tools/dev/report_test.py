@@ -4,7 +4,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from report import Case, judge, read_run
+from report import Case, judge, near_time_limit, read_run
 
 GTEST = """<testsuites><testsuite>
 <testcase classname="S" name="Ok" status="run" result="completed"/>
@@ -37,6 +37,22 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(read(GTEST, status="FAILED")[-1], ("//a:b", "failed", "FAILED"))
         self.assertEqual(read(GTEST, failed=True)[-1][:2], ("bazel", "failed"))
         self.assertEqual(read("<cut short")[0][1], "failed")
+
+    def test_names_a_test_whose_longest_shard_uses_over_half_of_its_limit(self):
+        def warnings(limit, *shards):
+            lines = [{"id": {"targetCompleted": {"label": "//a:b"}},
+                      "completed": {"testTimeoutSeconds": str(limit)}}]
+            lines += [{"id": {"testResult": {"label": "//a:b"}},
+                       "testResult": {"testAttemptDurationMillis": str(ms)}} for ms in shards]
+            with tempfile.TemporaryDirectory() as directory:
+                events = Path(directory, "tsan")
+                events.write_text("\n".join(map(json.dumps, lines)))
+                return list(near_time_limit(events))
+
+        self.assertEqual(warnings(60, 58000, 1000),
+                         ["//a:b (tsan) took 58 s of its 60 s: shorten it, or raise its size"])
+        self.assertEqual(warnings(60, 29000, 29000), [])
+        self.assertEqual(warnings(300, 58000), [])
 
     def test_a_skip_needs_an_excuse(self):
         def outcome(reason, run="default", in_ci=False):
