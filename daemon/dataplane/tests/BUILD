@@ -1,6 +1,6 @@
 cc_test(
     name = "dataplane_test",
-    size = "small",
+    size = "medium",
     srcs = [
         "dataplane_test.cc",
         "history_test.cc",

@@ -22,7 +22,7 @@ cc_library(
 
 cc_test(
     name = "driver_test",
-    size = "small",
+    size = "medium",
     srcs = [
         "features_test.cc",
         "kernel_test.cc",
