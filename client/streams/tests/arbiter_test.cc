@@ -131,6 +131,37 @@ TEST(Arbiter, AGapEndsWhenEveryLineHasPassedItOrTimeIsUp) {
   EXPECT_EQ(rig.arbiter->counts().late, 1);
 }
 
+TEST(Arbiter, EveryPacketOfAReportedGapIsLate) {
+  Rig rig("moldudp64");
+  rig.SendBoth({Mold(1, 1), Mold(2, 1)});
+  rig.Send(0, {Mold(6, 1), Mold(7, 1)});
+  EXPECT_THAT(rig.Wait(50 * kMillisecond), ElementsAre("gap 3+3", "A6", "A7"));
+  EXPECT_THAT(rig.Send(1, {Mold(3, 1), Mold(4, 1), Mold(5, 1), Mold(6, 1)}), IsEmpty());
+  EXPECT_EQ(rig.arbiter->counts().late, 3);
+}
+
+TEST(Arbiter, TheEndOfABatchDoesNotCostALineTheRace) {
+  Rig rig("moldudp64");
+  rig.SendBoth({Mold(1, 1)});
+  Wire a, b;
+  a.Add(Mold(2, 1), {.nanoseconds = 20});
+  for (const uint64_t number : {2, 3}) b.Add(Mold(number, 1), {.nanoseconds = 10 * number + 5});
+  rig.arbiter->Offer(0, a.entries, /*may_have_more=*/true);
+  EXPECT_THAT(rig.Send(1, b), ElementsAre("A2"));
+  EXPECT_THAT(rig.Send(0, {Mold(3, 1)}, {.nanoseconds = 30}), ElementsAre("A3"));
+}
+
+TEST(Arbiter, ALineWhoseClockIsAheadStillFillsAGap) {
+  Rig rig("moldudp64", {.hold_bytes = 10'000});
+  rig.SendBoth({Mold(1, 1)});
+  Wire a;
+  for (uint64_t number = 3; number <= 500; ++number)
+    a.Add(Mold(number, 1), {.nanoseconds = number});
+  rig.arbiter->Offer(0, a.entries);
+  EXPECT_THAT(rig.Send(1, {Mold(2, 1)}, {.nanoseconds = 1'000'000}), testing::Contains("B2"));
+  EXPECT_EQ(rig.arbiter->counts().messages, 500);
+}
+
 TEST(Arbiter, ALinesBacklogIsReadBeforeTimeRunsOut) {
   Rig rig("moldudp64");
   rig.SendBoth({Mold(1, 1)});
@@ -154,6 +185,32 @@ TEST(Arbiter, ANewSessionWaitsForTheSlowerLinesOldOne) {
   EXPECT_THAT(rig.Send(1, {Mold(8, 1)}), ElementsAre("B8"));
   EXPECT_THAT(rig.Wait(50 * kMillisecond), ElementsAre("restart", "gap 1+1", "A2", "A3"));
   EXPECT_THAT(rig.Send(1, {Mold(9, 1), Mold(10, 1), Mold(3, 2, 'B')}), ElementsAre("B4"));
+}
+
+TEST(Arbiter, EachSessionEndsOnce) {
+  Rig rig("moldudp64");
+  EXPECT_THAT(rig.SendBoth({Mold(1, 1), Mold(2, 0xffff)}), ElementsAre("A1", "end"));
+  EXPECT_THAT(rig.SendBoth({Mold(1, 1, 'B'), Mold(2, 0xffff, 'B')}),
+              ElementsAre("restart", "A1", "end"));
+}
+
+TEST(Arbiter, TheNextNumberOfAnotherSessionIsNotHandedOn) {
+  Rig rig("moldudp64");
+  rig.SendBoth({Mold(1, 1), Mold(2, 1)});
+  EXPECT_THAT(rig.Send(0, {Mold(3, 1), Mold(4, 1), Mold(5, 1, 'X')}), ElementsAre("A3", "A4"));
+  EXPECT_THAT(rig.Send(1, {Mold(3, 3)}), ElementsAre("B5"));
+}
+
+TEST(Arbiter, OnlyTheLatestWildPacketsAreKept) {
+  for (const uint64_t wild_packets : {3, 100}) {
+    Rig rig("moldudp64", {}, 1);
+    rig.Send(0, {Mold(1, 1), Mold(2, 1)});
+    for (uint64_t i = 1; i <= wild_packets; ++i) rig.Send(0, {Mold(10'000 * i, 1)});
+    // The stream now goes on from the first of them.
+    const Log log = rig.Send(0, {Mold(10'001, 1), Mold(10'002, 1)});
+    EXPECT_THAT(log, testing::Contains("A10001"));
+    EXPECT_EQ(std::ranges::count(log, "A10000"), wild_packets == 3 ? 1 : 0);
+  }
 }
 
 TEST(Arbiter, OneWildNumberMovesNothing) {
@@ -235,6 +292,7 @@ TEST(Arbiter, CountsTheRaceAndThisHostsPartInAGap) {
   EXPECT_THAT(rig.Send(1, b), testing::Contains("gap 11+2 here"));
   EXPECT_THAT(rig.arbiter->race(0), testing::FieldsAre(0, 0, 8, 3, 8, 140, 20));
   EXPECT_THAT(rig.arbiter->race(1), testing::FieldsAre(0, 0, 3, 8, 3, 90, 30));
+  EXPECT_EQ(rig.arbiter->counts().lost_in_nicd, 2);
   EXPECT_EQ(rig.arbiter->stream(0).lost_in_nicd, 2);
   EXPECT_EQ(rig.arbiter->stream(1).lost_in_nicd, 0);
 }
@@ -299,12 +357,15 @@ TEST_P(ArbiterProperty, EqualsTheUnionOfTheLines) {
     }
     const uint64_t mask = is_mold ? UINT64_MAX : 0xffff;
     Log wanted, got;
+    uint64_t messages = 0, gaps = 0;
     for (uint32_t run = 0; run < 3; ++run) {
       if (run != 0) wanted.push_back("restart");
       uint64_t next = firsts[run];
       for (const uint64_t number : carried[run]) {
         if (number != next) wanted.push_back("gap " + Range(next & mask, number - next));
         wanted.push_back(std::to_string(number));
+        ++messages;
+        gaps += number != next;
         next = number + 1;
       }
     }
@@ -329,7 +390,11 @@ TEST_P(ArbiterProperty, EqualsTheUnionOfTheLines) {
     const auto [ours, theirs] = std::ranges::mismatch(got, wanted);
     ASSERT_TRUE(got == wanted) << "seed " << seed << ": " << (ours == got.end() ? "nothing" : *ours)
                                << " for " << (theirs == wanted.end() ? "nothing" : *theirs);
-    ASSERT_EQ(rig.arbiter->counts().held_bytes, 0);
+    const nicd_arbiter_counts counts = rig.arbiter->counts();
+    ASSERT_THAT(
+        std::tuple(counts.messages, counts.gaps, counts.lost, counts.restarts, counts.held_bytes),
+        testing::FieldsAre(messages, gaps, 3 * kRun - messages, 2, 0))
+        << "seed " << seed;
   }
 }
 

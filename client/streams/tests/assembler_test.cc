@@ -147,6 +147,43 @@ TEST(Assembler, ShortPayloadsArePaddedAndLongOnesRefused) {
   EXPECT_EQ(rig.assembler->counts().malformed, 1);
 }
 
+// Packets that follow one another in a batch take a faster path, which has checks of its own.
+TEST(Assembler, APacketAmongGoodOnesIsCheckedToo) {
+  const Frame too_long = Rtp(4, {9, 9}), of_another_source = Rtp(4, {9}, 8);
+  for (const Frame& bad : {too_long, of_another_source}) {
+    Rig rig(GetProtocol("rtp"), {.slot_bytes = 1, .numbers = 6});
+    rig.Send({Rtp(0, {1}), Rtp(1, {2}), Rtp(2, {3}), Rtp(3, {4}), bad, Rtp(5, {6})});
+    rig.Flush();
+    EXPECT_THAT(rig.Runs(), ElementsAre(Frame{1, 2, 3, 4, 0, 6}));
+    const nicd_stream_counts counts = rig.assembler->counts();
+    EXPECT_EQ(bad == too_long ? counts.malformed : counts.strays, 1);
+  }
+}
+
+TEST(Assembler, AHeapStaysInsideItsSlot) {
+  Rig rig(GetProtocol("spead"), {.slot_bytes = 4, .numbers = 3});
+  std::vector<Frame> packets;
+  for (uint32_t offset = 0; offset < 6; ++offset) {
+    // A heap need not state its size. This gives that item an unknown id.
+    packets.emplace_back(Spead(0, 0, offset, {7}))[17] = 0x7f;
+  }
+  packets.push_back(Spead(1, 5, 0, {9}));
+  packets.push_back(Spead(2, 4, 0, {1, 2, 3, 4}));
+  rig.Send(packets);
+  rig.Flush();
+  EXPECT_THAT(rig.Runs(), ElementsAre(Frame{7, 7, 7, 7, 0, 0, 0, 0, 1, 2, 3, 4}));
+  EXPECT_EQ(rig.assembler->counts().malformed, 3);
+}
+
+TEST(Assembler, APacketOfAChunkThatNeverOpenedIsLate) {
+  Rig rig(GetProtocol("rtp"), {.slot_bytes = 16, .numbers = 4, .window = 2});
+  rig.Send(Rtps({0, 1, 2, 3, 12, 13, 14, 15}));
+  rig.Flush();
+  rig.Send(Rtps({5}));
+  const nicd_stream_counts counts = rig.assembler->counts();
+  EXPECT_THAT(std::tuple(counts.lost, counts.late, counts.repeated), FieldsAre(8, 1, 0));
+}
+
 TEST(Assembler, ALonePacketComesOutInTime) {
   Rig rig(WithParts("sls", 3), {.slot_bytes = 16});
   rig.Send({Sls(9, 1, Data(1))});
@@ -306,9 +343,9 @@ TEST_P(AssemblerProperty, EqualsAnArrayOfWhatWasSent) {
     rig.Send(wire);
     rig.Flush();
     const nicd_stream_counts counts = rig.assembler->counts();
-    ASSERT_THAT(
-        std::tuple(counts.lost, counts.late, counts.repeated, counts.strays, counts.restarts),
-        FieldsAre(lost, 0, repeats, strays, 1))
+    ASSERT_THAT(std::tuple(counts.packets, counts.lost, counts.late, counts.repeated, counts.strays,
+                           counts.restarts),
+                FieldsAre(arrivals.size(), lost, 0, repeats, strays, 1))
         << "seed " << seed;
     ASSERT_TRUE(rig.Runs() == wanted) << "seed " << seed;
   }
