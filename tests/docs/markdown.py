@@ -33,6 +33,14 @@ def links(page):
     return re.findall(r"\]\(([^)]*)\)", without_code)
 
 
+def targets(page):
+    """Each link of the file `page` that is no URL, with its path and its anchor."""
+    for link in links(page.read_text()):
+        if not re.match(r"\w+:", link):
+            path, _, anchor = link.partition("#")
+            yield link, (page.parent / path).resolve() if path else page, anchor
+
+
 def anchors(page):
     """As GitHub names them."""
     names = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings(page)]

@@ -6,7 +6,7 @@ import tomllib
 import unittest
 from pathlib import Path
 
-from markdown import anchors, blocks, links
+from markdown import anchors, blocks, targets
 
 # The checkout, and not Bazel's runfiles, since a page may link to any file.
 ROOT = Path("README.md").resolve().parent
@@ -14,13 +14,6 @@ INDEX = ROOT / "docs/README.md"
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
 PAGES = [ROOT / "README.md", *MANUAL]
 CODE = "base capture client daemon deploy proto shm tests tools".split()
-
-
-def targets(page):
-    for link in links(page.read_text()):
-        if not re.match(r"\w+:", link):
-            path, _, anchor = link.partition("#")
-            yield link, (page.parent / path).resolve() if path else page, anchor
 
 
 def exists(path, anchor):

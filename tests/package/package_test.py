@@ -10,7 +10,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from markdown import links
+from markdown import targets
 
 HERE = Path(__file__).resolve().parent
 PACKAGES = Path(os.environ["NICD_PACKAGES"])
@@ -122,10 +122,9 @@ class Tarball(PackageTest):
                          tree / "lib/libnicd.so.1")
 
     def test_the_manual_links_only_to_what_is_there(self):
-        targets = [page.parent / link.partition("#")[0] for page in self.tree.rglob("*.md")
-                   for link in links(page.read_text()) if not re.match(r"\w+:", link)]
-        self.assertIn("ab_gaps.cc", [path.name for path in targets])
-        self.assertEqual([path for path in targets if not path.exists()], [])
+        paths = [path for page in self.tree.rglob("*.md") for _, path, _ in targets(page)]
+        self.assertIn("ab_gaps.cc", [path.name for path in paths])
+        self.assertEqual([path for path in paths if not path.exists()], [])
 
     def test_each_walkthrough_runs_from_it(self):
         for name in "detector", "feed", "ids", "telescope":

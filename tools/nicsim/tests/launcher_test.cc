@@ -41,8 +41,6 @@ class Launcher : public LauncherFixture {
     return *model_;
   }
 
-  bool Said(const std::string& text) const { return Output().find(text) != std::string::npos; }
-
   std::optional<Remote> model_;
 };
 

@@ -26,6 +26,7 @@ class LauncherFixture : public testing::Test {
 
   std::string Path(const std::string& name) const { return directory_ + "/" + name; }
   std::string Output() const;  // Of all launchers so far.
+  bool Said(const std::string& text) const { return Output().find(text) != std::string::npos; }
 
   // Moves the test to a new network namespace with the silent veth pair "card" and "peer".
   static bool MakeCable();

@@ -32,13 +32,10 @@ TEST_P(Testpmd, EchoesEveryByte) {
         (mode.max_size > 1514 ? " --mbuf-size=10240 --max-pkt-len=9018" : ""));
   Tell("start\nshow rxq info 0 0\n");
   Remote model(Path("socket"), std::chrono::seconds(30));
-  const auto said = [&](const std::string& text) {
-    return Output().find(text) != std::string::npos;
-  };
-  ASSERT_TRUE(Eventually([&] { return said("Burst mode") || said("Failed to import IB device"); }));
-  if (!said("Burst mode"))
+  ASSERT_TRUE(Eventually([&] { return Said("Burst mode") || Said("Failed to import IB device"); }));
+  if (!Said("Burst mode"))
     GTEST_SKIP() << "needs DPDK 22.11: this one calls ibv_import_device, which the model lacks";
-  EXPECT_TRUE(said(std::string("Burst mode: ") + mode.burst_mode));
+  EXPECT_TRUE(Said(std::string("Burst mode: ") + mode.burst_mode));
 
   // Rounds are smaller than the send ring, as testpmd drops what does not fit there.
   std::mt19937 random(1);
